@@ -1,0 +1,6 @@
+//! The part of Scoria that needs no operating system and no allocator.
+//!
+//! Modules are declared in import order: each uses only those above it.
+
+#![no_std]
+#![deny(unsafe_code)]
