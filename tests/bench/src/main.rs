@@ -1,0 +1,200 @@
+//! Runs the same Vulkan calls on Scoria and its peers in turn, checks every result, and prints ratios.
+
+mod driver;
+mod job;
+mod kernels;
+mod report;
+mod worker;
+mod workload;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::{Parser, ValueEnum};
+use zerocopy::IntoBytes;
+
+use crate::driver::{Driver, Kind};
+use crate::kernels::{KERNELS, Size};
+use crate::report::Report;
+use crate::worker::{Failure, Outcome, Request};
+use crate::workload::{OVERHEADS, Task};
+
+const START_UP: &str = "instance and device";
+
+/// Times Scoria against lavapipe and SwiftShader. A ratio is the best peer's figure over Scoria's.
+#[derive(Parser)]
+struct Arguments {
+    /// Run only the rows whose name or class contains one of these
+    filters: Vec<String>,
+    /// The drivers to run [default: all]
+    #[arg(long, short, value_delimiter = ',')]
+    drivers: Vec<Kind>,
+    /// The tables to print [default: all]
+    #[arg(long, short, value_delimiter = ',')]
+    tables: Vec<Table>,
+    /// How many turns each driver gets; the best turn counts
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    /// How long a turn repeats its work, in milliseconds; the median run counts
+    #[arg(long, default_value_t = 20)]
+    turn: u64,
+    /// Check the results and time nothing
+    #[arg(long)]
+    check: bool,
+    /// Write each kernel's SPIR-V to this folder and run nothing
+    #[arg(long, value_name = "FOLDER")]
+    write_spirv: Option<PathBuf>,
+    #[arg(long, hide = true)]
+    worker: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Table {
+    Kernels,
+    FirstResult,
+    Overheads,
+}
+
+struct Row {
+    class: &'static str,
+    label: String,
+    task: Task,
+}
+
+impl Arguments {
+    fn selects(&self, table: Table, class: &str, label: &str) -> bool {
+        let name = format!("{class} {label}");
+        (self.tables.is_empty() || self.tables.contains(&table))
+            && (self.filters.is_empty() || self.filters.iter().any(|filter| name.contains(filter)))
+    }
+
+    fn rows(&self, table: Table) -> Vec<Row> {
+        let row = |class, label: String, task| Row { class, label, task };
+        let kernels = KERNELS.iter().enumerate();
+        let mut rows: Vec<_> = match table {
+            Table::Kernels => kernels
+                .flat_map(|(index, kernel)| {
+                    [("small", Size::Small), ("large", Size::Large)].map(|(word, size)| {
+                        row(kernel.class, format!("{} {word}", kernel.name), Task::Kernel(index, size))
+                    })
+                })
+                .collect(),
+            Table::FirstResult => {
+                kernels.map(|(index, kernel)| row(kernel.class, kernel.name.into(), Task::FirstResult(index))).collect()
+            }
+            Table::Overheads => OVERHEADS.iter().map(|&(label, task)| row("overhead", label.into(), task)).collect(),
+        };
+        rows.retain(|row| self.selects(table, row.class, &row.label));
+        rows
+    }
+}
+
+fn main() -> Result<ExitCode> {
+    let arguments = Arguments::parse();
+    let succeeded = if arguments.worker {
+        worker::serve().map(|()| true)?
+    } else if let Some(folder) = &arguments.write_spirv {
+        write_spirv(folder).map(|()| true)?
+    } else {
+        let rows: usize = Table::value_variants().iter().map(|&table| arguments.rows(table).len()).sum();
+        ensure!(rows > 0 || arguments.selects(Table::Overheads, "overhead", START_UP), "no row matches the filters");
+        let kinds = if arguments.drivers.is_empty() { Kind::value_variants() } else { &arguments.drivers };
+        let mut drivers = kinds.iter().map(|&kind| Driver::find(kind)).collect::<Result<Vec<_>>>()?;
+        if arguments.check { check(&arguments, &mut drivers) } else { benchmark(&arguments, &mut drivers) }
+    };
+    Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn write_spirv(folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder)?;
+    for kernel in KERNELS {
+        fs::write(folder.join(format!("{}.spv", kernel.name)), kernel.spirv().as_bytes())?;
+    }
+    Ok(())
+}
+
+fn prepare_and_check(driver: &mut Driver, task: Task) -> Outcome {
+    driver.ask(Request::Prepare(task))?;
+    driver.ask(Request::Check)
+}
+
+/// Reports as Rust's test runner does, so that `tests/run` counts these with the rest.
+fn check(arguments: &Arguments, drivers: &mut [Driver]) -> bool {
+    let (mut passed, mut failed, mut ignored) = (0, 0, 0);
+    for row in [Table::Kernels, Table::Overheads].into_iter().flat_map(|table| arguments.rows(table)) {
+        for driver in &mut *drivers {
+            let (count, verdict) = match prepare_and_check(driver, row.task) {
+                Ok(_) => (&mut passed, "ok".into()),
+                Err(failure @ Failure::Lacks(_)) => (&mut ignored, format!("ignored: {failure}")),
+                Err(failure) => (&mut failed, format!("FAILED: {failure}")),
+            };
+            *count += 1;
+            println!("test {}: {} ... {verdict}", driver.kind.name(), row.label);
+        }
+    }
+    let verdict = if failed == 0 { "ok" } else { "FAILED" };
+    println!("\ntest result: {verdict}. {passed} passed; {failed} failed; {ignored} ignored");
+    failed == 0
+}
+
+fn benchmark(arguments: &Arguments, drivers: &mut [Driver]) -> bool {
+    for driver in &mut *drivers {
+        let device = driver.restart().map_or_else(|failure| failure.to_string(), |start_up| start_up.device);
+        println!("{:13}{device}", driver.kind.name());
+    }
+    let mut report = Report::new(drivers.iter().map(|driver| driver.kind).collect());
+    let titles = ["Submit and wait", "Shader module to first result", "Overheads"];
+    for (&table, title) in Table::value_variants().iter().zip(titles) {
+        let rows = arguments.rows(table);
+        if !rows.is_empty() {
+            report.heading(title);
+        }
+        for row in &rows {
+            report.row(row.class, &row.label, &measure(arguments, drivers, row.task), report::time);
+        }
+        if !rows.is_empty() && table != Table::Overheads {
+            report.means();
+        }
+    }
+    if arguments.selects(Table::Overheads, "overhead", START_UP) {
+        measure_start_up(arguments, drivers, &mut report);
+    }
+    report.finish()
+}
+
+/// Gives the drivers turns one after another, so that a change in the machine's load falls on all alike.
+fn measure(arguments: &Arguments, drivers: &mut [Driver], task: Task) -> Vec<Outcome> {
+    let mut outcomes: Vec<_> =
+        drivers.iter_mut().map(|driver| prepare_and_check(driver, task).map(|_| f64::INFINITY)).collect();
+    for _ in 0..arguments.rounds {
+        for (driver, outcome) in drivers.iter_mut().zip(&mut outcomes) {
+            if let Ok(best) = *outcome {
+                *outcome = driver.ask(Request::Time(Duration::from_millis(arguments.turn))).map(|time| time.min(best));
+            }
+        }
+    }
+    // A driver may switch to other code once a kernel is hot, so the result is checked again.
+    let check_again = |(driver, outcome): (&mut Driver, Outcome)| {
+        let best = outcome?;
+        driver.ask(Request::Check).map(|_| best)
+    };
+    drivers.iter_mut().zip(outcomes).map(check_again).collect()
+}
+
+fn measure_start_up(arguments: &Arguments, drivers: &mut [Driver], report: &mut Report) {
+    let mut least = vec![Ok([f64::INFINITY; 2]); drivers.len()];
+    for _ in 0..arguments.rounds {
+        for (driver, least) in drivers.iter_mut().zip(&mut least) {
+            if let Ok([seconds, bytes]) = *least {
+                *least = driver.restart().map(|new| [new.seconds.min(seconds), new.resident_bytes.min(bytes)]);
+            }
+        }
+    }
+    let column = |index: usize| -> Vec<_> { least.iter().map(|pair| pair.clone().map(|pair| pair[index])).collect() };
+    report.heading("Creating an instance and a device");
+    report.row("overhead", "time", &column(0), report::time);
+    report.row("overhead", "resident memory added", &column(1), report::memory);
+}

@@ -1,0 +1,77 @@
+//! The process that loads one driver. It answers each line of JSON on standard input with one on standard output.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use scoria_harness::{Gpu, Options};
+use serde::{Deserialize, Serialize};
+
+use crate::workload::{Task, Workload};
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Request {
+    /// Replace the current workload.
+    Prepare(Task),
+    Check,
+    /// Repeat the workload for about this long, at least once, and answer with the median in seconds.
+    Time(Duration),
+}
+
+/// A measurement, or why there is none. A request that measures nothing is answered with zero.
+pub type Outcome = Result<f64, Failure>;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Failure {
+    Lacks(String),
+    Wrong(String),
+    Crashed(String),
+}
+
+/// The first line that a worker writes: what creating the instance and the device cost.
+#[derive(Serialize, Deserialize)]
+pub struct StartUp {
+    pub device: String,
+    pub seconds: f64,
+    pub resident_bytes: f64,
+}
+
+pub fn serve() -> Result<()> {
+    // SAFETY: the system's Vulkan loader is safe to load. It is loaded first so that only the driver is measured.
+    let _loader = unsafe { ash::Entry::load() }?;
+    let resident = || memory_stats::memory_stats().map(|usage| usage.physical_mem as f64).context("no memory figures");
+    let (before, start) = (resident()?, Instant::now());
+    let gpu = Gpu::new(Options::default());
+    let (seconds, after) = (start.elapsed().as_secs_f64(), resident()?);
+    println!("{}", serde_json::to_string(&StartUp { device: gpu.name(), seconds, resident_bytes: after - before })?);
+
+    let mut workload = None;
+    for line in io::stdin().lines() {
+        let outcome: Outcome = match serde_json::from_str(&line?)? {
+            Request::Prepare(task) => match task.kernel().and_then(|kernel| kernel.missing_feature(&gpu.features)) {
+                Some(feature) => Err(Failure::Lacks(feature.into())),
+                None => {
+                    workload = Some(task.prepare(&gpu));
+                    Ok(0.0)
+                }
+            },
+            Request::Check => {
+                let verdict = workload.as_mut().context("nothing is prepared")?.check();
+                verdict.map(|()| 0.0).map_err(|error| Failure::Wrong(format!("{error:#}")))
+            }
+            Request::Time(span) => Ok(median(workload.as_deref_mut().context("nothing is prepared")?, span)),
+        };
+        println!("{}", serde_json::to_string(&outcome)?);
+    }
+    Ok(())
+}
+
+fn median(workload: &mut dyn Workload, span: Duration) -> f64 {
+    let start = Instant::now();
+    let mut times = vec![workload.run()];
+    while start.elapsed() < span {
+        times.push(workload.run());
+    }
+    times.sort_unstable();
+    times[(times.len() - 1) / 2].as_secs_f64()
+}

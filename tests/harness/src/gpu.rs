@@ -1,0 +1,192 @@
+//! The instance, the device and its queue.
+
+use std::ffi::CStr;
+use std::ops::Deref;
+use std::sync::Mutex;
+
+use ash::ext::{debug_utils, shader_atomic_float};
+use ash::vk;
+
+use crate::messages::Messages;
+
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    /// Load the Khronos validation layers, and fail on any message.
+    pub validate: bool,
+    /// Enable `robustBufferAccess`. Every other supported feature is always enabled.
+    pub robust: bool,
+}
+
+/// The features that are enabled on the device.
+#[derive(Default)]
+pub struct Features {
+    pub v10: vk::PhysicalDeviceFeatures,
+    pub v11: vk::PhysicalDeviceVulkan11Features<'static>,
+    pub v12: vk::PhysicalDeviceVulkan12Features<'static>,
+    pub v13: vk::PhysicalDeviceVulkan13Features<'static>,
+    pub atomic_float: vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT<'static>,
+}
+
+impl Features {
+    fn chain(&mut self, extensions: &[&CStr]) -> vk::PhysicalDeviceFeatures2<'_> {
+        self.v11.p_next = std::ptr::null_mut();
+        self.v12.p_next = std::ptr::null_mut();
+        self.v13.p_next = std::ptr::null_mut();
+        self.atomic_float.p_next = std::ptr::null_mut();
+        let head = vk::PhysicalDeviceFeatures2::default().features(self.v10);
+        let core = head.push_next(&mut self.v11).push_next(&mut self.v12).push_next(&mut self.v13);
+        if extensions.contains(&shader_atomic_float::NAME) { core.push_next(&mut self.atomic_float) } else { core }
+    }
+}
+
+/// The first physical device that the loader offers, which must support Vulkan 1.3, with one compute queue.
+pub struct Gpu {
+    pub device: ash::Device,
+    pub properties: vk::PhysicalDeviceProperties,
+    pub subgroup: vk::PhysicalDeviceSubgroupProperties<'static>,
+    pub features: Features,
+    pub(crate) memory: vk::PhysicalDeviceMemoryProperties,
+    pub(crate) family: u32,
+    pub(crate) queue: Mutex<vk::Queue>,
+    instance: Instance,
+}
+
+impl Gpu {
+    pub fn new(options: Options) -> Self {
+        let instance = Instance::new(options.validate);
+        let api = &instance.api;
+        // SAFETY: the instance is alive.
+        let devices = unsafe { api.enumerate_physical_devices() }.expect("vkEnumeratePhysicalDevices");
+        let physical = *devices.first().expect("the loader offers no device");
+
+        let mut subgroup = vk::PhysicalDeviceSubgroupProperties::default();
+        let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut subgroup);
+        // SAFETY: these only query a physical device of the live instance.
+        let (memory, families, offered) = unsafe {
+            api.get_physical_device_properties2(physical, &mut properties);
+            (
+                api.get_physical_device_memory_properties(physical),
+                api.get_physical_device_queue_family_properties(physical),
+                api.enumerate_device_extension_properties(physical).expect("vkEnumerateDeviceExtensionProperties"),
+            )
+        };
+        let properties = properties.properties;
+        assert!(properties.api_version >= vk::API_VERSION_1_3, "the device does not support Vulkan 1.3");
+        let family = families.iter().position(|family| family.queue_flags.contains(vk::QueueFlags::COMPUTE));
+        let family = family.expect("the device has no compute queue") as u32;
+
+        let mut extensions = vec![shader_atomic_float::NAME];
+        extensions.retain(|&name| offered.iter().any(|offer| offer.extension_name_as_c_str() == Ok(name)));
+        let names: Vec<_> = extensions.iter().map(|name| name.as_ptr()).collect();
+
+        let mut features = Features::default();
+        let mut chain = features.chain(&extensions);
+        // SAFETY: the chain holds only structures that the device knows.
+        unsafe { api.get_physical_device_features2(physical, &mut chain) };
+        features.v10 = chain.features.robust_buffer_access(options.robust);
+
+        let queues = [vk::DeviceQueueCreateInfo::default().queue_family_index(family).queue_priorities(&[1.0])];
+        let mut chain = features.chain(&extensions);
+        let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues).enabled_extension_names(&names);
+        // SAFETY: this asks only for what the device reported.
+        let device = unsafe { api.create_device(physical, &info.push_next(&mut chain), None) }.expect("vkCreateDevice");
+        // SAFETY: the device was created with this queue.
+        let queue = Mutex::new(unsafe { device.get_device_queue(family, 0) });
+        Self { device, properties, subgroup, features, memory, family, queue, instance }
+    }
+
+    pub fn name(&self) -> String {
+        self.properties.device_name_as_c_str().expect("an unterminated device name").to_string_lossy().into_owned()
+    }
+
+    /// Takes the validation messages so far, for a test that expects some.
+    pub fn take_messages(&self) -> Vec<String> {
+        self.instance.messages.take()
+    }
+
+    pub(crate) fn own<T: Copy>(&self, handle: T, destroy: Destroy<T>) -> Owned<'_, T> {
+        Owned { gpu: self, handle, destroy }
+    }
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        // SAFETY: every child object borrowed `self`, so none is in use any more.
+        unsafe { self.device.destroy_device(None) };
+    }
+}
+
+struct Instance {
+    api: ash::Instance,
+    messenger: Option<(debug_utils::Instance, vk::DebugUtilsMessengerEXT)>,
+    messages: Box<Messages>,
+    _loader: ash::Entry,
+}
+
+impl Instance {
+    fn new(validate: bool) -> Self {
+        // SAFETY: the system's Vulkan loader is safe to load, and is kept loaded as long as the instance.
+        let loader = unsafe { ash::Entry::load() }.expect("cannot load libvulkan.so.1");
+        let messages = Box::<Messages>::default();
+        let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_3);
+        let (layers, extensions) = ([c"VK_LAYER_KHRONOS_validation".as_ptr()], [debug_utils::NAME.as_ptr()]);
+        let mut info = vk::InstanceCreateInfo::default().application_info(&application);
+        if validate {
+            info = info.enabled_layer_names(&layers).enabled_extension_names(&extensions);
+        }
+        // SAFETY: everything that `info` points to is alive.
+        let api = unsafe { loader.create_instance(&info, None) }.expect("vkCreateInstance");
+        let messenger = validate.then(|| {
+            let debug = debug_utils::Instance::new(&loader, &api);
+            // SAFETY: the extension is enabled, and the boxed messages outlive the messenger.
+            let messenger = unsafe { debug.create_debug_utils_messenger(&messages.messenger_info(), None) };
+            (debug, messenger.expect("vkCreateDebugUtilsMessengerEXT"))
+        });
+        Self { api, messenger, messages, _loader: loader }
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        // SAFETY: the device is destroyed before its fields are dropped, so these are the last objects.
+        unsafe {
+            if let Some((debug, messenger)) = &self.messenger {
+                debug.destroy_debug_utils_messenger(*messenger, None);
+            }
+            self.api.destroy_instance(None);
+        }
+        let messages = self.messages.take().join("\n");
+        if std::thread::panicking() {
+            eprintln!("{messages}");
+        } else {
+            assert!(messages.is_empty(), "validation messages:\n{messages}");
+        }
+    }
+}
+
+type Destroy<T> = unsafe fn(&ash::Device, T, Option<&vk::AllocationCallbacks<'_>>);
+
+/// A Vulkan handle that is destroyed when dropped.
+pub struct Owned<'g, T: Copy> {
+    pub(crate) gpu: &'g Gpu,
+    handle: T,
+    destroy: Destroy<T>,
+}
+
+impl<T: Copy> Deref for Owned<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.handle
+    }
+}
+
+impl<T: Copy> Drop for Owned<'_, T> {
+    fn drop(&mut self) {
+        // A failed test may have work in flight: leak rather than turn its report into a crash.
+        if !std::thread::panicking() {
+            // SAFETY: `destroy` matches the handle's type, and this is the handle's only owner.
+            unsafe { (self.destroy)(&self.gpu.device, self.handle, None) };
+        }
+    }
+}

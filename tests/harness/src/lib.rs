@@ -1,0 +1,20 @@
+//! Vulkan compute through the system loader, on whichever driver the environment selects.
+//!
+//! Every object borrows its [`Gpu`] and is destroyed when dropped. A failed call panics. Vulkan's valid-usage
+//! rules remain the caller's to keep, which is why tests run with [`Options::validate`]: dropping the `Gpu` then
+//! panics if the validation layers said anything.
+
+mod buffer;
+mod commands;
+mod gpu;
+mod messages;
+mod pipeline;
+pub mod shader;
+mod sync;
+
+pub use ash::vk;
+pub use buffer::Buffer;
+pub use commands::Commands;
+pub use gpu::{Features, Gpu, Options, Owned};
+pub use pipeline::{Binding, DescriptorSet, Pipeline, Specialisation};
+pub use sync::{Event, Fence, Semaphore, Submission, Timestamps};
