@@ -4,3 +4,13 @@
 
 #![no_std]
 #![deny(unsafe_code)]
+
+pub mod storage;
+
+pub mod abi;
+
+pub mod ir;
+
+pub mod spirv;
+
+pub mod pipeline;

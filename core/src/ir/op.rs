@@ -1,0 +1,247 @@
+//! The operations, in one table.
+
+/// How an operation is typed and what may be done with it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// Control flow, arguments and parameters.
+    Structure,
+    /// Operands and result are one integer type.
+    Integer,
+    /// As `Integer`, or all `Bool`.
+    Bitwise,
+    /// Operands and result are one float type: 16, 32 or 64 bits.
+    Float,
+    /// Two integers of one type to `Bool`.
+    IntegerCompare,
+    /// Two floats of one type to `Bool`.
+    FloatCompare,
+    /// Computed from its operands alone, with a typing rule of its own.
+    Convert,
+    /// Has no effect, and the same operands give the same value throughout an invocation.
+    Query,
+    /// Reads memory.
+    Read,
+    /// Depends on which invocations of the subgroup are active.
+    Subgroup,
+    /// Has an effect or an identity, so it is neither merged nor moved.
+    Effect,
+}
+
+macro_rules! operations {
+    ($($(#[$doc:meta])* $variant:ident $name:literal $operands:literal $class:ident,)*) => {
+        /// "Any value" below means some value of the type, and never a trap.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[repr(u8)]
+        pub enum Op {
+            $($(#[$doc])* $variant,)*
+        }
+
+        impl Op {
+            pub const ALL: &[Op] = &[$(Op::$variant,)*];
+
+            pub const fn name(self) -> &'static str {
+                match self { $(Op::$variant => $name,)* }
+            }
+
+            /// How many of an instruction's `args` are used.
+            #[inline]
+            pub const fn operand_count(self) -> usize {
+                const COUNTS: &[u8] = &[$($operands,)*];
+                COUNTS[self as usize] as usize
+            }
+
+            #[inline]
+            pub const fn class(self) -> Class {
+                const CLASSES: &[Class] = &[$(Class::$class,)*];
+                CLASSES[self as usize]
+            }
+        }
+    };
+}
+
+operations! {
+    /// What the builder leaves in place of something that it removed. May stand anywhere but inside a list.
+    Nop "nop" 0 Structure,
+    /// `imm` is the function's id.
+    Function "function" 0 Structure,
+    Block "block" 0 Structure,
+    If "if" 1 Structure,
+    Loop "loop" 0 Structure,
+    /// Closes the construct that is its operand.
+    End "end" 1 Structure,
+    Param "param" 0 Structure,
+    Arg "arg" 1 Structure,
+    /// Its operand is the block.
+    Jump "jump" 1 Structure,
+    Repeat "repeat" 0 Structure,
+    Return "return" 0 Structure,
+    /// `imm` is the function's id.
+    Call "call" 0 Structure,
+    /// Its operand is a `FunctionAddress`, which may differ between invocations.
+    CallIndirect "call_indirect" 1 Structure,
+
+    /// `imm` holds the bits, zero-extended. Constants stand outside the instruction list and are visible everywhere.
+    Const "const" 0 Query,
+    /// A constant whose bits nothing depends on.
+    Undef "undef" 0 Query,
+    /// An opaque `B64` for the function whose id is `imm`.
+    FunctionAddress "function_address" 0 Query,
+
+    Add "add" 2 Integer,
+    Sub "sub" 2 Integer,
+    Mul "mul" 2 Integer,
+    UMulHigh "umul_high" 2 Integer,
+    SMulHigh "smul_high" 2 Integer,
+    /// The four divisions give any value for a zero divisor or on overflow.
+    UDiv "udiv" 2 Integer,
+    SDiv "sdiv" 2 Integer,
+    URem "urem" 2 Integer,
+    /// Takes the sign of the dividend.
+    SRem "srem" 2 Integer,
+    /// The three shifts give any value for an amount of the type's width or more.
+    Shl "shl" 2 Integer,
+    UShr "ushr" 2 Integer,
+    SShr "sshr" 2 Integer,
+    UMin "umin" 2 Integer,
+    UMax "umax" 2 Integer,
+    SMin "smin" 2 Integer,
+    SMax "smax" 2 Integer,
+    BitCount "bit_count" 1 Integer,
+    BitReverse "bit_reverse" 1 Integer,
+    /// The type's width for zero.
+    LeadingZeros "leading_zeros" 1 Integer,
+    /// The type's width for zero.
+    TrailingZeros "trailing_zeros" 1 Integer,
+    And "and" 2 Bitwise,
+    Or "or" 2 Bitwise,
+    Xor "xor" 2 Bitwise,
+
+    /// Arithmetic rounds to nearest even and keeps denormals. A NaN result is any NaN.
+    FAdd "fadd" 2 Float,
+    FSub "fsub" 2 Float,
+    FMul "fmul" 2 Float,
+    FDiv "fdiv" 2 Float,
+    /// Rounds once. At 16 bits it rounds to 32 bits first.
+    Fma "fma" 3 Float,
+    /// Flips the sign bit.
+    FNeg "fneg" 1 Float,
+    /// Clears the sign bit.
+    FAbs "fabs" 1 Float,
+    /// `a < b ? a : b`
+    FMin "fmin" 2 Float,
+    /// `a > b ? a : b`
+    FMax "fmax" 2 Float,
+    Sqrt "sqrt" 1 Float,
+    Floor "floor" 1 Float,
+    Ceil "ceil" 1 Float,
+    Trunc "trunc" 1 Float,
+    RoundEven "round_even" 1 Float,
+    /// This and the next four are only as precise as Vulkan asks. Those four have no 64-bit form.
+    InverseSqrt "inverse_sqrt" 1 Float,
+    Exp2 "exp2" 1 Float,
+    Log2 "log2" 1 Float,
+    Sin "sin" 1 Float,
+    Cos "cos" 1 Float,
+
+    Eq "eq" 2 IntegerCompare,
+    Ne "ne" 2 IntegerCompare,
+    ULt "ult" 2 IntegerCompare,
+    ULe "ule" 2 IntegerCompare,
+    SLt "slt" 2 IntegerCompare,
+    SLe "sle" 2 IntegerCompare,
+    FEq "feq" 2 FloatCompare,
+    /// The only float comparison that is true for NaN.
+    FNe "fne" 2 FloatCompare,
+    FLt "flt" 2 FloatCompare,
+    FLe "fle" 2 FloatCompare,
+
+    /// `condition ? a : b`, for any type.
+    Select "select" 3 Convert,
+    ZeroExtend "zero_extend" 1 Convert,
+    SignExtend "sign_extend" 1 Convert,
+    Truncate "truncate" 1 Convert,
+    /// A `B64` from its low and high `B32`.
+    Join "join" 2 Convert,
+    /// The high `B32` of a `B64`.
+    High "high" 1 Convert,
+    /// This and `FToU` round toward zero, and give any value for what the result cannot hold.
+    FToS "ftos" 1 Convert,
+    FToU "ftou" 1 Convert,
+    SToF "stof" 1 Convert,
+    UToF "utof" 1 Convert,
+    /// Between two float widths. Narrowing to 16 bits obeys `Flags::TOWARD_ZERO`.
+    FToF "ftof" 1 Convert,
+
+    /// The built-in inputs are `B32`. `imm` is the axis of the first four.
+    LocalId "local_id" 0 Query,
+    GlobalId "global_id" 0 Query,
+    GroupId "group_id" 0 Query,
+    GroupCount "group_count" 0 Query,
+    LocalIndex "local_index" 0 Query,
+    /// `LocalIndex / SubgroupSize`
+    SubgroupId "subgroup_id" 0 Query,
+    /// At most 32.
+    SubgroupSize "subgroup_size" 0 Query,
+    /// `LocalIndex % SubgroupSize`
+    LaneIndex "lane_index" 0 Query,
+
+    /// The opaque `B64` handle of a buffer: element `args[0]`, which is in range, of `Inst::binding`.
+    Buffer "buffer" 1 Query,
+    /// The `B32` size in bytes of the buffer with this handle.
+    BufferSize "buffer_size" 1 Query,
+    /// The opaque `B32` handle of `imm` bytes of `Space::Private`, a multiple of 4, holding any value.
+    Local "local" 0 Effect,
+    /// Operands: handle, offset. See `Access`.
+    Load "load" 2 Read,
+    /// Operands: handle, offset, value.
+    Store "store" 3 Effect,
+    /// Operands as `Store`. Replaces memory by `combine(memory, value)` and gives the old content. 32 or 64 bits.
+    Atomic "atomic" 3 Effect,
+    /// Operands as `Store`. Gives the old content.
+    Exchange "exchange" 3 Effect,
+    /// Operands: handle, offset, value, expected. Gives the old content.
+    CompareExchange "compare_exchange" 4 Effect,
+    /// Waits for every invocation of the group that has not ended, and is a `Fence`.
+    Barrier "barrier" 0 Effect,
+    /// Acquires and releases all memory.
+    Fence "fence" 0 Effect,
+
+    /// A `B32` with a bit for each active lane whose operand is true.
+    Ballot "ballot" 1 Subgroup,
+    /// The first operand as the lane that the `B32` second names has it. Any value if that lane is not active.
+    Shuffle "shuffle" 2 Subgroup,
+    /// `combine` over the active lanes of each cluster of `imm` lanes (a power of two; 0 for the whole subgroup).
+    /// The order of combining is open.
+    Reduce "reduce" 1 Subgroup,
+    /// `combine` over the active lanes up to this one.
+    InclusiveScan "inclusive_scan" 1 Subgroup,
+    /// `combine` over the active lanes below this one, or its identity.
+    ExclusiveScan "exclusive_scan" 1 Subgroup,
+}
+
+impl Op {
+    /// Whether [`super::evaluate`] gives its value.
+    #[inline]
+    pub const fn is_arithmetic(self) -> bool {
+        use Class::*;
+        matches!(self.class(), Integer | Bitwise | Float | IntegerCompare | FloatCompare | Convert)
+    }
+
+    #[inline]
+    pub const fn is_comparison(self) -> bool {
+        matches!(self.class(), Class::IntegerCompare | Class::FloatCompare)
+    }
+
+    #[inline]
+    pub const fn is_commutative(self) -> bool {
+        use Op::*;
+        matches!(self, Add | Mul | UMulHigh | SMulHigh | UMin | UMax | SMin | SMax | And | Or | Xor)
+            || matches!(self, FAdd | FMul | Eq | Ne | FEq | FNe)
+    }
+
+    /// Whether an `End` closes it.
+    #[inline]
+    pub const fn opens_construct(self) -> bool {
+        matches!(self, Op::Function | Op::Block | Op::If | Op::Loop)
+    }
+}
