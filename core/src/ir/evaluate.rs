@@ -109,7 +109,7 @@ fn float(op: Op, ty: Type, bits: [u64; 3]) -> u64 {
         Op::Ceil => libm::ceil(a),
         Op::Trunc => libm::trunc(a),
         Op::RoundEven => libm::roundeven(a),
-        Op::InverseSqrt => 1.0 / libm::sqrt(a),
+        Op::InverseSqrt | Op::InverseSqrtEstimate => 1.0 / libm::sqrt(a),
         Op::Exp2 => libm::exp2(a),
         Op::Log2 => libm::log2(a),
         Op::Sin => libm::sin(a),
@@ -132,12 +132,15 @@ fn convert(inst: &Inst, source: Type, [a, b, c]: [u64; 3]) -> u64 {
         (Op::UToF, Type::B32) => (a as f32).to_bits().into(),
         (Op::SToF, ty) => float_bits(ty, source.signed(a) as f64),
         (Op::UToF, ty) => float_bits(ty, a as f64),
-        (Op::FToF, ty) => {
-            let number = float_value(source, a);
-            let nearest = float_bits(ty, number);
-            let overshot = float_value(ty, nearest).abs() > number.abs();
-            nearest - u64::from(overshot && inst.flags.contains(Flags::TOWARD_ZERO))
-        }
+        (Op::FToF, ty) => resize_float(ty, float_value(source, a), inst.flags),
+        (Op::ToHalf, _) => resize_float(Type::B16, float_value(source, a), inst.flags),
+        (Op::FromHalf, ty) => float_bits(ty, float_value(Type::B16, a)),
         (op, _) => unreachable!("{op:?} is not a conversion"),
     }
+}
+
+fn resize_float(ty: Type, number: f64, flags: Flags) -> u64 {
+    let nearest = float_bits(ty, number);
+    let overshot = float_value(ty, nearest).abs() > number.abs();
+    nearest - u64::from(overshot && flags.contains(Flags::TOWARD_ZERO))
 }

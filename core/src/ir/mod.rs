@@ -27,6 +27,7 @@ mod inst;
 mod module;
 mod op;
 mod operators;
+mod rewriter;
 mod simplify;
 
 pub use builder::{Builder, Label};
@@ -35,3 +36,4 @@ pub use inst::{Access, Flags, Inst, Space, Type, Value};
 pub use module::{Interface, Module};
 pub use op::{Class, Op};
 pub use operators::{Operand, Variable};
+pub use rewriter::Rewriter;

@@ -142,6 +142,8 @@ operations! {
     Log2 "log2" 1 Float,
     Sin "sin" 1 Float,
     Cos "cos" 1 Float,
+    /// Within 1.5 * 2^-12 of `InverseSqrt`, relatively; a denormal may count as zero. 32 bits only.
+    InverseSqrtEstimate "inverse_sqrt_estimate" 1 Float,
 
     Eq "eq" 2 IntegerCompare,
     Ne "ne" 2 IntegerCompare,
@@ -171,6 +173,10 @@ operations! {
     UToF "utof" 1 Convert,
     /// Between two float widths. Narrowing to 16 bits obeys `Flags::TOWARD_ZERO`.
     FToF "ftof" 1 Convert,
+    /// `FToF` from 32 to 16 bits, zero-extended to a `B32`.
+    ToHalf "to_half" 1 Convert,
+    /// `FToF` from the low 16 bits of a `B32` to 32 bits.
+    FromHalf "from_half" 1 Convert,
 
     /// The built-in inputs are `B32`. `imm` is the axis of the first four.
     LocalId "local_id" 0 Query,
