@@ -9,6 +9,8 @@ pub mod storage;
 
 pub mod abi;
 
+pub mod caps;
+
 pub mod ir;
 
 pub mod spirv;

@@ -1,0 +1,121 @@
+//! One capability table per device. It feeds both what Vulkan reports and what the compiler accepts.
+
+use spirv::Capability;
+
+bitflags::bitflags! {
+    /// What a shader may use beyond the minimum.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Features: u32 {
+        const INT8 = 1 << 0;
+        const INT16 = 1 << 1;
+        const INT64 = 1 << 2;
+        const FLOAT16 = 1 << 3;
+        const FLOAT64 = 1 << 4;
+        /// In buffers and push constants.
+        const STORAGE8 = 1 << 5;
+        /// In buffers and push constants.
+        const STORAGE16 = 1 << 6;
+        const INT64_ATOMICS = 1 << 7;
+        /// Load, store, exchange and add, at 32 and 64 bits.
+        const FLOAT_ATOMICS = 1 << 8;
+        const VARIABLE_POINTERS = 1 << 9;
+        const DEVICE_ADDRESSES = 1 << 10;
+        /// With device scope.
+        const MEMORY_MODEL = 1 << 11;
+        /// Every class of subgroup operation.
+        const SUBGROUP_OPERATIONS = 1 << 12;
+        const INTEGER_DOT_PRODUCT = 1 << 13;
+        /// Arrays of buffers indexed by values that vary.
+        const NON_UNIFORM_INDEXING = 1 << 14;
+        /// Denormals, signed zero, infinities and NaN are kept, and rounding is to nearest even.
+        const EXACT_FLOATS = 1 << 15;
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Capabilities {
+    pub features: Features,
+    pub max_group_count: [u32; 3],
+    pub max_group_size: [u32; 3],
+    pub max_invocations: u32,
+    pub max_shared_bytes: u32,
+    /// Descriptors of all types in one set.
+    pub max_set_descriptors: u32,
+    pub max_push_descriptors: u32,
+    pub max_inline_uniform_bytes: u32,
+}
+
+pub const CPU: Capabilities = Capabilities {
+    features: Features::all(),
+    // The groups of a dispatch fit 64 bits, and an invocation's id fits 32.
+    max_group_count: [(1 << 22) - 1, 65535, 65535],
+    max_group_size: [1024; 3],
+    max_invocations: 1024,
+    max_shared_bytes: 64 << 10,
+    max_set_descriptors: 1 << 20,
+    max_push_descriptors: 32,
+    max_inline_uniform_bytes: 4096,
+};
+
+impl Capabilities {
+    /// Whether a module may declare `capability`.
+    pub fn accepts(&self, capability: Capability) -> bool {
+        needed_for(capability).is_some_and(|needed| self.features.contains(needed))
+    }
+}
+
+/// `None` where no device has the capability.
+fn needed_for(capability: Capability) -> Option<Features> {
+    use Capability as C;
+    Some(match capability {
+        // Vulkan requires these of every device. Using an image is refused where it happens.
+        C::Matrix
+        | C::Shader
+        | C::InputAttachment
+        | C::Sampled1D
+        | C::Image1D
+        | C::SampledBuffer
+        | C::ImageBuffer
+        | C::ImageQuery
+        | C::DerivativeControl
+        | C::StorageImageExtendedFormats
+        | C::DeviceGroup
+        | C::MultiView
+        | C::DemoteToHelperInvocation
+        | C::GroupNonUniform
+        | C::UniformBufferArrayDynamicIndexing
+        | C::StorageBufferArrayDynamicIndexing => Features::empty(),
+        C::Int8 => Features::INT8,
+        C::Int16 => Features::INT16,
+        C::Int64 => Features::INT64,
+        C::Float16 => Features::FLOAT16,
+        C::Float64 => Features::FLOAT64,
+        C::StorageBuffer8BitAccess | C::UniformAndStorageBuffer8BitAccess | C::StoragePushConstant8 => {
+            Features::STORAGE8
+        }
+        C::StorageBuffer16BitAccess | C::UniformAndStorageBuffer16BitAccess | C::StoragePushConstant16 => {
+            Features::STORAGE16
+        }
+        C::Int64Atomics => Features::INT64_ATOMICS,
+        C::AtomicFloat32AddEXT | C::AtomicFloat64AddEXT => Features::FLOAT_ATOMICS,
+        C::VariablePointers | C::VariablePointersStorageBuffer => Features::VARIABLE_POINTERS,
+        C::PhysicalStorageBufferAddresses => Features::DEVICE_ADDRESSES,
+        C::VulkanMemoryModel | C::VulkanMemoryModelDeviceScope => Features::MEMORY_MODEL,
+        C::GroupNonUniformVote
+        | C::GroupNonUniformArithmetic
+        | C::GroupNonUniformBallot
+        | C::GroupNonUniformShuffle
+        | C::GroupNonUniformShuffleRelative
+        | C::GroupNonUniformClustered
+        | C::GroupNonUniformQuad => Features::SUBGROUP_OPERATIONS,
+        C::DotProduct | C::DotProductInputAll | C::DotProductInput4x8Bit | C::DotProductInput4x8BitPacked => {
+            Features::INTEGER_DOT_PRODUCT
+        }
+        C::ShaderNonUniform
+        | C::RuntimeDescriptorArray
+        | C::UniformBufferArrayNonUniformIndexing
+        | C::StorageBufferArrayNonUniformIndexing => Features::NON_UNIFORM_INDEXING,
+        C::DenormPreserve | C::SignedZeroInfNanPreserve | C::RoundingModeRTE => Features::EXACT_FLOATS,
+        _ => return None,
+    })
+}

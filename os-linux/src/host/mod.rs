@@ -1,0 +1,3 @@
+//! The part that runs only on the host.
+
+pub mod isa;
