@@ -233,7 +233,7 @@ impl<'w> Builder<'w> {
             let jump = state.push(Inst::new(Op::Jump, Type::Void, [block]).with_imm(links));
             state.module.insts[block.index()].imm = jump.bits().into();
         }
-        state.reachable = false;
+        (state.reachable, state.pending_args) = (false, 0);
     }
 
     pub fn repeat(&self) {

@@ -56,6 +56,8 @@ pub enum Type {
 }
 
 impl Type {
+    pub const ALL: [Type; 6] = [Type::Void, Type::Bool, Type::B8, Type::B16, Type::B32, Type::B64];
+
     #[inline]
     pub const fn bits(self) -> u32 {
         [0, 1, 8, 16, 32, 64][self as usize]

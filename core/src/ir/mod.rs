@@ -23,17 +23,23 @@
 
 mod builder;
 mod evaluate;
+mod functions;
 mod inst;
+pub mod interpreter;
 mod module;
 mod op;
 mod operators;
 mod rewriter;
 mod simplify;
+mod typing;
+mod validate;
 
 pub use builder::{Builder, Label};
 pub use evaluate::{evaluate, float_bits, float_value};
+pub use functions::Functions;
 pub use inst::{Access, Flags, Inst, Space, Type, Value};
 pub use module::{Interface, Module};
 pub use op::{Class, Op};
 pub use operators::{Operand, Variable};
 pub use rewriter::Rewriter;
+pub use validate::{Invalid, Scoping, validate};
