@@ -30,8 +30,9 @@ mod module;
 mod op;
 mod operators;
 mod rewriter;
+mod rules;
 mod simplify;
-mod typing;
+pub mod text;
 mod validate;
 
 pub use builder::{Builder, Label};

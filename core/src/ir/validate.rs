@@ -11,7 +11,8 @@
 use core::fmt;
 use core::ops::Range;
 
-use super::{Class, Functions, Inst, Module, Op, Value, typing};
+use super::rules::{Place, Verdict, check_place, check_types, require};
+use super::{Class, Functions, Inst, Module, Op, Value};
 use crate::storage::{Arena, Exhausted, List};
 
 /// Where a value may be used.
@@ -75,12 +76,6 @@ pub fn validate(module: &Module, scoping: Scoping, mut arena: Arena) -> Result<(
     check_recursion(module, &functions, arena)
 }
 
-pub(super) type Verdict = Result<(), &'static str>;
-
-pub(super) fn require(holds: bool, otherwise: &'static str) -> Verdict {
-    if holds { Ok(()) } else { Err(otherwise) }
-}
-
 fn broken(module: &Module, at: Value, rule: &'static str) -> Invalid {
     Invalid::Inst { at, op: module[at].op, rule }
 }
@@ -100,12 +95,18 @@ struct Walk<'a, 'w> {
 
 impl Walk<'_, '_> {
     fn step(&mut self, at: Value, inst: &Inst) -> Verdict {
-        self.check_place(inst)?;
+        let place = Place {
+            in_function: !self.open.is_empty(),
+            after_terminator: self.terminated,
+            after_args: self.pending_args != 0,
+            takes_params: self.takes_params,
+        };
+        check_place(inst.op, place)?;
         let (used, unused) = inst.args.split_at(inst.op.operand_count());
         require(unused.iter().all(|&arg| arg == Value::NONE), "has too many operands")?;
         if !matches!(inst.op, Op::Nop | Op::End | Op::Jump) {
             require(used.iter().all(|&operand| self.is_visible(operand, at)), "an operand is not visible here")?;
-            typing::check(inst, inst.args.map(|arg| self.module.ty(arg)))?;
+            check_types(inst, inst.args.map(|arg| self.module.ty(arg)))?;
         }
         if inst.op != Op::Nop && (inst.op.class() != Class::Structure || inst.op == Op::Param) {
             let scope = if self.scoping == Scoping::Strict { self.open.last() } else { self.open.first() };
@@ -125,23 +126,6 @@ impl Walk<'_, '_> {
             return operand.index() < self.module.constants().len();
         }
         self.visible_until.get(operand.index()).is_some_and(|&end| user.index() < end as usize)
-    }
-
-    fn check_place(&self, inst: &Inst) -> Verdict {
-        use Op::*;
-        let takes_args = matches!(inst.op, Arg | Jump | Loop | Repeat | Return | Call | CallIndirect);
-        require(takes_args || self.pending_args == 0, "follows arguments that it does not take")?;
-        match inst.op {
-            Nop => Ok(()),
-            Const | Undef => Err("a constant stands among the instructions"),
-            Function => require(self.open.is_empty(), "stands inside another function"),
-            Local if self.open.is_empty() => Ok(()),
-            _ if self.open.is_empty() => Err("stands outside every function"),
-            End => require(self.terminated, "its sequence has no terminator"),
-            _ if self.terminated => Err("follows a terminator"),
-            Param => require(self.takes_params, "follows nothing that has parameters"),
-            _ => Ok(()),
-        }
     }
 
     fn follow_structure(&mut self, at: Value, inst: &Inst) -> Verdict {

@@ -1,14 +1,44 @@
 //! The rules that one instruction obeys on its own. The validator and the parser share them.
 
-use super::validate::{Verdict, require};
 use super::{Class, Inst, Op, Space, Type};
 use crate::abi::{DescriptorTable, MAX_DESCRIPTOR_SETS};
 use Type::{B16, B32, B64, Bool, Void};
 
 const MISTYPED: &str = "has an operand or result of the wrong type";
 
+pub(super) type Verdict = Result<(), &'static str>;
+
+pub(super) fn require(holds: bool, otherwise: &'static str) -> Verdict {
+    if holds { Ok(()) } else { Err(otherwise) }
+}
+
+/// What comes before an instruction.
+pub(super) struct Place {
+    pub in_function: bool,
+    pub after_terminator: bool,
+    pub after_args: bool,
+    pub takes_params: bool,
+}
+
+pub(super) fn check_place(op: Op, place: Place) -> Verdict {
+    use Op::*;
+    let takes_args = matches!(op, Arg | Jump | Loop | Repeat | Return | Call | CallIndirect);
+    require(takes_args || !place.after_args, "follows arguments that it does not take")?;
+    match op {
+        Nop => Ok(()),
+        Const | Undef => Err("a constant stands among the instructions"),
+        Function => require(!place.in_function, "stands inside another function"),
+        Local if !place.in_function => Ok(()),
+        _ if !place.in_function => Err("stands outside every function"),
+        End => require(place.after_terminator, "its sequence has no terminator"),
+        _ if place.after_terminator => Err("follows a terminator"),
+        Param => require(place.takes_params, "follows nothing that has parameters"),
+        _ => Ok(()),
+    }
+}
+
 /// `operands` are the types of `inst.args`. An operation with no rule here is accepted.
-pub(super) fn check(inst: &Inst, operands: [Type; 4]) -> Verdict {
+pub(super) fn check_types(inst: &Inst, operands: [Type; 4]) -> Verdict {
     if inst.is_access() {
         return check_access(inst, operands);
     }
@@ -19,7 +49,8 @@ pub(super) fn check(inst: &Inst, operands: [Type; 4]) -> Verdict {
         Op::Arg => a != Void && ty == Void,
         Op::If => a == Bool && ty == Void,
         Op::CallIndirect => a == B64 && ty == Void,
-        Op::Barrier | Op::Fence => ty == Void,
+        Op::Nop | Op::Function | Op::Block | Op::Loop | Op::End | Op::Jump | Op::Repeat | Op::Return => ty == Void,
+        Op::Call | Op::Barrier | Op::Fence => ty == Void,
         Op::FunctionAddress => ty == B64,
 
         Op::Exp2 | Op::Log2 | Op::Sin | Op::Cos => matches!(ty, B16 | B32) && a == ty,
