@@ -26,6 +26,7 @@ mod evaluate;
 mod functions;
 mod inst;
 pub mod interpreter;
+pub mod lower;
 mod module;
 mod op;
 mod operators;

@@ -42,7 +42,7 @@ fn negated(b: &Builder, value: Value) -> Option<Value> {
 }
 
 /// The bits that `value` may have set, judging by the instruction that makes it.
-fn possible_bits(b: &Builder, value: Value) -> u64 {
+pub(super) fn possible_bits(b: &Builder, value: Value) -> u64 {
     let inst = b.inst(value);
     match (inst.op, b.as_constant(inst.args[1])) {
         (Op::And, Some(bits)) => bits,
