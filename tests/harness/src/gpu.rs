@@ -44,6 +44,7 @@ pub struct Gpu {
     pub device: ash::Device,
     pub properties: vk::PhysicalDeviceProperties,
     pub subgroup: vk::PhysicalDeviceSubgroupProperties<'static>,
+    pub float_controls: vk::PhysicalDeviceFloatControlsProperties<'static>,
     pub features: Features,
     pub(crate) memory: vk::PhysicalDeviceMemoryProperties,
     pub(crate) family: u32,
@@ -60,7 +61,9 @@ impl Gpu {
         let physical = *devices.first().expect("the loader offers no device");
 
         let mut subgroup = vk::PhysicalDeviceSubgroupProperties::default();
-        let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut subgroup);
+        let mut float_controls = vk::PhysicalDeviceFloatControlsProperties::default();
+        let mut properties =
+            vk::PhysicalDeviceProperties2::default().push_next(&mut subgroup).push_next(&mut float_controls);
         // SAFETY: these only query a physical device of the live instance.
         let (memory, families, offered) = unsafe {
             api.get_physical_device_properties2(physical, &mut properties);
@@ -71,6 +74,7 @@ impl Gpu {
             )
         };
         let properties = properties.properties;
+        (subgroup.p_next, float_controls.p_next) = (std::ptr::null_mut(), std::ptr::null_mut());
         assert!(properties.api_version >= vk::API_VERSION_1_3, "the device does not support Vulkan 1.3");
         let family = families.iter().position(|family| family.queue_flags.contains(vk::QueueFlags::COMPUTE));
         let family = family.expect("the device has no compute queue") as u32;
@@ -92,7 +96,7 @@ impl Gpu {
         let device = unsafe { api.create_device(physical, &info.push_next(&mut chain), None) }.expect("vkCreateDevice");
         // SAFETY: the device was created with this queue.
         let queue = Mutex::new(unsafe { device.get_device_queue(family, 0) });
-        Self { device, properties, subgroup, features, memory, family, queue, instance }
+        Self { device, properties, subgroup, float_controls, features, memory, family, queue, instance }
     }
 
     pub fn name(&self) -> String {
@@ -111,8 +115,10 @@ impl Gpu {
 
 impl Drop for Gpu {
     fn drop(&mut self) {
-        // SAFETY: every child object borrowed `self`, so none is in use any more.
-        unsafe { self.device.destroy_device(None) };
+        if !std::thread::panicking() {
+            // SAFETY: every child object borrowed `self`, so none is in use any more.
+            unsafe { self.device.destroy_device(None) };
+        }
     }
 }
 
@@ -148,6 +154,9 @@ impl Instance {
 
 impl Drop for Instance {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            return eprintln!("{}", self.messages.take().join("\n"));
+        }
         // SAFETY: the device is destroyed before its fields are dropped, so these are the last objects.
         unsafe {
             if let Some((debug, messenger)) = &self.messenger {
@@ -156,11 +165,7 @@ impl Drop for Instance {
             self.api.destroy_instance(None);
         }
         let messages = self.messages.take().join("\n");
-        if std::thread::panicking() {
-            eprintln!("{messages}");
-        } else {
-            assert!(messages.is_empty(), "validation messages:\n{messages}");
-        }
+        assert!(messages.is_empty(), "validation messages:\n{messages}");
     }
 }
 

@@ -1,0 +1,156 @@
+//! Cases, and how they are run: each in a process of its own, so that a crash or a hang fails only that case.
+
+use std::env;
+use std::fmt::{Debug, Display};
+use std::process::{self, Command, ExitCode};
+
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
+use scoria_harness::{Gpu, Options};
+
+/// Names the one case to run in this process. Set it by hand to run a case under a debugger.
+const CASE_VARIABLE: &str = "SCORIA_TEST_CASE";
+const SKIPPED_STATUS: i32 = 77;
+const TIMED_OUT_STATUS: i32 = 124;
+
+pub struct Case {
+    name: String,
+    body: Box<dyn Fn(&Gpu)>,
+    options: Options,
+    scoria_only: bool,
+    judge: Judge,
+}
+
+/// What is asked of a case's process besides success.
+#[derive(Clone, Copy)]
+enum Judge {
+    Nothing,
+    LogMentions(&'static [&'static str]),
+    SameOutputAtAnyThreadCount,
+}
+
+impl Case {
+    pub fn robust(&mut self) -> &mut Self {
+        self.options.robust = true;
+        self
+    }
+
+    /// For what Scoria promises and Vulkan does not. Such cases run without the validation layers.
+    pub fn scoria_only(&mut self) -> &mut Self {
+        (self.scoria_only, self.options.validate) = (true, false);
+        self
+    }
+
+    /// Standard error must contain one of these lower-case phrases, in any case.
+    pub fn logs(&mut self, phrases: &'static [&'static str]) {
+        self.judge = Judge::LogMentions(phrases);
+    }
+
+    /// The case runs with 1, 2 and 7 worker threads, and must print the same each time.
+    pub fn at_each_thread_count(&mut self) {
+        self.judge = Judge::SameOutputAtAnyThreadCount;
+    }
+
+    fn run_here(&self) {
+        let gpu = Gpu::new(self.options);
+        require(!self.scoria_only || gpu.name().contains("Scoria"), "Scoria");
+        for seed in 0..seed_count() {
+            fastrand::seed(seed);
+            (self.body)(&gpu);
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Cases {
+    subject: &'static str,
+    cases: Vec<Case>,
+}
+
+impl Cases {
+    /// Files the cases that follow under `subject`.
+    pub fn subject(&mut self, subject: &'static str) -> &mut Self {
+        self.subject = subject;
+        self
+    }
+
+    /// The body runs once for each seed, which `fastrand`'s functions follow.
+    pub fn add(&mut self, name: impl Display, body: impl Fn(&Gpu) + 'static) -> &mut Case {
+        let name = format!("{}::{name}", self.subject);
+        assert!(self.cases.iter().all(|case| case.name != name), "two cases are named {name}");
+        let options = Options { validate: true, robust: false };
+        self.cases.push_mut(Case { name, body: Box::new(body), options, scoria_only: false, judge: Judge::Nothing })
+    }
+
+    pub fn run(self) -> ExitCode {
+        if let Ok(name) = env::var(CASE_VARIABLE) {
+            self.cases.iter().find(|case| case.name == name).expect("no case has that name").run_here();
+            return ExitCode::SUCCESS;
+        }
+        let trial = |Case { name, judge, .. }| Trial::ignorable_test(name.clone(), move || supervise(&name, judge));
+        libtest_mimic::run(&Arguments::from_args(), self.cases.into_iter().map(trial).collect()).exit_code()
+    }
+}
+
+/// Adds functions as cases under their own names.
+macro_rules! add_functions {
+    ($cases:expr => $($function:ident),+ $(,)?) => {{
+        let cases = &mut *$cases;
+        $(cases.add(stringify!($function), $function);)+
+    }};
+}
+pub(crate) use add_functions;
+
+fn seed_count() -> u64 {
+    if env::var_os("SCORIA_TEST_FULL").is_some_and(|value| value == "1") { 8 } else { 1 }
+}
+
+fn supervise(name: &str, judge: Judge) -> Result<Completion, Failed> {
+    let thread_counts: &[_] = match judge {
+        Judge::SameOutputAtAnyThreadCount => &[Some("1"), Some("2"), Some("7")],
+        _ => &[None],
+    };
+    let mut first_output = None;
+    for threads in thread_counts {
+        let mut command = Command::new("timeout");
+        command.arg((60 * seed_count()).to_string()).arg(env::current_exe()?).env(CASE_VARIABLE, name);
+        let run = command.envs(threads.map(|count| ("SCORIA_THREADS", count))).output()?;
+        let [output, log] = [&run.stdout, &run.stderr].map(|bytes| String::from_utf8_lossy(bytes).trim().to_owned());
+        match run.status.code() {
+            Some(0) => {}
+            Some(SKIPPED_STATUS) => return Ok(Completion::ignored_with(output)),
+            Some(TIMED_OUT_STATUS) => return Err(format!("timed out\n{log}").into()),
+            _ => return Err(format!("{}\n{log}", run.status).into()),
+        }
+        if let Judge::LogMentions(phrases) = judge
+            && !phrases.iter().any(|phrase| log.to_lowercase().contains(phrase))
+        {
+            return Err(format!("the log mentions none of {phrases:?}:\n{log}").into());
+        }
+        if *first_output.get_or_insert_with(|| output.clone()) != output {
+            return Err(format!("the results change with SCORIA_THREADS={}", threads.unwrap_or_default()).into());
+        }
+    }
+    Ok(Completion::Completed)
+}
+
+/// Skips the case, aloud, unless the device has what it needs.
+pub fn require(present: bool, what: impl Display) {
+    if !present {
+        println!("needs {what}");
+        process::exit(SKIPPED_STATUS);
+    }
+}
+
+/// Like `assert_eq!` on long slices, but shows only the first difference.
+#[track_caller]
+pub fn assert_same<T: PartialEq + Debug>(got: &[T], want: &[T], context: impl Display) {
+    assert_eq!(got.len(), want.len(), "{context}: lengths differ");
+    let wrong: Vec<_> = (0..got.len()).filter(|&i| got[i] != want[i]).collect();
+    if let Some(&i) = wrong.first() {
+        panic!("{context}: {} of {} are wrong; [{i}] is {:?}, not {:?}", wrong.len(), got.len(), got[i], want[i]);
+    }
+}
+
+pub fn random_words(count: usize) -> Vec<u32> {
+    (0..count).map(|_| fastrand::u32(..)).collect()
+}

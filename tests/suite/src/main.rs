@@ -1,0 +1,23 @@
+//! The behaviour suite. It runs on the first device that the loader offers, and takes the arguments of Rust's
+//! test runner: `scoria run -- target/release/scoria-suite [FILTER]`.
+
+mod api;
+mod case;
+mod glsl;
+mod memory;
+mod operations;
+mod programs;
+mod scalar;
+
+use std::process::ExitCode;
+
+use case::Cases;
+
+fn main() -> ExitCode {
+    let mut cases = Cases::default();
+    operations::add(&mut cases);
+    programs::add(&mut cases);
+    memory::add(&mut cases);
+    api::add(&mut cases);
+    cases.run()
+}
