@@ -1,0 +1,22 @@
+//! Compiles kernels and runs them on byte buffers, with no driver in between.
+
+mod compiled;
+mod dispatch;
+mod mapping;
+pub mod random;
+
+use std::env;
+use std::ops::Range;
+
+pub use compiled::{Compiled, build, with_parsed};
+pub use dispatch::{ADDRESS_BYTES, Dispatch, descriptor_offset};
+
+/// The seeds that a test takes: `quick` of them, a hundred times as many if `SCORIA_TEST_FULL` is set, or
+/// `SCORIA_TEST_SEED` alone.
+pub fn seeds(quick: u64) -> Range<u64> {
+    match env::var("SCORIA_TEST_SEED") {
+        Ok(seed) => seed.parse().map(|seed| seed..seed + 1).expect("SCORIA_TEST_SEED is a number"),
+        Err(_) if env::var_os("SCORIA_TEST_FULL").is_some() => 0..quick * 100,
+        Err(_) => 0..quick,
+    }
+}

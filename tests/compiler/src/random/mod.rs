@@ -1,0 +1,98 @@
+//! Seeded random programs that are free of races and have exactly defined results.
+//!
+//! A program is a tree of numbered statements. Leaving one out draws the same random numbers and puts constants in
+//! place of its results, so the rest of the program stays as it was. For that, no choice here may depend on what
+//! the builder gives back.
+
+mod arithmetic;
+mod buffers;
+mod control;
+mod cooperation;
+mod functions;
+mod generator;
+mod private;
+mod values;
+
+use std::collections::BTreeSet;
+
+use scoria_core::abi::Isa;
+use scoria_os_linux::host::isa;
+
+use crate::{Compiled, Dispatch, build};
+use generator::Generator;
+
+const THREAD_COUNTS: [usize; 3] = [1, 2, 7];
+
+pub struct Program {
+    pub text: String,
+    pub dispatch: Dispatch,
+    /// Including those left out.
+    pub statements: u32,
+}
+
+impl Program {
+    pub fn new(seed: u64, dropped: &BTreeSet<u32>) -> Self {
+        build(|builder, _| {
+            let mut generator = Generator::new(builder, seed, dropped);
+            generator.module();
+            builder.status().expect("the builder is ample");
+            let dispatch = generator.dispatch();
+            let sizes: Vec<_> = dispatch.buffers.iter().map(Vec::len).collect();
+            let (groups, base) = (dispatch.group_count, dispatch.base);
+            let heading = format!("; seed {seed}: {groups:?} groups from {base:?}; buffers of {sizes:?} bytes");
+            let text = builder.inspect(|module| format!("{heading}\n{module}"));
+            Self { text, dispatch, statements: generator.statements }
+        })
+    }
+
+    pub fn whole(seed: u64) -> Self {
+        Self::new(seed, &BTreeSet::new())
+    }
+
+    /// Compiles the program and, if the host can run the code, compares what it does with the referee.
+    pub fn check(&self, isa: Isa) -> Result<(), String> {
+        let kernel = Compiled::from_text(&self.text, isa).map_err(|error| format!("refused: {error}"))?;
+        if isa::missing_feature(isa).is_some() {
+            return Ok(());
+        }
+        // SAFETY: the host can run both kernels, and the program keeps its device addresses within the buffers.
+        let run = |kernel: &Compiled, threads: usize| unsafe { self.dispatch.run(kernel, threads) };
+        let expected = run(&Compiled::referee(&self.text, isa.subgroup_size()), 1);
+        for threads in THREAD_COUNTS {
+            for (buffer, (got, expected)) in run(&kernel, threads).iter().zip(&expected).enumerate() {
+                if got != expected {
+                    return Err(format!("wrong: on {threads} threads, buffer {buffer} {}", difference(got, expected)));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn difference(got: &[u8], expected: &[u8]) -> String {
+    let wrong: Vec<_> = (0..got.len()).filter(|&at| got[at] != expected[at]).collect();
+    let start = wrong[0] / 8 * 8;
+    let shown = start..got.len().min(start + 16);
+    let (count, got, expected) = (wrong.len(), &got[shown.clone()], &expected[shown]);
+    format!("has {count} wrong bytes; from byte {start}:\n     got {got:02x?}\nexpected {expected:02x?}")
+}
+
+/// Statements that can be left out while `fails` still holds: first in long stretches, then one by one.
+pub fn shrink(statements: u32, mut fails: impl FnMut(&BTreeSet<u32>) -> bool) -> BTreeSet<u32> {
+    let mut dropped = BTreeSet::new();
+    let mut stretch = statements as usize;
+    loop {
+        stretch = stretch.div_ceil(2).max(1);
+        let before = dropped.len();
+        let kept: Vec<_> = (0..statements).rev().filter(|statement| !dropped.contains(statement)).collect();
+        for candidates in kept.chunks(stretch) {
+            let trial = dropped.iter().chain(candidates).copied().collect();
+            if fails(&trial) {
+                dropped = trial;
+            }
+        }
+        if stretch == 1 && dropped.len() == before {
+            return dropped;
+        }
+    }
+}
