@@ -14,10 +14,15 @@ const FLOAT_UNARY: &[Op] = &[FNeg, FAbs, Sqrt, Floor, Ceil, Trunc, RoundEven];
 const FLOAT_COMPARE: &[Op] = &[FEq, FNe, FLt, FLe];
 
 impl Generator<'_, '_> {
+    /// A run of steps, which tend to feed each other.
     pub fn arithmetic(&mut self) {
-        let uniform = self.chance(25);
-        let item = if self.uses(Features::FLOATS, 50) { self.float_step(uniform) } else { self.integer_step(uniform) };
-        self.pool.push(Item { used: false, ..item });
+        let (uniform, floats) = (self.chance(25), self.uses(Features::FLOATS, 65));
+        for _ in 0..self.choose(&[1, 2, 4, 8]) {
+            self.droppable(|this| {
+                let item = if floats { this.float_step(uniform) } else { this.integer_step(uniform) };
+                this.pool.push(Item { used: false, ..item });
+            });
+        }
     }
 
     /// One of `ops` on operands of one kind.
