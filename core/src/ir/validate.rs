@@ -103,7 +103,7 @@ impl Walk<'_, '_> {
         };
         check_place(inst.op, place)?;
         let (used, unused) = inst.args.split_at(inst.op.operand_count());
-        require(unused.iter().all(|&arg| arg == Value::NONE), "has too many operands")?;
+        require(inst.op == Op::Nop || unused.iter().all(|&arg| arg == Value::NONE), "has too many operands")?;
         if !matches!(inst.op, Op::Nop | Op::End | Op::Jump) {
             require(used.iter().all(|&operand| self.is_visible(operand, at)), "an operand is not visible here")?;
             check_types(inst, inst.args.map(|arg| self.module.ty(arg)))?;

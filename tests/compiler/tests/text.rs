@@ -155,6 +155,13 @@ fn only_loose_scoping_allows_a_use_after_the_sequence() {
 }
 
 #[test]
+fn a_block_that_dissolves_with_its_arguments_leaves_a_valid_module() {
+    let text =
+        "function 0 \n %b = block \n %x = local_index b32 \n arg %x \n jump %b \n end \n param b32 \n return \n end";
+    assert_eq!(reprinted(text).unwrap(), "group_size 1 1 1\nfunction 0\n  %2 = local_index b32\n  return\nend\n");
+}
+
+#[test]
 fn the_validator_catches_what_the_builder_lets_through() {
     let verdict = |arg: Type, param: Type| {
         build(|b, arena| {

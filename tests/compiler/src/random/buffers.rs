@@ -16,7 +16,7 @@ const INPUTS: usize = 2;
 /// The first of an array whose buffers are too short for the cells laid over them.
 const EDGES: usize = INPUTS + ARRAY_LEN;
 const ARRAY_LEN: usize = 3;
-const TABLE_BYTES: usize = 96;
+const TABLE_BYTES: u32 = 96;
 const MIN_INPUT_BYTES: u32 = 128;
 pub(super) const INTEGER_ATOMICS: &[Op] =
     &[Op::Add, Op::Add, Op::And, Op::Or, Op::Xor, Op::UMin, Op::UMax, Op::SMin, Op::SMax];
@@ -94,7 +94,10 @@ impl Generator<'_, '_> {
 
     pub fn declare_table(&mut self) {
         if self.features.contains(Features::LOADS) {
-            self.b.add_table(&self.data(TABLE_BYTES as u32));
+            let bytes = self.data(TABLE_BYTES);
+            if self.keeps_next() {
+                self.b.add_table(&bytes);
+            }
         }
     }
 

@@ -11,6 +11,8 @@ const COUNTERS: u32 = 16;
 /// A scalar for each invocation of a group, which the whole group uses in one way between two barriers.
 #[derive(Clone, Copy)]
 pub(super) struct Exchange {
+    /// Whether the program has it at all. Every use of it is left out with it.
+    kept: bool,
     /// Or else it is in the output buffer.
     is_shared: bool,
     start: i32,
@@ -27,10 +29,11 @@ impl Generator<'_, '_> {
         for _ in 0..if self.features.contains(Features::BARRIERS) { self.rng.u32(1..=4) } else { 0 } {
             let ty = self.integer_type();
             let (start, stride) = (bytes.next_multiple_of(ty.bytes()), ty.bytes() * self.choose(&[1, 1, 1, 2, 3, 4]));
-            self.unused_shared.push(Exchange { is_shared: true, start: start as i32, stride, ty, combine: None });
+            let kept = self.keeps_next();
+            self.unused_shared.push(Exchange { kept, is_shared: true, start: start as i32, stride, ty, combine: None });
             bytes = start + stride * self.shape.group_invocations();
         }
-        self.all_shared = self.unused_shared.clone();
+        self.all_shared.clone_from(&self.unused_shared);
         bytes
     }
 
@@ -38,9 +41,9 @@ impl Generator<'_, '_> {
     pub fn initialise_shared(&mut self) {
         if self.features.contains(Features::EARLY_END | Features::BARRIERS) {
             for exchange in self.all_shared.clone() {
-                self.write_own(exchange);
+                self.only_if(exchange.kept, |this| this.write_own(exchange));
             }
-            self.barrier();
+            self.only_if(self.all_shared.iter().any(|exchange| exchange.kept), |this| this.barrier());
         }
     }
 
@@ -72,8 +75,12 @@ impl Generator<'_, '_> {
         let exchange = shared.unwrap_or_else(|| {
             let ty = self.integer_type();
             let start = self.buffers.reserve(self.shape.invocations() * ty.bytes());
-            Exchange { is_shared: false, start, stride: ty.bytes(), ty, combine: None }
+            Exchange { kept: true, is_shared: false, start, stride: ty.bytes(), ty, combine: None }
         });
+        self.only_if(exchange.kept, |this| this.phases(exchange));
+    }
+
+    fn phases(&mut self, exchange: Exchange) {
         // Others may still be reading from the last time.
         if self.repeats > 1 || !self.in_entry {
             self.barrier();

@@ -61,20 +61,19 @@ impl Generator<'_, '_> {
         let kept = self.keeps_next();
         (self.budget, self.cost, self.together) = (size, 1, together);
         self.arrays = [globals, locals].concat();
-        let b = self.b;
-        b.begin_function(id);
-        self.offer_params(&params);
-        let mark = self.pool.len();
         self.only_if(kept, |this| {
+            let b = this.b;
+            b.begin_function(id);
+            this.offer_params(&params);
             this.initialise_arrays(locals);
             let end = this.open(results.clone(), together, false);
             this.leave(&end, size * 2, together);
             this.close();
+            this.pool[params.len()..].iter().for_each(|result| b.arg(result.value));
+            this.pool.clear();
+            b.ret();
+            b.end();
         });
-        self.pool[mark..].iter().for_each(|result| b.arg(result.value));
-        self.pool.clear();
-        b.ret();
-        b.end();
         self.functions.push(Function { id, kept, params, results, together, cost: self.cost });
     }
 
