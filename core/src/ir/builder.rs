@@ -385,16 +385,15 @@ impl State<'_> {
     }
 
     fn push_or_reuse(&mut self, inst: Inst) -> Value {
+        let disturbed = inst.disturbs();
+        if disturbed != 0 {
+            for space in Space::ALL.into_iter().filter(|space| disturbed & space.bit() != 0) {
+                self.fresh_from[space as usize] = self.module.insts.len();
+            }
+            return self.push(inst);
+        }
         let oldest = match inst.op.class() {
-            Class::Effect => {
-                self.note_effect(&inst);
-                return self.push(inst);
-            }
-            Class::Subgroup => return self.push(inst),
-            Class::Read if inst.flags.contains(Flags::VOLATILE) => {
-                self.forget_memory();
-                return self.push(inst);
-            }
+            Class::Effect | Class::Subgroup => return self.push(inst),
             Class::Read if !inst.flags.contains(Flags::READ_ONLY) => self.fresh_from[inst.space as usize],
             _ => 0,
         };
@@ -415,19 +414,6 @@ impl State<'_> {
             self.links[value.index()].same_hash = core::mem::replace(&mut self.buckets[bucket], value);
         }
         value
-    }
-
-    fn note_effect(&mut self, inst: &Inst) {
-        let now = self.module.insts.len();
-        match (inst.op, inst.space) {
-            (Op::Local, _) => {}
-            _ if inst.stored == Type::Void || inst.ty != Type::Void => self.forget_memory(),
-            (_, Space::Buffer | Space::Address) => {
-                self.fresh_from[Space::Buffer as usize] = now;
-                self.fresh_from[Space::Address as usize] = now;
-            }
-            (_, space) => self.fresh_from[space as usize] = now,
-        }
     }
 
     fn is_visible(&self, value: Value) -> bool {

@@ -1,6 +1,6 @@
 //! Values, types and instructions.
 
-use super::Op;
+use super::{Class, Op};
 use crate::abi::DescriptorTable;
 
 /// An instruction's result, or a constant.
@@ -91,6 +91,7 @@ impl Type {
 #[repr(u8)]
 pub enum Space {
     /// The handle comes from `Op::Buffer`. Out of range, loads and atomics give zero and nothing is written.
+    /// A load of one scalar that is partly in range may give those of its bytes that are.
     Buffer,
     /// The handle is a `B64` device address, and the byte reached is `handle + offset * scale + displacement`,
     /// the last two signed. Never checked.
@@ -104,11 +105,19 @@ pub enum Space {
     Push,
     /// The module's constant tables. No handle; read only; zero out of range.
     Table,
+    /// A back end's own memory, which no `Load` or `Store` reaches.
+    Frame,
 }
 
 impl Space {
-    pub const ALL: [Space; 6] =
-        [Space::Buffer, Space::Address, Space::Shared, Space::Private, Space::Push, Space::Table];
+    pub const ALL: [Space; 7] =
+        [Space::Buffer, Space::Address, Space::Shared, Space::Private, Space::Push, Space::Table, Space::Frame];
+
+    /// This space as a member of a set.
+    #[inline]
+    pub const fn bit(self) -> u8 {
+        1 << self as u8
+    }
 }
 
 bitflags::bitflags! {
@@ -231,6 +240,22 @@ impl Inst {
     pub const fn access(&self) -> Access {
         let (displacement, scale) = (self.imm as i32, (self.imm >> 32) as u32);
         Access { space: self.space, handle: self.args[0], offset: self.args[1], displacement, scale, flags: self.flags }
+    }
+
+    /// The spaces, as [`Space::bit`]s, whose earlier loads may be out of date after this instruction.
+    #[inline]
+    pub const fn disturbs(&self) -> u8 {
+        match (self.op, self.op.class(), self.space) {
+            (Op::Barrier | Op::Fence | Op::Call | Op::CallIndirect, ..) => u8::MAX,
+            (Op::EnterSubgroup, ..) => Space::Private.bit() | Space::Frame.bit(),
+            (Op::Local | Op::Poll, ..) => 0,
+            (_, Class::Read, _) if !self.flags.contains(Flags::VOLATILE) => 0,
+            (_, Class::Read | Class::Effect, Space::Buffer | Space::Address) => {
+                Space::Buffer.bit() | Space::Address.bit()
+            }
+            (_, Class::Read | Class::Effect, space) => space.bit(),
+            _ => 0,
+        }
     }
 
     pub const fn binding(&self) -> (DescriptorTable, u32) {

@@ -30,10 +30,13 @@ pub mod lower;
 mod module;
 mod op;
 mod operators;
+pub mod passes;
 mod rewriter;
 mod rules;
 mod simplify;
 pub mod text;
+mod typing;
+pub mod uniformity;
 mod validate;
 
 pub use builder::{Builder, Label};

@@ -117,8 +117,40 @@ impl<'w> Module<'w> {
     /// The indices of the `Param`s of a block, loop, function or call.
     #[inline]
     pub fn params(&self, owner: Value) -> Range<usize> {
-        let start = if self[owner].op == Op::Block { self.end(owner) } else { owner }.index() + 1;
+        let start = self.params_start(owner);
         start..start + self.insts[start..].iter().take_while(|inst| inst.op == Op::Param).count()
+    }
+
+    #[inline]
+    pub fn params_start(&self, owner: Value) -> usize {
+        1 + if self[owner].op == Op::Block { self.end(owner) } else { owner }.index()
+    }
+
+    /// The instructions whose arguments become the parameters of a block or loop.
+    pub fn entries(&self, owner: Value) -> impl Iterator<Item = Value> {
+        let is_block = self[owner].op == Op::Block;
+        let of_loop = if is_block { [None; 2] } else { [Some(owner), self.back_edge(owner)] };
+        is_block.then(|| self.jumps(owner)).into_iter().flatten().chain(of_loop.into_iter().flatten())
+    }
+
+    /// The values that a jump, loop, repeat, return or call passes.
+    pub fn arg_values(&self, user: Value) -> impl Iterator<Item = Value> + Clone {
+        self.insts[self.args(user)].iter().map(|arg| arg.args[0])
+    }
+
+    /// For each instruction the construct that it is directly in, or `Value::NONE`. An `End` is in its own.
+    pub fn parents<'a>(&self, arena: &mut Arena<'a>) -> Result<&'a [Value], Exhausted> {
+        let parents = arena.slice(self.insts.len(), Value::NONE, "nesting")?;
+        let mut parent = Value::NONE;
+        for (value, inst) in self.iter() {
+            parents[value.index()] = parent;
+            if inst.op.opens_construct() {
+                parent = value;
+            } else if inst.op == Op::End {
+                parent = parents[parent.index()];
+            }
+        }
+        Ok(parents)
     }
 
     /// The `Function` instructions.

@@ -223,6 +223,50 @@ operations! {
     InclusiveScan "inclusive_scan" 1 Subgroup,
     /// `combine` over the active lanes below this one, or its identity.
     ExclusiveScan "exclusive_scan" 1 Subgroup,
+
+    /// From here on: what the lane back end lowers to. Starts the code of this subgroup of the group.
+    EnterSubgroup "enter_subgroup" 1 Effect,
+    /// Keeps a value in the subgroup's slot number `imm`, for lanes that are not active too.
+    Save "save" 1 Effect,
+    /// As `Save`, for the active lanes alone.
+    SaveActive "save_active" 1 Effect,
+    Restore "restore" 0 Read,
+    /// The address of the running thread's scratch memory.
+    Frame "frame" 0 Query,
+    /// The address of the constant tables.
+    Tables "tables" 0 Query,
+    /// Ends the kernel if the word at this address is not zero.
+    Poll "poll" 1 Effect,
+    /// Operands: address, offset, size. The address of `imm` bytes at that offset of a buffer, or, if some lie
+    /// outside it, of a copy with those zeroed.
+    Window "window" 3 Read,
+    /// One scalar. This and the operations down to `LockedCompareExchange` reach the address in their first operand
+    /// plus the unsigned `B32` in their second plus the displacement, unchecked.
+    Read "read" 2 Read,
+    /// An element for each lane, side by side.
+    ReadRun "read_run" 2 Read,
+    /// Sixteen bytes for each four lanes, `scale` bytes apart (signed).
+    ReadQuads "read_quads" 2 Read,
+    Write "write" 3 Effect,
+    /// The fourth operand is a mask, which must be `true` unless 32 bits are stored.
+    WriteRun "write_run" 4 Effect,
+    WriteQuads "write_quads" 3 Effect,
+    LockedAdd "locked_add" 3 Effect,
+    LockedExchange "locked_exchange" 3 Effect,
+    LockedCompareExchange "locked_compare_exchange" 4 Effect,
+    /// Operands: address, signed offsets in units of `scale`, mask. 32 bits each; zero where the mask is clear.
+    Gather "gather" 3 Read,
+    /// Operands: address, unsigned offsets. Sixteen bytes for each four lanes, at the offset of their lane `scale`.
+    GatherQuads "gather_quads" 2 Read,
+    /// Within each four lanes, two lanes of the first operand and two of the second, named by bit pairs of `imm`.
+    QuadShuffle "quad_shuffle" 2 Query,
+    /// `Shuffle` of a `B32`, over all lanes of one register.
+    Permute "permute" 2 Query,
+    FirstLane "first_lane" 1 Query,
+    /// `Ballot` over all lanes.
+    MaskBits "mask_bits" 1 Query,
+    Any "any" 1 Query,
+    All "all" 1 Query,
 }
 
 impl Op {
@@ -243,6 +287,12 @@ impl Op {
         use Op::*;
         matches!(self, Add | Mul | UMulHigh | SMulHigh | UMin | UMax | SMin | SMax | And | Or | Xor)
             || matches!(self, FAdd | FMul | Eq | Ne | FEq | FNe)
+    }
+
+    /// Whether `Arg`s may precede it.
+    #[inline]
+    pub const fn takes_args(self) -> bool {
+        matches!(self, Op::Jump | Op::Loop | Op::Repeat | Op::Return | Op::Call | Op::CallIndirect)
     }
 
     /// Whether an `End` closes it.

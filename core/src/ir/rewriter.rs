@@ -55,6 +55,13 @@ impl<'a, 'w> Rewriter<'a, 'w> {
         new
     }
 
+    /// Passes on the arguments of `user`, for passes that skip each `Arg` as they meet it.
+    pub fn copy_args(&mut self, user: Value) {
+        for arg in self.source.args(user) {
+            self.copy(Value::at(arg));
+        }
+    }
+
     /// Copies the whole module. Where `replace`, given the old value and its renamed instruction, gives a value,
     /// that stands for it instead.
     pub fn replace_all(mut self, mut replace: impl FnMut(Value, &Inst) -> Option<Value>) -> Result<(), Exhausted> {

@@ -124,6 +124,7 @@ fn check_access(inst: &Inst, [handle, offset, value, expected]: [Type; 4]) -> Ve
         Space::Buffer | Space::Address => B64,
         Space::Private => B32,
         Space::Shared | Space::Push | Space::Table => Void,
+        Space::Frame => return require(false, "reaches memory that belongs to the back end"),
     };
     require(handle == wanted_handle, "its handle does not suit its space")?;
     require(offset == B32, "its offset is not 32 bits wide")?;

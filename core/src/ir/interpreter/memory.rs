@@ -72,6 +72,7 @@ impl Group<'_> {
             Space::Shared => writable(self.shared),
             Space::Push => readable(&self.arguments.push_constants),
             Space::Table => readable(self.code.tables),
+            Space::Frame => return None,
         };
         (start as usize + bytes <= len).then(|| Place { at: base.wrapping_add(start as usize).cast_mut(), bytes })
     }

@@ -1,0 +1,12 @@
+//! Passes that serve every target. Each reads one module and builds its successor.
+
+mod build_ssa;
+mod inline;
+mod liveness;
+mod tidy;
+mod unroll;
+
+pub use build_ssa::build_ssa;
+pub use inline::inline;
+pub use tidy::{hoist_invariants, remove_dead_code};
+pub use unroll::{Unrolling, unroll};
