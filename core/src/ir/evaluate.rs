@@ -144,3 +144,17 @@ fn resize_float(ty: Type, number: f64, flags: Flags) -> u64 {
     let overshot = float_value(ty, nearest).abs() > number.abs();
     nearest - u64::from(overshot && flags.contains(Flags::TOWARD_ZERO))
 }
+
+/// The bits that leave any value as it is when combined with it.
+pub fn identity(combine: Op, ty: Type) -> u64 {
+    match combine {
+        Op::Mul => 1,
+        Op::And | Op::UMin => ty.mask(),
+        Op::SMin => ty.mask() >> 1,
+        Op::SMax => ty.sign_bit(),
+        Op::FMul => float_bits(ty, 1.0),
+        Op::FMin => float_bits(ty, f64::INFINITY),
+        Op::FMax => float_bits(ty, f64::NEG_INFINITY),
+        _ => 0,
+    }
+}

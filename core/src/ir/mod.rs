@@ -35,12 +35,11 @@ mod rewriter;
 mod rules;
 mod simplify;
 pub mod text;
-mod typing;
 pub mod uniformity;
 mod validate;
 
 pub use builder::{Builder, Label};
-pub use evaluate::{evaluate, float_bits, float_value};
+pub use evaluate::{evaluate, float_bits, float_value, identity};
 pub use functions::Functions;
 pub use inst::{Access, Flags, Inst, Space, Type, Value};
 pub use module::{Interface, Module};

@@ -173,4 +173,29 @@ impl Builder<'_> {
         self.jump(done);
         self.end();
     }
+
+    pub fn either(&self, condition: Value, if_so: impl FnOnce(), if_not: impl FnOnce()) {
+        self.branch(condition, if_so, if_not, Flags::empty());
+    }
+
+    /// As `when`, with `body` kept out of the way of the usual path.
+    pub fn seldom(&self, condition: Value, body: impl FnOnce()) {
+        self.mostly(self.not(condition), || {}, body);
+    }
+
+    /// Runs `usual` where `condition` holds, and otherwise `rare`, which is kept out of its way.
+    pub fn mostly(&self, condition: Value, usual: impl FnOnce(), rare: impl FnOnce()) {
+        self.branch(condition, usual, rare, Flags::COLD);
+    }
+
+    fn branch(&self, condition: Value, if_so: impl FnOnce(), if_not: impl FnOnce(), flags: Flags) {
+        let done = self.begin_block();
+        self.begin_if(self.not(condition), flags);
+        if_not();
+        self.jump(done);
+        self.end();
+        if_so();
+        self.jump(done);
+        self.end();
+    }
 }

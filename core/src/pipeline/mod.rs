@@ -1,10 +1,16 @@
 //! Shaders to code for one target.
 
+mod program;
+
+use core::fmt;
 use core::mem::MaybeUninit;
 
 use crate::abi::{Isa, KernelInfo};
+use crate::ir::text::ParseError;
+use crate::ir::{Invalid, Op, interpreter, passes};
 use crate::spirv;
 use crate::storage::Exhausted;
+use program::Program;
 
 /// What to compile.
 #[derive(Clone, Copy)]
@@ -45,6 +51,8 @@ pub struct Kernel<'w> {
 pub struct Stats {
     pub ir_instructions: u32,
     pub machine_instructions: u32,
+    /// The instructions come first in the code; data follows.
+    pub code_bytes: u32,
     /// Invocations that run together.
     pub lanes: u32,
     pub spills: u32,
@@ -56,16 +64,32 @@ pub enum Error {
     /// The workspace was too small. A larger one gives the code that any other would.
     Workspace(Exhausted),
     Spirv(spirv::Error),
+    Text(ParseError),
+    /// IR text breaks a rule, or `Debug::VALIDATE` caught the compiler breaking one.
+    Invalid {
+        after: &'static str,
+        fault: Invalid,
+    },
 }
 
-impl core::fmt::Display for Error {
-    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+impl From<Exhausted> for Error {
+    fn from(what: Exhausted) -> Self {
+        Self::Workspace(what)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Workspace(what) => what.fmt(f),
             Self::Spirv(error) => error.fmt(f),
+            Self::Text(error) => error.fmt(f),
+            Self::Invalid { after, fault } => write!(f, "invalid code after {after}: {fault}"),
         }
     }
 }
+
+impl core::error::Error for Error {}
 
 /// No compile needs a larger workspace: past it, the shader is refused.
 pub const MAX_WORKSPACE_BYTES: usize = 8 << 30;
@@ -73,15 +97,55 @@ pub const MAX_WORKSPACE_BYTES: usize = 8 << 30;
 impl Request<'_> {
     /// The workspace to try first. Little of it is touched, so it is best mapped lazily.
     pub fn workspace_bytes(&self) -> usize {
-        32 << 20
+        let words = match self.source {
+            Source::Spirv { words, .. } => words.len(),
+            Source::IrText(text) => text.len() / 4,
+        };
+        // Room for unrolling, and for each word to become a few instructions once lowered.
+        let insts = words.saturating_mul(4).saturating_add(50_000);
+        insts.saturating_mul(Program::BYTES_PER_INST).min(MAX_WORKSPACE_BYTES).next_power_of_two()
     }
 }
 
 /// Compiles a compute shader. `listing` takes what `request.debug` asks to be written.
 pub fn compile<'w>(
-    _request: &Request,
-    _workspace: &'w mut [MaybeUninit<u8>],
-    _listing: &mut dyn core::fmt::Write,
+    request: &Request,
+    workspace: &'w mut [MaybeUninit<u8>],
+    listing: &mut dyn fmt::Write,
 ) -> Result<Kernel<'w>, Error> {
+    let mut program = Program::read(request, workspace, listing)?;
+    if let Isa::Interpreter { subgroup_size } = request.isa {
+        // The referee shares no pass with what it judges.
+        program.list(Debug::IR, "reading");
+        let (code, info) = interpreter::prepare(&program.module, subgroup_size, &mut program.arena)?;
+        let ir_instructions = program.module.insts().len() as u32;
+        return Ok(Kernel { code, info, stats: Stats { ir_instructions, lanes: subgroup_size, ..Stats::default() } });
+    }
+    optimise(&mut program)?;
     Err(Error::Workspace(Exhausted("a back end")))
+}
+
+/// Unrolling a loop can fix the length of the loops inside it.
+const UNROLL_ROUNDS: usize = 3;
+
+/// The passes that every target shares.
+fn optimise(program: &mut Program) -> Result<(), Error> {
+    program.run("build_ssa", passes::build_ssa)?;
+    if program.module.functions().count() > 1 {
+        program.run("inline", passes::inline)?;
+        program.run("build_ssa", passes::build_ssa)?;
+    }
+    for _ in 0..UNROLL_ROUNDS {
+        if !program.has(Op::Loop) {
+            break;
+        }
+        program.run("remove_dead_code", passes::remove_dead_code)?;
+        if !program.try_run("unroll", passes::unroll)? {
+            break;
+        }
+        if program.has(Op::Local) {
+            program.run("build_ssa", passes::build_ssa)?;
+        }
+    }
+    Ok(())
 }

@@ -1,7 +1,7 @@
 //! Operations across the running invocations of each subgroup.
 
 use super::{Group, Step};
-use crate::ir::{Inst, Op, Type, evaluate, float_bits};
+use crate::ir::{Inst, Op, evaluate, identity};
 
 impl Group<'_> {
     pub(super) fn communicate(&self, index: usize, step: &Step) {
@@ -35,18 +35,5 @@ impl Group<'_> {
                 }
             }
         }
-    }
-}
-
-fn identity(combine: Op, ty: Type) -> u64 {
-    match combine {
-        Op::Mul => 1,
-        Op::And | Op::UMin => ty.mask(),
-        Op::SMin => ty.mask() >> 1,
-        Op::SMax => ty.sign_bit(),
-        Op::FMul => float_bits(ty, 1.0),
-        Op::FMin => float_bits(ty, f64::INFINITY),
-        Op::FMax => float_bits(ty, f64::NEG_INFINITY),
-        _ => 0,
     }
 }

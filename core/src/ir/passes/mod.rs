@@ -9,4 +9,4 @@ mod unroll;
 pub use build_ssa::build_ssa;
 pub use inline::inline;
 pub use tidy::{hoist_invariants, remove_dead_code};
-pub use unroll::{Unrolling, unroll};
+pub use unroll::unroll;

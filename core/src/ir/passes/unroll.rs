@@ -11,11 +11,6 @@ const MAX_TRIPS: u32 = 128;
 /// What all loops together may add.
 const BUDGET: u32 = 30_000;
 
-/// The loops to unroll.
-pub struct Unrolling<'a> {
-    chosen: &'a [bool],
-}
-
 #[derive(Clone, Copy, Default)]
 struct Body {
     size: u32,
@@ -23,40 +18,38 @@ struct Body {
     has_barrier: bool,
 }
 
-impl<'a> Unrolling<'a> {
-    /// `None` if no loop is worth it.
-    pub fn choose(module: &Module, arena: &mut Arena<'a>) -> Result<Option<Self>, Exhausted> {
-        let len = module.insts().len();
-        let chosen = arena.slice(len, false, "unrolling")?;
-        let known = arena.slice(len, None, "unrolling")?;
-        let mut outer = arena.list(len, "unrolling")?;
-        let (mut body, mut budget) = (Body::default(), BUDGET);
-        for inst in module.insts() {
-            body.size += u32::from(!matches!(inst.op, Op::Nop | Op::Arg | Op::Param));
-            body.has_barrier |= inst.op == Op::Barrier;
-            body.indexes_array |= inst.is_access() && inst.space == Space::Private && !inst.args[1].is_constant();
-            if inst.op == Op::Loop {
-                outer.push(core::mem::take(&mut body))?;
-            } else if inst.op == Op::End && module[inst.args[0]].op == Op::Loop {
-                let limit = match body {
-                    Body { indexes_array: true, .. } => MAX_SIZE_WITH_ARRAYS,
-                    Body { has_barrier: true, .. } => 0,
-                    _ => MAX_SIZE,
-                };
-                let max_trips = (limit.min(budget) / body.size).min(MAX_TRIPS);
-                if let Some(trips) = count_trips(module, inst.args[0], max_trips, known) {
-                    chosen[inst.args[0].index()] = true;
-                    body.size *= trips;
-                    budget -= body.size;
-                }
-                let around = outer.pop().unwrap_or_default();
-                body.size += around.size;
-                body.has_barrier |= around.has_barrier;
-                body.indexes_array |= around.indexes_array;
+/// Marks the loops to unroll, inner ones first.
+fn choose<'a>(module: &Module, arena: &mut Arena<'a>) -> Result<&'a [bool], Exhausted> {
+    let len = module.insts().len();
+    let chosen = arena.slice(len, false, "unrolling")?;
+    let known = arena.slice(len, None, "unrolling")?;
+    let mut outer = arena.list(len, "unrolling")?;
+    let (mut body, mut budget) = (Body::default(), BUDGET);
+    for inst in module.insts() {
+        body.size += u32::from(!matches!(inst.op, Op::Nop | Op::Arg | Op::Param));
+        body.has_barrier |= inst.op == Op::Barrier;
+        body.indexes_array |= inst.is_access() && inst.space == Space::Private && !inst.args[1].is_constant();
+        if inst.op == Op::Loop {
+            outer.push(core::mem::take(&mut body))?;
+        } else if inst.op == Op::End && module[inst.args[0]].op == Op::Loop {
+            let limit = match body {
+                Body { indexes_array: true, .. } => MAX_SIZE_WITH_ARRAYS,
+                Body { has_barrier: true, .. } => 0,
+                _ => MAX_SIZE,
+            };
+            let max_trips = (limit.min(budget) / body.size).min(MAX_TRIPS);
+            if let Some(trips) = count_trips(module, inst.args[0], max_trips, known) {
+                chosen[inst.args[0].index()] = true;
+                body.size *= trips;
+                budget -= body.size;
             }
+            let around = outer.pop().unwrap_or_default();
+            body.size += around.size;
+            body.has_barrier |= around.has_barrier;
+            body.indexes_array |= around.indexes_array;
         }
-        Ok(chosen.contains(&true).then_some(Self { chosen }))
     }
+    Ok(chosen)
 }
 
 /// Runs the loop on what is constant in it, until an exit is certain.
@@ -97,7 +90,12 @@ fn count_trips(module: &Module, looped: Value, max_trips: u32, known: &mut [Opti
     None
 }
 
-pub fn unroll<'w>(source: &Module<'w>, plan: &Unrolling, out: &Builder<'w>, mut arena: Arena) -> Result<(), Exhausted> {
+/// Builds nothing, and says so, if no loop is worth it.
+pub fn unroll<'w>(source: &Module<'w>, out: &Builder<'w>, mut arena: Arena) -> Result<bool, Exhausted> {
+    let chosen = choose(source, &mut arena)?;
+    if !chosen.contains(&true) {
+        return Ok(false);
+    }
     let parents = source.parents(&mut arena)?;
     let mut rewriter = Rewriter::new(source, out, &mut arena)?;
     let mut index = 0;
@@ -108,7 +106,7 @@ pub fn unroll<'w>(source: &Module<'w>, plan: &Unrolling, out: &Builder<'w>, mut 
         if inst.op == Op::Arg {
             let passed = rewriter.get(inst.args[0]);
             rewriter.set(value, passed);
-        } else if !plan.chosen[looped.index()] {
+        } else if !chosen[looped.index()] {
             if inst.op.takes_args() {
                 source.args(value).for_each(|arg| out.arg(rewriter.get(Value::at(arg))));
             }
@@ -125,5 +123,5 @@ pub fn unroll<'w>(source: &Module<'w>, plan: &Unrolling, out: &Builder<'w>, mut 
         }
         out.status()?;
     }
-    Ok(())
+    Ok(true)
 }
