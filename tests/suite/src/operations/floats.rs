@@ -86,7 +86,7 @@ fn arithmetic(table: &mut Table<'_>) {
     });
     table.row("clamp", "clamp(a, b, c)", |[a, b, c]| a.zip(b, f64::max).zip(c, f64::min).only_if(b.low <= c.low));
     table.row("step", "step(a, b)", |[a, b]| a.zip(b, |edge, x| f64::from(x >= edge)));
-    table.row("mix", "mix(a, b, c)", |[a, b, c]| (a * (1.0 - c) + b * c).or(a + (b - a) * c));
+    table.row("mix", "mix(a, b, c)", |[a, b, c]| (a * (1.0 - c) + b * c).or(a + (b - a) * c).or(a + b * c - a * c));
     table.row("smoothstep", "smoothstep(a, b, c)", |[a, b, c]| {
         let t = ((c - a) / (b - a)).map(|t| t.clamp(0.0, 1.0));
         (t * t * (3.0 - 2.0 * t)).or(t * (t * (3.0 - 2.0 * t))).only_if(a.low < b.low)
