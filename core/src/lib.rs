@@ -15,4 +15,6 @@ pub mod ir;
 
 pub mod spirv;
 
+pub mod simd;
+
 pub mod pipeline;

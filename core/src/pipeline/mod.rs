@@ -7,7 +7,9 @@ use core::mem::MaybeUninit;
 
 use crate::abi::{Isa, KernelInfo};
 use crate::ir::text::ParseError;
-use crate::ir::{Invalid, Op, interpreter, passes};
+use crate::ir::{Invalid, Op, Type, interpreter, lower, passes};
+use crate::simd::machine::{Home, Location};
+use crate::simd::{self, Layout, Target};
 use crate::spirv;
 use crate::storage::Exhausted;
 use program::Program;
@@ -114,15 +116,22 @@ pub fn compile<'w>(
     listing: &mut dyn fmt::Write,
 ) -> Result<Kernel<'w>, Error> {
     let mut program = Program::read(request, workspace, listing)?;
-    if let Isa::Interpreter { subgroup_size } = request.isa {
-        // The referee shares no pass with what it judges.
-        program.list(Debug::IR, "reading");
-        let (code, info) = interpreter::prepare(&program.module, subgroup_size, &mut program.arena)?;
-        let ir_instructions = program.module.insts().len() as u32;
-        return Ok(Kernel { code, info, stats: Stats { ir_instructions, lanes: subgroup_size, ..Stats::default() } });
-    }
+    let target = match request.isa {
+        Isa::Avx512 => Target::Avx512,
+        Isa::Avx2 => Target::Avx2,
+        Isa::Interpreter { subgroup_size } => return prepare_to_interpret(program, subgroup_size),
+    };
     optimise(&mut program)?;
-    Err(Error::Workspace(Exhausted("a back end")))
+    let layout = lower_to_lanes(&mut program, target)?;
+    generate(program, layout)
+}
+
+/// The referee shares no pass with what it judges.
+fn prepare_to_interpret<'w>(mut program: Program<'_, 'w>, subgroup_size: u32) -> Result<Kernel<'w>, Error> {
+    program.list(Debug::IR, "reading");
+    let (code, info) = interpreter::prepare(&program.module, subgroup_size, &mut program.arena)?;
+    let ir_instructions = program.module.insts().len() as u32;
+    Ok(Kernel { code, info, stats: Stats { ir_instructions, lanes: subgroup_size, ..Stats::default() } })
 }
 
 /// Unrolling a loop can fix the length of the loops inside it.
@@ -147,5 +156,47 @@ fn optimise(program: &mut Program) -> Result<(), Error> {
             program.run("build_ssa", passes::build_ssa)?;
         }
     }
-    Ok(())
+    if program
+        .module
+        .insts()
+        .iter()
+        .chain(program.module.constants())
+        .any(|inst| matches!(inst.ty, Type::B8 | Type::B16))
+    {
+        program.run("widen_narrow_types", lower::widen_narrow_types)?;
+    }
+    program.run("hoist_invariants", passes::hoist_invariants)
+}
+
+fn lower_to_lanes(program: &mut Program, target: Target) -> Result<Layout, Error> {
+    let mut layout = Layout::new(&program.module, target, program.arena.scope())?;
+    program.run("split_into_regions", |ir, out, arena| simd::split_into_regions(ir, out, arena, &mut layout))?;
+    program.run("vectorise", |ir, out, arena| simd::vectorise(ir, out, arena, &mut layout))?;
+    program.run("build_ssa", passes::build_ssa)?;
+    program.run("legalise", |ir, out, arena| simd::legalise(ir, out, arena, target))?;
+    program.run("hoist_invariants", passes::hoist_invariants)?;
+    program.list(Debug::IR, "lowering");
+    Ok(layout)
+}
+
+fn generate<'w>(program: Program<'_, 'w>, mut layout: Layout) -> Result<Kernel<'w>, Error> {
+    let Program { module, mut arena, .. } = program;
+    let mut code = simd::select(&module, &mut layout, &mut arena)?;
+    simd::allocate::allocate(&mut code, arena.scope())?;
+    let encoded = simd::x86::encode(&code, module.tables(), &mut arena)?;
+    let info = KernelInfo {
+        group_size: module.interface.group_size,
+        scratch_bytes: u64::from(code.slot_bytes) + layout.frame.bytes()?,
+        group_cost: simd::group_cost(&module, &layout),
+        groups_per_vector: layout.walk.groups_per_vector(),
+    };
+    let stats = Stats {
+        ir_instructions: module.insts().len() as u32,
+        machine_instructions: encoded.instructions,
+        code_bytes: encoded.code_bytes,
+        lanes: layout.walk.lanes,
+        spills: code.regs.iter().filter(|reg| matches!(reg.home, Home::Slot(_))).count() as u32,
+        reloads: code.moves.iter().filter(|copy| matches!(copy.from, Location::HomeOf(_))).count() as u32,
+    };
+    Ok(Kernel { code: encoded.bytes, info, stats })
 }

@@ -1,0 +1,85 @@
+//! The back end for processors with vector registers: one invocation to a lane.
+
+pub mod allocate;
+mod estimate;
+pub mod frame;
+mod kinds;
+pub mod machine;
+mod regions;
+mod select;
+mod vectorise;
+mod walk;
+pub mod x86;
+
+pub use estimate::group_cost;
+pub use kinds::legalise;
+pub use regions::split_into_regions;
+pub use select::select;
+pub use vectorise::vectorise;
+
+use crate::ir::Module;
+use crate::storage::{Arena, Exhausted};
+use frame::Frame;
+use walk::Walk;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Avx2,
+    Avx512,
+}
+
+impl Target {
+    /// 32-bit lanes in a register, which is also the subgroup size.
+    pub const fn lanes(self) -> u32 {
+        match self {
+            Self::Avx2 => 8,
+            Self::Avx512 => 16,
+        }
+    }
+
+    pub const fn vector_bytes(self) -> u32 {
+        4 * self.lanes()
+    }
+
+    pub const fn vector_registers(self) -> u32 {
+        match self {
+            Self::Avx2 => 16,
+            Self::Avx512 => 32,
+        }
+    }
+
+    /// Without them, a mask is a vector whose lanes are all ones or all zeroes.
+    pub const fn has_mask_registers(self) -> bool {
+        matches!(self, Self::Avx512)
+    }
+
+    pub const fn has_unsigned_conversions(self) -> bool {
+        matches!(self, Self::Avx512)
+    }
+}
+
+/// What the back end's passes decide about a kernel besides its code.
+pub struct Layout {
+    pub target: Target,
+    pub walk: Walk,
+    pub frame: Frame,
+    /// Values that are kept across barriers.
+    slots: u32,
+    /// Subgroups whose slots and private memory exist at once.
+    records: u32,
+    /// Of one invocation.
+    private_bytes: u64,
+}
+
+impl Layout {
+    /// For a module that is optimised and has no dead code.
+    pub fn new(module: &Module, target: Target, arena: Arena) -> Result<Self, Exhausted> {
+        let walk = Walk::choose(module, target, estimate::widest(module, target, arena)?);
+        Ok(Self { target, walk, frame: Frame::default(), slots: 0, records: 1, private_bytes: 0 })
+    }
+
+    /// Registers that a 32-bit value spans.
+    pub fn parts(&self) -> u32 {
+        self.walk.lanes / self.target.lanes()
+    }
+}

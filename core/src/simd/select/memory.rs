@@ -1,0 +1,113 @@
+//! The lowered accesses.
+
+use super::{Selected, Selector};
+use crate::ir::{self, Op, Type};
+use crate::simd::kinds::Kind;
+use crate::simd::machine::{BASE, File, INDEX, Inst, Opcode, Reg, SOURCES};
+
+/// Reads take sixteen bytes at a time, and so may run past a window.
+const WINDOW_SLACK: u64 = 16;
+
+impl Selector<'_, '_, '_> {
+    pub(super) fn memory(&mut self, inst: &ir::Inst) -> Selected {
+        let ([base, offset, value, last], stored) = (inst.args, inst.stored);
+        let step = i64::from(inst.access().scale as i32);
+        let run_bytes = (self.target.lanes() * stored.bytes().min(4)) as i32;
+        let quads_bytes = step as i32 * self.target.lanes() as i32 / 4;
+        let scalar = match inst.op {
+            Op::Fence => return Ok(()),
+            Op::Poll => {
+                let flag = self.general(base)?;
+                return self.code.insts.push(Inst::new(Opcode::Poll, Type::B32, &[flag]));
+            }
+            Op::Window => {
+                let sources = [self.general(base)?, self.general(offset)?, self.general(value)?];
+                let displacement = self.layout.frame.take(inst.imm + WINDOW_SLACK);
+                Inst { displacement, ..Inst::new(Opcode::Window, Type::B64, &sources).with_imm(inst.imm as i64) }
+            }
+            Op::Read if self.kinds.of(self.at) == Kind::Scalar => self.addressed(Opcode::Load, inst, &[])?,
+            Op::Read | Op::ReadRun | Op::ReadQuads => {
+                let (opcode, part_bytes) = match inst.op {
+                    Op::Read => (Opcode::LoadSplat, 0),
+                    Op::ReadRun => (Opcode::LoadRun, run_bytes),
+                    _ => (Opcode::LoadQuads, quads_bytes),
+                };
+                let load = self.addressed(opcode, inst, &[])?.with_imm(step);
+                return self
+                    .define_parts(self.at, false, |this, part| this.emit(File::Vector, moved(load, part, part_bytes)));
+            }
+            Op::Gather | Op::GatherQuads => return self.gather(inst),
+            Op::Write => {
+                let value = self.general(value)?;
+                let store = self.addressed(Opcode::Store, inst, &[value])?;
+                return self.code.insts.push(store);
+            }
+            Op::WriteRun | Op::WriteQuads => {
+                let (opcode, part_bytes) = if inst.op == Op::WriteRun {
+                    (Opcode::StoreRun, run_bytes)
+                } else {
+                    (Opcode::StoreQuads, quads_bytes)
+                };
+                let masked = inst.op == Op::WriteRun && self.module.constant(last) != Some(1);
+                let mut store = self.addressed(opcode, inst, &[])?.with_imm(step);
+                for part in 0..self.parts_of(stored) {
+                    let lanes = self.part(value, part)?;
+                    store.operands[SOURCES[0]] = if stored < Type::B32 { self.pack(lanes, stored)? } else { lanes };
+                    store.operands[SOURCES[1]] = if masked { self.part(last, part)? } else { Reg::NONE };
+                    self.code.insts.push(moved(store, part, part_bytes))?;
+                }
+                return Ok(());
+            }
+            Op::LockedCompareExchange => {
+                let sources = [self.general(value)?, self.general(last)?];
+                self.addressed(Opcode::LockedCompareExchange, inst, &sources)?
+            }
+            Op::LockedAdd | Op::LockedExchange => {
+                let value = self.general(value)?;
+                self.addressed(
+                    if inst.op == Op::LockedAdd { Opcode::LockedAdd } else { Opcode::LockedExchange },
+                    inst,
+                    &[value],
+                )?
+            }
+            op => unreachable!("{op:?} is not a lowered access"),
+        };
+        let result = self.emit(File::General, scalar)?;
+        self.define(self.at, &[result], false)
+    }
+
+    fn addressed(&mut self, opcode: Opcode, inst: &ir::Inst, sources: &[Reg]) -> Selected<Inst> {
+        let (module, access) = (self.module, inst.access());
+        let mut selected = Inst { displacement: access.displacement, ..Inst::new(opcode, inst.stored, sources) };
+        selected.operands[BASE] = self.general(access.handle)?;
+        let index = &module[access.offset];
+        match module.constant(index.args[1]) {
+            _ if module.constant(access.offset) == Some(0) => {}
+            // A lane's number is too small to overflow.
+            Some(shift @ 1..=3) if index.op == Op::Shl && module[index.args[0]].op == Op::TrailingZeros => {
+                (selected.operands[INDEX], selected.shift) = (self.general(index.args[0])?, shift as u8);
+            }
+            _ => selected.operands[INDEX] = self.general(access.offset)?,
+        }
+        Ok(selected)
+    }
+
+    fn gather(&mut self, inst: &ir::Inst) -> Selected {
+        let (access, base) = (inst.access(), self.general(inst.args[0])?);
+        self.define_parts(self.at, false, |this, part| {
+            let offsets = this.part(access.offset, part)?;
+            let mut gather = if inst.op == Op::Gather {
+                let sources = [offsets, this.part(inst.args[2], part)?];
+                Inst { shift: access.scale.ilog2() as u8, ..Inst::new(Opcode::Gather, Type::B32, &sources) }
+            } else {
+                Inst::new(Opcode::GatherQuads, Type::B32, &[offsets]).with_imm(access.scale.into())
+            };
+            (gather.operands[BASE], gather.displacement) = (base, access.displacement);
+            this.emit(File::Vector, gather)
+        })
+    }
+}
+
+fn moved(access: Inst, part: usize, part_bytes: i32) -> Inst {
+    Inst { displacement: access.displacement.wrapping_add(part as i32 * part_bytes), ..access }
+}

@@ -1,0 +1,297 @@
+//! Loads. Those that differ only in their displacement form a group, which is checked once and read in wide pieces.
+
+use super::Vectoriser;
+use super::place::{MAX_GROUP_SPAN, Place};
+use crate::ir::uniformity::{Shape, Uniformity};
+use crate::ir::{Access, Builder, Class, Inst, Module, Op, Space, Type, Value};
+use crate::simd::frame::Pointer;
+use crate::simd::walk::MAX_ROWS;
+use crate::storage::{Arena, Exhausted, List};
+
+/// Groups with one offset that a load looks through for its own.
+const MAX_CANDIDATES: usize = 6;
+const NO_GROUP: u32 = u32::MAX;
+
+/// Where each lane's copy of a group's bytes can be read unchecked.
+#[derive(Clone, Copy)]
+enum Source {
+    /// A pointer for each row, as lane 0 would use it.
+    Strided { rows: [Option<Pointer>; MAX_ROWS], stride: i32 },
+    /// Its index holds an offset for each lane.
+    Scattered(Pointer),
+}
+
+#[derive(Clone, Copy)]
+struct Group {
+    first: Value,
+    /// The displacements that it covers.
+    low: i32,
+    high: i32,
+    members: u32,
+    /// An earlier group with the same offset.
+    earlier: u32,
+    source: Option<Source>,
+}
+
+pub(super) struct Groups<'a> {
+    groups: List<'a, Group>,
+    group_of: &'a [u32],
+}
+
+impl<'a> Groups<'a> {
+    pub fn find<'s: 'a>(module: &Module, uniformity: &Uniformity, arena: &mut Arena<'s>) -> Result<Self, Exhausted> {
+        let (len, loads) = (module.insts().len(), module.insts().iter().filter(|inst| inst.op == Op::Load).count());
+        let mut groups = arena.list::<Group>(loads, "groups of loads")?;
+        let group_of = arena.slice(len, NO_GROUP, "groups of loads")?;
+        let latest = arena.scope().slice(len + 1, NO_GROUP, "groups of loads")?;
+        let mut joinable_from = [Value::at(0); Space::ALL.len()];
+        for (value, inst) in module.iter() {
+            let ends_stretch = inst.op.class() == Class::Structure && inst.op != Op::Nop;
+            let disturbed = if ends_stretch { u8::MAX } else { inst.disturbs() };
+            for space in Space::ALL.into_iter().filter(|space| disturbed & space.bit() != 0) {
+                joinable_from[space as usize] = Value::at(value.index() + 1);
+            }
+            if inst.op != Op::Load || inst.space == Space::Private {
+                continue;
+            }
+            let access = inst.access();
+            let key =
+                [access.offset, access.handle].into_iter().find(|key| !key.is_constant()).map_or(len, Value::index);
+            // Far displacements stand alone, so that no sum of them overflows.
+            let low = access.displacement;
+            let high = low.wrapping_add(inst.stored.bytes() as i32);
+            let alone = low.unsigned_abs() > 1 << 30 || likely_stride(inst, uniformity).is_some();
+            let takes = |group: &Group| {
+                let theirs = module[group.first].access();
+                group.first >= joinable_from[access.space as usize]
+                    && Access { displacement: low, ..theirs } == access
+                    && i64::from(group.high.max(high)) - i64::from(group.low.min(low)) <= MAX_GROUP_SPAN.into()
+            };
+            let candidates =
+                core::iter::successors(Some(latest[key]), |&index| Some(groups.get(index as usize)?.earlier));
+            let mut candidates = candidates.take(if alone { 0 } else { MAX_CANDIDATES });
+            group_of[value.index()] = match candidates.find(|&index| groups.get(index as usize).is_some_and(takes)) {
+                Some(index) => {
+                    let group = &mut groups[index as usize];
+                    (group.low, group.high, group.members) =
+                        (group.low.min(low), group.high.max(high), group.members + 1);
+                    index
+                }
+                None => {
+                    groups.push(Group { first: value, low, high, members: 1, earlier: latest[key], source: None })?;
+                    if !alone {
+                        latest[key] = groups.len() as u32 - 1;
+                    }
+                    groups.len() as u32 - 1
+                }
+            };
+        }
+        Ok(Self { groups, group_of })
+    }
+}
+
+/// The stride of an access that is worth testing at run time: one that makes it a single scalar or a plain run.
+pub(super) fn likely_stride(inst: &Inst, uniformity: &Uniformity) -> Option<i32> {
+    let Shape::Near(stride) = uniformity.shape(inst.args[1]) else { return None };
+    let checked = !matches!(inst.space, Space::Address | Space::Private) && uniformity.is_uniform(inst.args[0]);
+    (checked && (stride == 0 || stride == inst.stored.bytes() as i32)).then_some(stride)
+}
+
+pub(super) fn quad_shuffle(b: &Builder, low: Value, high: Value, lanes: [u64; 4]) -> Value {
+    let pattern = lanes.iter().rev().fold(0, |pattern, lane| pattern << 2 | lane);
+    b.emit(Inst::new(Op::QuadShuffle, Type::B32, [low, high]).with_imm(pattern))
+}
+
+/// One column of four rows, in each quad.
+pub(super) fn transposed(b: &Builder, rows: [Value; 4], column: u64) -> Value {
+    let (pair, odd) = (column & 2, column & 1);
+    let [upper, lower] = [0, 2].map(|row| quad_shuffle(b, rows[row], rows[row + 1], [pair, pair + 1, pair, pair + 1]));
+    quad_shuffle(b, upper, lower, [odd, odd + 2, odd, odd + 2])
+}
+
+impl Vectoriser<'_, '_> {
+    pub(super) fn load(&mut self, load: Value) -> Value {
+        let inst = self.source[load];
+        if inst.space == Space::Private {
+            return self.load_private(load);
+        }
+        let index = self.loads.group_of[load.index()] as usize;
+        let group = self.loads.groups[index];
+        let span = group.high.wrapping_sub(group.low);
+        let source = match group.source {
+            Some(source) => source,
+            None if group.members == 1 && self.can_gather(load) => return self.load_alone(load),
+            None => self.find_source(load, group.low.wrapping_sub(inst.access().displacement), span),
+        };
+        self.loads.groups[index].source = Some(source);
+        self.read_member(source, span, inst.access().displacement.wrapping_sub(group.low), inst.stored)
+    }
+
+    fn can_gather(&self, load: Value) -> bool {
+        let inst = &self.source[load];
+        let access = inst.access();
+        self.byte_stride(load).is_none()
+            && inst.stored <= Type::B32
+            && self.uniformity.is_uniform(access.handle)
+            && matches!(access.scale, 1 | 2 | 4 | 8)
+    }
+
+    fn load_alone(&mut self, load: Value) -> Value {
+        let (b, inst, access) = (self.b, self.source[load], self.access_of(load));
+        let Some(stride) = likely_stride(&inst, self.uniformity) else { return self.gather(access, inst.stored) };
+        let (first, regular) = self.test_stride(access, stride);
+        let result = b.variable(inst.ty);
+        let read_run = || {
+            let (before, bytes) = self.extent(stride, inst.stored.bytes() as i32);
+            let start = self.locate(first).moved(b, before).window(b, bytes).at(-before);
+            b.set(result, if stride == 0 { start.read(b, inst.stored) } else { start.read_run(b, inst.stored) });
+        };
+        b.either(regular, read_run, || b.set(result, self.gather(access, inst.stored)));
+        b.get(result)
+    }
+
+    /// Lane 0's access, and whether every active lane's follows from it by `stride`.
+    pub(super) fn test_stride(&self, access: Access, stride: i32) -> (Access, Value) {
+        let b = self.b;
+        let first = self.query(Op::FirstLane, Type::B32, access.offset);
+        let follows = b.eq(access.offset, b.add(first, self.ramp(stride)));
+        (Access { offset: first, ..access }, self.holds_where_active(follows))
+    }
+
+    fn holds_where_active(&self, condition: Value) -> Value {
+        let b = self.b;
+        b.not(self.query(Op::Any, Type::Bool, b.and(self.mask, b.not(condition))))
+    }
+
+    fn gather(&self, access: Access, stored: Type) -> Value {
+        let b = self.b;
+        let (from, mask) = if access.space == Space::Address {
+            let start = self.locate(Access { offset: b.u32(0), ..access }).start;
+            (start.with_offsets(b, access.offset).scaled(access.scale as i32), self.mask)
+        } else {
+            let place = self.locate(access);
+            (place.start.with_offsets(b, place.offset), b.and(self.mask, place.fits(b, stored.bytes())))
+        };
+        b.and(from.apply(b, Op::Gather, Type::B32, Type::B32, &[mask]), stored.mask())
+    }
+
+    /// `before` leads from this load's displacement to the group's first byte.
+    fn find_source(&mut self, load: Value, before: i32, span: i32) -> Source {
+        let (b, access) = (self.b, self.source[load].access());
+        let strided = |start, stride| Source::Strided { rows: [Some(start), None, None, None], stride };
+        let packed = (span + 3) & !3;
+        let Some(stride) = self.byte_stride(load) else {
+            if access.space == Space::Address || !self.uniformity.is_uniform(access.handle) {
+                return strided(self.copy_lanes(load, before, span, packed), packed);
+            }
+            return self.scattered_source(load, before, span);
+        };
+        let (lowest, bytes) = self.extent(stride, span);
+        let mut rows = [None; MAX_ROWS];
+        for row in 0..if self.uniformity.is_uniform(access.offset) { 1 } else { self.walk.rows() } {
+            let place = self.row_access(load, row).displaced(before);
+            rows[row as usize] = Some(self.locate(place).moved(b, lowest).window(b, bytes).at(-lowest));
+        }
+        match rows[0] {
+            // Only an active lane's address is known to be good.
+            Some(direct) if access.space == Space::Address && stride != 0 => {
+                let start = b.variable(Type::B64);
+                b.set(start, direct.address(b));
+                b.when(b.not(self.all_active()), || {
+                    b.set(start, self.copy_lanes(load, before, span, stride).address(b))
+                });
+                strided(Pointer::new(b, Space::Address, b.get(start), access.flags), stride)
+            }
+            _ => Source::Strided { rows, stride },
+        }
+    }
+
+    fn scattered_source(&mut self, load: Value, before: i32, span: i32) -> Source {
+        let (b, access) = (self.b, self.access_of(load));
+        let place @ Place { start, offset, size } = self.locate(access.displaced(before));
+        if size.is_none() {
+            return Source::Scattered(start.with_offsets(b, offset));
+        }
+        let (base, offsets) = (b.variable(Type::B64), b.variable(Type::B32));
+        b.set(base, start.address(b));
+        b.set(offsets, b.select(self.mask, offset, 0));
+        b.seldom(b.not(self.holds_where_active(place.fits(b, span as u32))), || {
+            let packed = (span + 3) & !3;
+            b.set(base, self.copy_lanes(load, before, span, packed).address(b));
+            b.set(offsets, self.ramp(packed));
+        });
+        Source::Scattered(Pointer::new(b, access.space, b.get(base), access.flags).with_offsets(b, b.get(offsets)))
+    }
+
+    /// Copies each active lane's bytes into the frame, `stride` apart.
+    fn copy_lanes(&mut self, load: Value, before: i32, span: i32, stride: i32) -> Pointer {
+        let (b, accesses) = (self.b, self.spread_access(load));
+        let (lowest, bytes) = self.extent(stride, span);
+        // Reads take sixteen bytes at a time.
+        let room = Pointer::frame(b, self.layout.frame.take(u64::from(bytes) + 16));
+        self.each_lane(|lane| {
+            let from = self.locate(accesses.get(b, lane).displaced(before)).window(b, span as u32);
+            let to = room.with_index(b.sub(b.mul(lane, stride), lowest));
+            let mut copied = 0;
+            for ty in [Type::B64, Type::B32, Type::B16, Type::B8] {
+                while copied + ty.bytes() as i32 <= span {
+                    to.at(copied).write(b, ty, from.at(copied).read(b, ty));
+                    copied += ty.bytes() as i32;
+                }
+            }
+        });
+        room.at(-lowest)
+    }
+
+    /// The value that is `position` bytes into a group of `span`.
+    fn read_member(&self, source: Source, span: i32, position: i32, stored: Type) -> Value {
+        let b = self.b;
+        let (rows, stride) = match source {
+            Source::Strided { rows, stride } => (rows, stride),
+            Source::Scattered(start) => {
+                return extract(b, position, stored, |word| {
+                    if span <= 4 {
+                        return start.apply(b, Op::Gather, Type::B32, Type::B32, &[self.mask]);
+                    }
+                    let quads =
+                        |lane| start.at(word & !15).scaled(lane).apply(b, Op::GatherQuads, Type::B32, Type::B32, &[]);
+                    transposed(b, [0, 1, 2, 3].map(quads), word as u64 / 4 % 4)
+                });
+            }
+        };
+        let read_row = |start: Pointer| match stride {
+            0 => start.at(position).read(b, stored),
+            _ if stride == stored.bytes() as i32 => start.at(position).read_run(b, stored),
+            _ => extract(b, position, stored, |word| strided_word(b, start, stride, word)),
+        };
+        let rows = (0..).zip(rows).filter_map(|(row, start)| Some((row, read_row(start?))));
+        let merge = |(_, earlier), (row, later): (u32, Value)| {
+            (row, b.select(b.ult(self.ramp(1), row * self.walk.row_lanes), earlier, later))
+        };
+        rows.reduce(merge).map_or(Value::NONE, |(_, merged)| merged)
+    }
+}
+
+/// The 32 bits at byte `word` of each lane's element.
+fn strided_word(b: &Builder, start: Pointer, stride: i32, word: i32) -> Value {
+    let quads = |at: i32| start.at(at).scaled(4 * stride).apply(b, Op::ReadQuads, Type::B32, Type::B32, &[]);
+    let column = word as u64 / 4;
+    match stride {
+        4 => start.at(word).read_run(b, Type::B32),
+        8 => quad_shuffle(b, quads(word & !7), quads((word & !7) + 16), [0, 2, 0, 2].map(|lane| lane + column % 2)),
+        _ => transposed(b, [0, 1, 2, 3].map(|lane| quads((word & !15) + lane * stride)), column % 4),
+    }
+}
+
+/// The value at byte `position`, given the 32 bits at any multiple of four.
+fn extract(b: &Builder, position: i32, stored: Type, word: impl Fn(i32) -> Value) -> Value {
+    let piece = |position: i32, bytes: i32| {
+        let (first, skipped) = (position & !3, position & 3);
+        let low = b.ushr(word(first), 8 * skipped);
+        if skipped + bytes <= 4 { low } else { b.or(low, b.shl(word(first + 4), 32 - 8 * skipped)) }
+    };
+    match stored {
+        Type::B64 => b.join(piece(position, 4), piece(position + 4, 4)),
+        _ => b.and(piece(position, stored.bytes() as i32), stored.mask()),
+    }
+}

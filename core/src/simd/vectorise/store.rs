@@ -1,0 +1,192 @@
+//! Stores. Those that follow each other and differ only in their displacement are written together.
+
+use super::Vectoriser;
+use super::each_lane::{FIRST_OPERAND, Spread};
+use super::load::{likely_stride, quad_shuffle, transposed};
+use super::place::{MAX_GROUP_SPAN, Place};
+use crate::ir::{Access, Builder, Op, Space, Type, Value};
+use crate::simd::frame::Pointer;
+
+/// Stores that have been met and not yet written. Each starts where the one before ends.
+pub(super) type Pending = heapless::Vec<Value, { MAX_GROUP_SPAN as usize }>;
+type Words = heapless::Vec<Value, { MAX_GROUP_SPAN as usize / 4 }>;
+
+impl Vectoriser<'_, '_> {
+    pub(super) fn queue_store(&mut self, store: Value) {
+        let inst = &self.source[store];
+        let span = self.span(&self.stores);
+        let follows = |&first: &Value| self.source[first].access().displaced(span) == inst.access();
+        if !self.stores.first().is_some_and(follows) || span + inst.stored.bytes() as i32 > MAX_GROUP_SPAN {
+            self.flush_stores();
+        }
+        if inst.space == Space::Private {
+            return self.store_private(store);
+        }
+        self.stores.extend([store]);
+        // It is a whole run by itself, or nothing more can join it.
+        if self.byte_stride(store).or(likely_stride(inst, self.uniformity)) == Some(self.span(&self.stores)) {
+            self.flush_stores();
+        }
+    }
+
+    fn span(&self, stores: &[Value]) -> i32 {
+        stores.iter().map(|&store| self.source[store].stored.bytes() as i32).sum()
+    }
+
+    pub(super) fn flush_stores(&mut self) {
+        let Some(&first) = self.stores.first() else { return };
+        let (b, inst, stores) = (self.b, self.source[first], core::mem::take(&mut self.stores));
+        let is_run = |stride| stores.len() == 1 && stride == inst.stored.bytes() as i32;
+        let likely = likely_stride(&inst, self.uniformity).filter(|&stride| is_run(stride));
+        match (self.byte_stride(first), likely) {
+            (Some(stride), _) if is_run(stride) => self.store_run(first),
+            (Some(0), _) if self.all_uniform(&stores) => {
+                let access = self.access_of(first);
+                let values = self.spread_values(&stores);
+                self.store_lane(&stores, access, &values, Value::NONE);
+            }
+            (Some(stride @ 1..), _) if self.walk.rows() == 1 => self.store_strided(&stores, stride),
+            (None, Some(stride)) if inst.stored == Type::B32 => {
+                let (access, value) = (self.access_of(first), self.lanes(inst.args[2]));
+                let (start, regular) = self.test_stride(access, stride);
+                let done = b.begin_block();
+                b.when(regular, || {
+                    self.store_words(self.locate(start), value, self.mask, inst.space);
+                    b.jump(done);
+                });
+                self.store_each_lane(&stores);
+                b.jump(done);
+                b.end();
+            }
+            _ => self.store_each_lane(&stores),
+        }
+    }
+
+    fn all_uniform(&self, stores: &[Value]) -> bool {
+        stores
+            .iter()
+            .flat_map(|&store| self.source[store].operands())
+            .all(|&operand| self.uniformity.is_uniform(operand))
+    }
+
+    /// An element from each lane, side by side in each row.
+    fn store_run(&mut self, store: Value) {
+        let (b, inst) = (self.b, self.source[store]);
+        let value = self.lanes(inst.args[2]);
+        if inst.stored != Type::B32 {
+            let write = |to: Pointer| to.write_run(b, inst.stored, value, b.bool(true));
+            return self.store_whole_or_each_lane(&[store], inst.stored.bytes() as i32, write);
+        }
+        for row in 0..self.walk.rows() {
+            let access = self.row_access(store, row);
+            let in_row = b.eq(b.udiv(self.ramp(1), self.walk.row_lanes), row);
+            let mask = if self.walk.rows() == 1 { self.mask } else { b.and(self.mask, in_row) };
+            self.store_words(self.locate(access), value, mask, inst.space);
+        }
+    }
+
+    fn store_words(&self, place: Place, words: Value, mask: Value, space: Space) {
+        let b = self.b;
+        if space == Space::Shared {
+            return self.write_own(place.unchecked(b), words, mask);
+        }
+        let whole = if self.target.has_mask_registers() { mask } else { b.bool(true) };
+        let is_whole = if whole == mask { b.bool(true) } else { self.query(Op::All, Type::Bool, mask) };
+        let partly = || {
+            let fitting = Place { offset: b.add(place.offset, self.ramp(4)), ..place }.fits(b, 4);
+            // Lane 0 may lie before the buffer.
+            let start = place.start.rebased(b.add(place.start.address(b), b.resize(place.offset, Type::B64, true)), b);
+            start.write_run(b, Type::B32, words, b.and(mask, fitting));
+        };
+        let wholly = || place.unchecked(b).write_run(b, Type::B32, words, whole);
+        b.mostly(place.fits_and(b, 4 * self.walk.lanes, is_whole), wholly, partly);
+    }
+
+    /// Writes a run of words to memory that no other thread sees.
+    pub(super) fn write_own(&self, to: Pointer, words: Value, mask: Value) {
+        let b = self.b;
+        if self.target.has_mask_registers() {
+            to.write_run(b, Type::B32, words, mask);
+        } else {
+            to.write_run(b, Type::B32, b.select(mask, words, to.read_run(b, Type::B32)), b.bool(true));
+        }
+    }
+
+    fn store_strided(&mut self, stores: &[Value], stride: i32) {
+        let (b, span) = (self.b, self.span(stores));
+        let transposes = span % 16 == 0 || (span == stride && matches!(span, 4 | 8));
+        let Some(words) = self.pack_words(stores).filter(|_| transposes && span <= stride) else {
+            return self.store_each_lane(stores);
+        };
+        if span == 4 {
+            let access = self.row_access(stores[0], 0);
+            return self.store_words(self.locate(access), words[0], self.mask, access.space);
+        }
+        self.store_whole_or_each_lane(stores, stride, |to| write_transposed(b, to, stride, &words));
+    }
+
+    /// The stored values as 32-bit words, if none straddles two.
+    fn pack_words(&mut self, stores: &[Value]) -> Option<Words> {
+        let (b, mut words, mut position) = (self.b, Words::new(), 0);
+        for inst in stores.iter().map(|&store| &self.source[store]) {
+            let (value, bytes, skipped) = (self.lanes(inst.args[2]), inst.stored.bytes(), position % 4);
+            if skipped != 0 && skipped + bytes > 4 {
+                return None;
+            }
+            let value = b.resize(value, inst.stored.max(Type::B32), false);
+            match words.last_mut() {
+                _ if inst.stored == Type::B64 => words.extend(b.halves(value)),
+                Some(word) if skipped != 0 => *word = b.or(*word, b.shl(b.and(value, inst.stored.mask()), 8 * skipped)),
+                _ => words.extend([b.and(value, inst.stored.mask())]),
+            }
+            position += bytes;
+        }
+        Some(words)
+    }
+
+    /// `write` is for a vector whose lanes are all active and in range.
+    fn store_whole_or_each_lane(&mut self, stores: &[Value], stride: i32, write: impl FnOnce(Pointer)) {
+        if self.walk.rows() > 1 {
+            return self.store_each_lane(stores);
+        }
+        let (b, access) = (self.b, self.row_access(stores[0], 0));
+        let place = self.locate(access);
+        let fits = place.fits_and(b, self.extent(stride, self.span(stores)).1, self.all_active());
+        b.mostly(fits, || write(place.unchecked(b)), || self.store_each_lane(stores));
+    }
+
+    fn spread_values(&mut self, stores: &[Value]) -> heapless::Vec<Spread, { MAX_GROUP_SPAN as usize }> {
+        let source = self.source;
+        (FIRST_OPERAND..).zip(stores).map(|(number, &store)| self.spread_into(number, source[store].args[2])).collect()
+    }
+
+    fn store_each_lane(&mut self, stores: &[Value]) {
+        let (accesses, values) = (self.spread_access(stores[0]), self.spread_values(stores));
+        self.each_lane(|lane| self.store_lane(stores, accesses.get(self.b, lane), &values, lane));
+    }
+
+    /// `access` is that lane's of the first store.
+    fn store_lane(&self, stores: &[Value], access: Access, values: &[Spread], lane: Value) {
+        let (b, mut place) = (self.b, self.locate(access));
+        for (stored, value) in stores.iter().map(|&store| self.source[store].stored).zip(values) {
+            b.when(place.fits(b, stored.bytes()), || place.unchecked(b).write(b, stored, value.get(b, lane)));
+            place = place.moved(b, stored.bytes() as i32);
+        }
+    }
+}
+
+/// Writes two words from each lane with no gap between lanes, or any multiple of four.
+fn write_transposed(b: &Builder, to: Pointer, stride: i32, words: &[Value]) {
+    let write = |at: i32, quads| to.at(at).scaled(4 * stride).apply(b, Op::WriteQuads, Type::Void, Type::B32, &[quads]);
+    if let &[first, second] = words {
+        for lane in [0, 2] {
+            let pairs = quad_shuffle(b, first, second, [lane, lane + 1, lane, lane + 1]);
+            write(8 * lane as i32, quad_shuffle(b, pairs, pairs, [0, 2, 1, 3]));
+        }
+    }
+    for (chunk, &columns) in (0..).zip(words.as_chunks::<4>().0) {
+        for lane in 0..4 {
+            write(16 * chunk + lane * stride, transposed(b, columns, lane as u64));
+        }
+    }
+}
