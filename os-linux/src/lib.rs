@@ -2,5 +2,6 @@
 
 #![cfg_attr(not(feature = "host"), no_std)]
 
+pub mod base;
 #[cfg(feature = "host")]
 pub mod host;

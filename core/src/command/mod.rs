@@ -1,0 +1,46 @@
+//! The device-neutral command stream.
+//!
+//! A stream is 64-bit words. Each command is a header, a record and perhaps a tail of bytes, padded to a whole word.
+//! Every stream starts with nothing bound.
+
+mod reader;
+mod records;
+mod writer;
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+pub use reader::{Malformed, Reader};
+pub use records::*;
+pub use writer::{Storage, Writer};
+
+const WORD_BYTES: usize = size_of::<u64>();
+
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+struct Header {
+    kind: u32,
+    /// Of the record and its tail.
+    bytes: u32,
+}
+
+/// A rough upper bound on one thread's time for some work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Cycles(pub u64);
+
+impl Cycles {
+    /// More than any budget: the work may never end.
+    pub const UNKNOWN: Self = Self(u64::MAX);
+
+    pub const fn plus(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+
+    pub const fn times(self, count: u64) -> Self {
+        Self(self.0.saturating_mul(count))
+    }
+
+    /// For copying or filling memory.
+    pub const fn to_move(bytes: u64) -> Self {
+        Self(bytes / 8)
+    }
+}

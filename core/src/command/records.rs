@@ -1,0 +1,175 @@
+//! What a stream can say. Addresses are the device's.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+use super::Cycles;
+use crate::abi::{BufferDescriptor, MAX_BUFFER_RANGE, MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS, MAX_PUSH_CONSTANT_BYTES};
+
+pub trait Record: IntoBytes + Immutable {
+    const KIND: u32;
+
+    fn as_command<'s>(&'s self, tail: &'s [u8]) -> Command<'s>;
+}
+
+macro_rules! records {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* })*) => {
+        #[repr(u32)]
+        enum Kind { $($name),* }
+
+        /// A record and its tail.
+        #[derive(Clone, Copy, Debug)]
+        pub enum Command<'s> { $($name(&'s $name, &'s [u8])),* }
+
+        impl<'s> Command<'s> {
+            pub(super) fn decode(kind: u32, bytes: &'s [u8]) -> Option<Self> {
+                match kind {
+                    $($name::KIND => $name::ref_from_prefix(bytes).ok().map(|(record, tail)| record.as_command(tail)),)*
+                    _ => None,
+                }
+            }
+        }
+
+        $(
+            $(#[$doc])*
+            #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
+            #[repr(C)]
+            pub struct $name { $($(#[$field_doc])* pub $field: $type),* }
+
+            impl Record for $name {
+                const KIND: u32 = Kind::$name as u32;
+
+                fn as_command<'s>(&'s self, tail: &'s [u8]) -> Command<'s> {
+                    Command::$name(self, tail)
+                }
+            }
+        )*
+    };
+}
+
+records! {
+    BindKernel {
+        code: u64,
+        code_bytes: u64,
+        scratch_bytes: u64,
+        /// In [`Cycles`].
+        group_cost: u64,
+        groups_per_vector: u64,
+        /// How much of each set the kernel may read. It sees a shorter set as one of empty buffers.
+        set_bytes: [u32; MAX_DESCRIPTOR_SETS],
+    }
+    BindSet {
+        address: u64,
+        /// Of the buffer descriptors at `address`.
+        bytes: u32,
+        index: u32,
+    }
+    /// Binds the tail as a set.
+    PushSet { index: u64, }
+    /// The tail holds [`BufferDescriptor`]s.
+    BindDynamicBuffers { first: u64, }
+    /// The tail holds the bytes.
+    PushConstants { offset: u32, }
+    Dispatch { base: [u32; 3], count: [u32; 3], }
+    /// Reads three 32-bit group counts at `address`.
+    DispatchIndirect { address: u64, }
+    CopyBytes { source: u64, destination: u64, bytes: u64, }
+    FillWords { destination: u64, words: u32, value: u32, }
+    /// The tail holds the bytes.
+    WriteBytes { destination: u64, }
+    /// Earlier commands finish, and their writes show, before later ones start.
+    Barrier {}
+    /// An event is a 32-bit word that is not zero when set.
+    WriteEvent { event: u64, value: u64, }
+    WaitEvent { event: u64, }
+    ResetQueries { first: u64, count: u64, }
+    /// Makes a query that counted nothing available.
+    EndQuery { query: u64, }
+    WriteTimestamp { query: u64, }
+    CopyQueries {
+        first: u64,
+        destination: u64,
+        stride: u64,
+        count: u32,
+        /// [`ResultFormat`]'s bits.
+        format: u32,
+    }
+}
+
+/// The room that one query takes.
+pub const QUERY_BYTES: u64 = 16;
+
+bitflags::bitflags! {
+    /// How query results are written. The bits are those of `VkQueryResultFlags`.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct ResultFormat: u32 {
+        const WIDE = 1;
+        const WITH_AVAILABILITY = 4;
+        const PARTIAL = 8;
+    }
+}
+
+impl ResultFormat {
+    /// The bytes that `count` results cover.
+    pub fn span(self, count: u32, stride: u64) -> Option<u64> {
+        let Some(last) = count.checked_sub(1) else { return Some(0) };
+        let numbers = 1 + u64::from(self.contains(Self::WITH_AVAILABILITY));
+        stride.checked_mul(last.into())?.checked_add(numbers * self.number_bytes() as u64)
+    }
+
+    pub fn number_bytes(self) -> usize {
+        if self.contains(Self::WIDE) { 8 } else { 4 }
+    }
+}
+
+impl Command<'_> {
+    /// Whether indices are in range, addresses aligned and sums free of overflow.
+    #[inline]
+    pub fn is_sound(&self) -> bool {
+        let fits = |start: u64, len: u64, limit: usize| start.checked_add(len).is_some_and(|end| end <= limit as u64);
+        let spans = |start: u64, bytes: u64| fits(start, bytes, isize::MAX as usize);
+        let words = |start: u64, count: u64| start.is_multiple_of(4) && spans(start, count * 4);
+        let queries = |first: u64, count: u64| first.is_multiple_of(8) && spans(first, count.saturating_mul(QUERY_BYTES));
+        let buffers = |tail: &[u8]| {
+            <[BufferDescriptor]>::ref_from_bytes(tail)
+                .is_ok_and(|buffers| buffers.iter().all(|buffer| buffer.size <= MAX_BUFFER_RANGE.into()))
+        };
+        match *self {
+            Self::BindKernel(kernel, _) => spans(kernel.code, kernel.code_bytes) && kernel.groups_per_vector > 0,
+            Self::BindSet(set, _) => fits(set.index.into(), 1, MAX_DESCRIPTOR_SETS) && spans(set.address, set.bytes.into()),
+            Self::PushSet(set, tail) => fits(set.index, 1, MAX_DESCRIPTOR_SETS) && buffers(tail),
+            Self::BindDynamicBuffers(bind, tail) => {
+                fits(bind.first, (tail.len() / size_of::<BufferDescriptor>()) as u64, MAX_DYNAMIC_BUFFERS) && buffers(tail)
+            }
+            Self::PushConstants(push, tail) => fits(push.offset.into(), tail.len() as u64, MAX_PUSH_CONSTANT_BYTES),
+            Self::Dispatch(Dispatch { base, count }, _) => (0..3).all(|axis| base[axis].checked_add(count[axis]).is_some()),
+            Self::DispatchIndirect(dispatch, _) => words(dispatch.address, 3),
+            Self::CopyBytes(copy, _) => spans(copy.source, copy.bytes) && spans(copy.destination, copy.bytes),
+            Self::FillWords(fill, _) => words(fill.destination, fill.words.into()),
+            Self::WriteBytes(write, tail) => spans(write.destination, tail.len() as u64),
+            Self::Barrier(..) => true,
+            Self::WriteEvent(&WriteEvent { event, .. }, _) | Self::WaitEvent(&WaitEvent { event }, _) => words(event, 1),
+            Self::ResetQueries(reset, _) => queries(reset.first, reset.count),
+            Self::EndQuery(&EndQuery { query }, _) | Self::WriteTimestamp(&WriteTimestamp { query }, _) => queries(query, 1),
+            Self::CopyQueries(copy, _) => {
+                let span = ResultFormat::from_bits_truncate(copy.format).span(copy.count, copy.stride);
+                queries(copy.first, copy.count.into()) && span.is_some_and(|span| spans(copy.destination, span))
+            }
+        }
+    }
+
+    /// The cost of running the command, where one group of the bound kernel costs `group`.
+    #[inline]
+    pub(super) fn cost(&self, group: Cycles) -> Cycles {
+        const DECODING: Cycles = Cycles(20);
+        DECODING.plus(match *self {
+            Self::Dispatch(dispatch, _) => dispatch.count.iter().fold(group, |cost, &count| cost.times(count.into())),
+            Self::DispatchIndirect(..) | Self::WaitEvent(..) => Cycles::UNKNOWN,
+            Self::CopyBytes(copy, _) => Cycles::to_move(copy.bytes),
+            Self::FillWords(fill, _) => Cycles::to_move(u64::from(fill.words) * 4),
+            Self::ResetQueries(reset, _) => DECODING.times(reset.count),
+            Self::CopyQueries(copy, _) => DECODING.times(copy.count.into()),
+            Self::WriteBytes(_, tail) => Cycles::to_move(tail.len() as u64),
+            _ => Cycles(0),
+        })
+    }
+}

@@ -1,0 +1,58 @@
+//! Dispatches.
+
+use core::ops::Range;
+
+use super::crew::Leader;
+use super::share::Work;
+use super::{Engine, pointer};
+use crate::abi::{GroupRun, Isa, KernelArguments, KernelEntry};
+use crate::command::{BindKernel, Cycles, Dispatch};
+use crate::platform::Platform;
+
+impl<P: Platform> Engine<P> {
+    /// # Safety
+    /// The calling thread must lead, and the kernel and arguments must be valid for this engine.
+    pub(super) unsafe fn dispatch(&self, leader: Leader, kernel: &BindKernel, arguments: &KernelArguments, grid: &Dispatch) {
+        if grid.count.iter().zip(self.capabilities.max_group_count).any(|(&count, limit)| count > limit) {
+            return log::error!("ignored a dispatch of {:?} groups: more than maxComputeWorkGroupCount", grid.count);
+        }
+        let [width, height, depth] = grid.count.map(u64::from);
+        // A unit is the groups that fill one vector.
+        let units_per_row = width.div_ceil(kernel.groups_per_vector);
+        let units = units_per_row * height * depth;
+        if units == 0 {
+            return;
+        }
+        let run = |units: Range<u64>, scratch: *mut u8| {
+            let (row, mut column) = (units.start / units_per_row, units.start % units_per_row);
+            let (mut y, mut z) = (row % height, row / height);
+            let mut left = units.end - units.start;
+            while left > 0 && self.queue.check().is_ok() {
+                let len = left.min(units_per_row - column);
+                let [x, end] = [column, column + len].map(|unit| unit.saturating_mul(kernel.groups_per_vector).min(width));
+                let first = [grid.base[0] + x as u32, grid.base[1] + y as u32, grid.base[2] + z as u32];
+                // SAFETY: the caller vouches for the kernel and arguments, and the scratch memory is as large as asked.
+                unsafe { self.call(kernel, arguments, &GroupRun { first, count: (end - x) as u32 }, scratch) };
+                left -= len;
+                column = 0;
+                (y, z) = if y + 1 < height { (y + 1, z) } else { (0, z + 1) };
+            }
+        };
+        let unit_cost = Cycles(kernel.group_cost.max(1)).times(kernel.groups_per_vector.min(width));
+        // SAFETY: this thread leads.
+        unsafe { self.share(leader, &Work { units, unit_cost, scratch_bytes: kernel.scratch_bytes, run: &run }) }
+    }
+
+    unsafe fn call(&self, kernel: &BindKernel, arguments: &KernelArguments, run: &GroupRun, scratch: *mut u8) {
+        let code = pointer::<u8>(kernel.code);
+        // SAFETY: the code was compiled for this engine's `isa`, and machine code is executable.
+        unsafe {
+            if let Isa::Interpreter { .. } = self.isa {
+                let code = core::slice::from_raw_parts(code, kernel.code_bytes as usize);
+                crate::ir::interpreter::run(code, arguments, run, scratch);
+            } else {
+                core::mem::transmute::<*mut u8, KernelEntry>(code)(arguments, run, scratch);
+            }
+        }
+    }
+}

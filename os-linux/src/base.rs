@@ -1,0 +1,55 @@
+//! Memory, futexes and the clock, by raw system calls.
+
+use core::ptr::NonNull;
+use core::sync::atomic::AtomicU32;
+
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::thread::futex;
+use rustix::time::{ClockId, Timespec, clock_gettime};
+use scoria_core::platform::FOREVER;
+
+pub const PAGE_BYTES: usize = 4 << 10;
+pub const HUGE_PAGE_BYTES: usize = 2 << 20;
+const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
+
+pub fn map(bytes: usize) -> Option<NonNull<u8>> {
+    map_with(bytes, MapFlags::NORESERVE)
+}
+
+pub(crate) fn map_with(bytes: usize, flags: MapFlags) -> Option<NonNull<u8>> {
+    let access = ProtFlags::READ | ProtFlags::WRITE;
+    // SAFETY: the kernel picks an address that nothing uses.
+    let start = unsafe { mm::mmap_anonymous(core::ptr::null_mut(), bytes, access, MapFlags::PRIVATE | flags) };
+    NonNull::new(start.ok()?.cast())
+}
+
+/// # Safety
+/// The range must be the caller's, and no longer in use.
+pub unsafe fn unmap(start: NonNull<u8>, bytes: usize) {
+    // SAFETY: as the caller promises. Failure leaves the range mapped, which harms nothing.
+    _ = unsafe { mm::munmap(start.as_ptr().cast(), bytes) };
+}
+
+/// Asks for transparent huge pages in a page-aligned range.
+pub fn prefer_huge_pages(start: *mut u8, bytes: usize) {
+    // SAFETY: this advice changes no contents, and a kernel without huge pages refuses it.
+    _ = unsafe { mm::madvise(start.cast(), bytes, Advice::LinuxHugepage) };
+}
+
+pub fn wait(word: &AtomicU32, expected: u32, deadline: u64) {
+    let deadline = (deadline != FOREVER).then_some(Timespec {
+        tv_sec: (deadline / NANOSECONDS_PER_SECOND) as i64,
+        tv_nsec: (deadline % NANOSECONDS_PER_SECOND) as i64,
+    });
+    // Only this form takes an absolute time. Every error is an early return, which callers allow.
+    _ = futex::wait_bitset(word, futex::Flags::PRIVATE, expected, deadline.as_ref(), core::num::NonZeroU32::MAX);
+}
+
+pub fn wake_all(word: &AtomicU32) {
+    _ = futex::wake(word, futex::Flags::PRIVATE, i32::MAX as u32);
+}
+
+pub fn now() -> u64 {
+    let time = clock_gettime(ClockId::Monotonic);
+    time.tv_sec as u64 * NANOSECONDS_PER_SECOND + time.tv_nsec as u64
+}
