@@ -7,6 +7,8 @@
 
 pub mod storage;
 
+pub mod platform;
+
 pub mod abi;
 
 pub mod caps;
@@ -18,3 +20,9 @@ pub mod spirv;
 pub mod simd;
 
 pub mod pipeline;
+
+pub mod command;
+
+pub mod queue;
+
+pub mod engine;

@@ -41,7 +41,6 @@ pub struct Capabilities {
     pub max_shared_bytes: u32,
     /// Descriptors of all types in one set.
     pub max_set_descriptors: u32,
-    pub max_push_descriptors: u32,
     pub max_inline_uniform_bytes: u32,
 }
 
@@ -53,7 +52,6 @@ pub const CPU: Capabilities = Capabilities {
     max_invocations: 1024,
     max_shared_bytes: 64 << 10,
     max_set_descriptors: 1 << 20,
-    max_push_descriptors: 32,
     max_inline_uniform_bytes: 4096,
 };
 

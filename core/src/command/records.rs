@@ -3,7 +3,9 @@
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use super::Cycles;
-use crate::abi::{BufferDescriptor, MAX_BUFFER_RANGE, MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS, MAX_PUSH_CONSTANT_BYTES};
+use crate::abi::{
+    BufferDescriptor, MAX_BUFFER_RANGE, MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS, MAX_PUSH_CONSTANT_BYTES,
+};
 
 pub trait Record: IntoBytes + Immutable {
     const KIND: u32;
@@ -73,7 +75,8 @@ records! {
     /// Reads three 32-bit group counts at `address`.
     DispatchIndirect { address: u64, }
     CopyBytes { source: u64, destination: u64, bytes: u64, }
-    FillWords { destination: u64, words: u32, value: u32, }
+    /// Repeats the low 32 bits of `value`.
+    FillWords { destination: u64, words: u64, value: u64, }
     /// The tail holds the bytes.
     WriteBytes { destination: u64, }
     /// Earlier commands finish, and their writes show, before later ones start.
@@ -127,29 +130,39 @@ impl Command<'_> {
     pub fn is_sound(&self) -> bool {
         let fits = |start: u64, len: u64, limit: usize| start.checked_add(len).is_some_and(|end| end <= limit as u64);
         let spans = |start: u64, bytes: u64| fits(start, bytes, isize::MAX as usize);
-        let words = |start: u64, count: u64| start.is_multiple_of(4) && spans(start, count * 4);
-        let queries = |first: u64, count: u64| first.is_multiple_of(8) && spans(first, count.saturating_mul(QUERY_BYTES));
+        let words = |start: u64, count: u64| start.is_multiple_of(4) && spans(start, count.saturating_mul(4));
+        let queries =
+            |first: u64, count: u64| first.is_multiple_of(8) && spans(first, count.saturating_mul(QUERY_BYTES));
         let buffers = |tail: &[u8]| {
             <[BufferDescriptor]>::ref_from_bytes(tail)
                 .is_ok_and(|buffers| buffers.iter().all(|buffer| buffer.size <= MAX_BUFFER_RANGE.into()))
         };
         match *self {
             Self::BindKernel(kernel, _) => spans(kernel.code, kernel.code_bytes) && kernel.groups_per_vector > 0,
-            Self::BindSet(set, _) => fits(set.index.into(), 1, MAX_DESCRIPTOR_SETS) && spans(set.address, set.bytes.into()),
+            Self::BindSet(set, _) => {
+                fits(set.index.into(), 1, MAX_DESCRIPTOR_SETS) && spans(set.address, set.bytes.into())
+            }
             Self::PushSet(set, tail) => fits(set.index, 1, MAX_DESCRIPTOR_SETS) && buffers(tail),
             Self::BindDynamicBuffers(bind, tail) => {
-                fits(bind.first, (tail.len() / size_of::<BufferDescriptor>()) as u64, MAX_DYNAMIC_BUFFERS) && buffers(tail)
+                fits(bind.first, (tail.len() / size_of::<BufferDescriptor>()) as u64, MAX_DYNAMIC_BUFFERS)
+                    && buffers(tail)
             }
             Self::PushConstants(push, tail) => fits(push.offset.into(), tail.len() as u64, MAX_PUSH_CONSTANT_BYTES),
-            Self::Dispatch(Dispatch { base, count }, _) => (0..3).all(|axis| base[axis].checked_add(count[axis]).is_some()),
+            Self::Dispatch(Dispatch { base, count }, _) => {
+                (0..3).all(|axis| base[axis].checked_add(count[axis]).is_some())
+            }
             Self::DispatchIndirect(dispatch, _) => words(dispatch.address, 3),
             Self::CopyBytes(copy, _) => spans(copy.source, copy.bytes) && spans(copy.destination, copy.bytes),
-            Self::FillWords(fill, _) => words(fill.destination, fill.words.into()),
+            Self::FillWords(fill, _) => words(fill.destination, fill.words),
             Self::WriteBytes(write, tail) => spans(write.destination, tail.len() as u64),
             Self::Barrier(..) => true,
-            Self::WriteEvent(&WriteEvent { event, .. }, _) | Self::WaitEvent(&WaitEvent { event }, _) => words(event, 1),
+            Self::WriteEvent(&WriteEvent { event, .. }, _) | Self::WaitEvent(&WaitEvent { event }, _) => {
+                words(event, 1)
+            }
             Self::ResetQueries(reset, _) => queries(reset.first, reset.count),
-            Self::EndQuery(&EndQuery { query }, _) | Self::WriteTimestamp(&WriteTimestamp { query }, _) => queries(query, 1),
+            Self::EndQuery(&EndQuery { query }, _) | Self::WriteTimestamp(&WriteTimestamp { query }, _) => {
+                queries(query, 1)
+            }
             Self::CopyQueries(copy, _) => {
                 let span = ResultFormat::from_bits_truncate(copy.format).span(copy.count, copy.stride);
                 queries(copy.first, copy.count.into()) && span.is_some_and(|span| spans(copy.destination, span))
@@ -165,7 +178,7 @@ impl Command<'_> {
             Self::Dispatch(dispatch, _) => dispatch.count.iter().fold(group, |cost, &count| cost.times(count.into())),
             Self::DispatchIndirect(..) | Self::WaitEvent(..) => Cycles::UNKNOWN,
             Self::CopyBytes(copy, _) => Cycles::to_move(copy.bytes),
-            Self::FillWords(fill, _) => Cycles::to_move(u64::from(fill.words) * 4),
+            Self::FillWords(fill, _) => Cycles::to_move(fill.words * 4),
             Self::ResetQueries(reset, _) => DECODING.times(reset.count),
             Self::CopyQueries(copy, _) => DECODING.times(copy.count.into()),
             Self::WriteBytes(_, tail) => Cycles::to_move(tail.len() as u64),

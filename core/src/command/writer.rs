@@ -44,7 +44,10 @@ impl<S: Storage> Writer<S> {
         let command = record.as_command(tail);
         let bytes = size_of::<R>() + tail.len();
         let Some(header) = u32::try_from(bytes).ok().filter(|_| command.is_sound()) else {
-            return log::error!("ignored a command that is out of range or misaligned: {}", core::any::type_name::<R>());
+            return log::error!(
+                "ignored a command that is out of range or misaligned: {}",
+                core::any::type_name::<R>()
+            );
         };
         let Some(room) = self.storage.grow(1 + bytes.div_ceil(WORD_BYTES)) else {
             self.is_exhausted = true;

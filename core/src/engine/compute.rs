@@ -12,7 +12,13 @@ use crate::platform::Platform;
 impl<P: Platform> Engine<P> {
     /// # Safety
     /// The calling thread must lead, and the kernel and arguments must be valid for this engine.
-    pub(super) unsafe fn dispatch(&self, leader: Leader, kernel: &BindKernel, arguments: &KernelArguments, grid: &Dispatch) {
+    pub(super) unsafe fn dispatch(
+        &self,
+        leader: Leader,
+        kernel: &BindKernel,
+        arguments: &KernelArguments,
+        grid: &Dispatch,
+    ) {
         if grid.count.iter().zip(self.capabilities.max_group_count).any(|(&count, limit)| count > limit) {
             return log::error!("ignored a dispatch of {:?} groups: more than maxComputeWorkGroupCount", grid.count);
         }
@@ -29,7 +35,8 @@ impl<P: Platform> Engine<P> {
             let mut left = units.end - units.start;
             while left > 0 && self.queue.check().is_ok() {
                 let len = left.min(units_per_row - column);
-                let [x, end] = [column, column + len].map(|unit| unit.saturating_mul(kernel.groups_per_vector).min(width));
+                let [x, end] =
+                    [column, column + len].map(|unit| unit.saturating_mul(kernel.groups_per_vector).min(width));
                 let first = [grid.base[0] + x as u32, grid.base[1] + y as u32, grid.base[2] + z as u32];
                 // SAFETY: the caller vouches for the kernel and arguments, and the scratch memory is as large as asked.
                 unsafe { self.call(kernel, arguments, &GroupRun { first, count: (end - x) as u32 }, scratch) };

@@ -77,7 +77,9 @@ impl<P: Platform> Engine<P> {
 impl<P: Platform> Drop for Engine<P> {
     fn drop(&mut self) {
         // SAFETY: `new` wrote the workers, and `stop` has ended their threads.
-        unsafe { core::ptr::slice_from_raw_parts_mut(self.workers.start().cast::<Worker<P>>(), self.threads).drop_in_place() }
+        unsafe {
+            core::ptr::slice_from_raw_parts_mut(self.workers.start().cast::<Worker<P>>(), self.threads).drop_in_place()
+        }
     }
 }
 

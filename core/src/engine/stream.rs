@@ -52,7 +52,8 @@ impl<P: Platform> Engine<P> {
                     bound.sets[set.index as usize] = (tail.as_ptr().expose_provenance() as u64, tail.len() as u32);
                 }
                 Command::BindDynamicBuffers(bind, tail) => {
-                    bound.arguments.dynamic_buffers[bind.first as usize..].as_mut_bytes()[..tail.len()].copy_from_slice(tail);
+                    bound.arguments.dynamic_buffers[bind.first as usize..].as_mut_bytes()[..tail.len()]
+                        .copy_from_slice(tail);
                 }
                 Command::PushConstants(push, tail) => {
                     bound.arguments.push_constants[push.offset as usize..][..tail.len()].copy_from_slice(tail);
@@ -64,17 +65,26 @@ impl<P: Platform> Engine<P> {
                 }
                 Command::CopyBytes(copy, _) => self.copy(leader, copy),
                 Command::FillWords(fill, _) => self.fill(leader, fill),
-                Command::WriteBytes(write, tail) => pointer::<u8>(write.destination).copy_from(tail.as_ptr(), tail.len()),
+                Command::WriteBytes(write, tail) => {
+                    pointer::<u8>(write.destination).copy_from(tail.as_ptr(), tail.len())
+                }
                 Command::Barrier(..) => {}
                 Command::WriteEvent(write, _) => event(write.event).store(write.value as u32, Release),
                 // The wait fails only if the device is lost, which ends the stream.
-                Command::WaitEvent(wait, _) => _ = self.queue.wait_until(FOREVER, || event(wait.event).load(Acquire) != 0),
+                Command::WaitEvent(wait, _) => {
+                    _ = self.queue.wait_until(FOREVER, || event(wait.event).load(Acquire) != 0)
+                }
                 Command::ResetQueries(reset, _) => queries(reset.first, reset.count).iter().for_each(Query::reset),
                 Command::EndQuery(end, _) => finish_query(end.query, 0),
                 Command::WriteTimestamp(write, _) => finish_query(write.query, P::now()),
                 Command::CopyQueries(copy, _) => {
                     let format = ResultFormat::from_bits_truncate(copy.format);
-                    Query::copy_results(queries(copy.first, copy.count.into()), format, pointer(copy.destination), copy.stride);
+                    Query::copy_results(
+                        queries(copy.first, copy.count.into()),
+                        format,
+                        pointer(copy.destination),
+                        copy.stride,
+                    );
                 }
             }
         }
@@ -82,7 +92,9 @@ impl<P: Platform> Engine<P> {
 
     unsafe fn dispatch_bound(&self, bound: &mut Bound, leader: Leader, grid: &Dispatch) {
         let Some(kernel) = bound.kernel else { return log::error!("ignored a dispatch with no pipeline bound") };
-        for ((argument, &(address, bytes)), needed) in bound.arguments.sets.iter_mut().zip(&bound.sets).zip(kernel.set_bytes) {
+        for ((argument, &(address, bytes)), needed) in
+            bound.arguments.sets.iter_mut().zip(&bound.sets).zip(kernel.set_bytes)
+        {
             *argument = if bytes >= needed { address } else { self.empty_set.address() };
         }
         bound.arguments.group_count = grid.count;

@@ -25,17 +25,18 @@ impl<P: Platform> Engine<P> {
     /// # Safety
     /// The calling thread must lead, and the range must be valid and aligned.
     pub(super) unsafe fn fill(&self, leader: Leader, fill: &FillWords) {
+        let value = fill.value as u32;
         // SAFETY: each part is whole words of the range, and no other part's.
         let part = |offset, bytes| unsafe {
             let start = pointer::<u32>(fill.destination + offset);
-            if fill.value == fill.value.rotate_left(8) {
-                start.write_bytes(fill.value as u8, bytes / 4);
+            if value == value.rotate_left(8) {
+                start.write_bytes(value as u8, bytes / 4);
             } else {
-                core::slice::from_raw_parts_mut(start, bytes / 4).fill(fill.value);
+                core::slice::from_raw_parts_mut(start, bytes / 4).fill(value);
             }
         };
         // SAFETY: this thread leads.
-        unsafe { self.share_bytes(leader, u64::from(fill.words) * 4, part) }
+        unsafe { self.share_bytes(leader, fill.words * 4, part) }
     }
 
     /// Calls `part` with offsets and lengths that together cover `bytes`.
@@ -46,6 +47,8 @@ impl<P: Platform> Engine<P> {
         };
         let units = bytes.div_ceil(UNIT_BYTES);
         // SAFETY: the caller leads.
-        unsafe { self.share(leader, &Work { units, unit_cost: Cycles::to_move(UNIT_BYTES), scratch_bytes: 0, run: &run }) }
+        unsafe {
+            self.share(leader, &Work { units, unit_cost: Cycles::to_move(UNIT_BYTES), scratch_bytes: 0, run: &run })
+        }
     }
 }

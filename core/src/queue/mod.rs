@@ -273,7 +273,11 @@ impl<P: Platform> Queue<P> {
         }
     }
 
-    fn run_unlocked<'q>(&'q self, state: MutexGuard<'q, P, State<P>>, work: impl FnOnce()) -> MutexGuard<'q, P, State<P>> {
+    fn run_unlocked<'q>(
+        &'q self,
+        state: MutexGuard<'q, P, State<P>>,
+        work: impl FnOnce(),
+    ) -> MutexGuard<'q, P, State<P>> {
         self.activity.store(Activity::Running as u8, Release);
         drop(state);
         if !P::contain(work) {

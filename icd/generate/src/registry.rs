@@ -1,0 +1,72 @@
+//! Finds things in `vk.xml`. Anything missing from it is a panic.
+
+use std::collections::HashMap;
+
+use roxmltree::{Document, Node};
+
+use crate::offer::{EXTENSIONS, VERSIONS};
+
+pub struct Registry<'x> {
+    /// By tag and name.
+    definitions: HashMap<(&'x str, &'x str), Node<'x, 'x>>,
+}
+
+pub fn children<'x>(node: Node<'x, 'x>, tag: &'static str) -> impl Iterator<Item = Node<'x, 'x>> {
+    node.children().filter(move |child| child.has_tag_name(tag))
+}
+
+pub fn child_text<'x>(node: Node<'x, 'x>, tag: &'static str) -> Option<&'x str> {
+    children(node, tag).next()?.text()
+}
+
+pub fn name<'x>(node: Node<'x, 'x>) -> &'x str {
+    let named = children(node, "proto").next().unwrap_or(node);
+    node.attribute("name").or(child_text(named, "name")).unwrap_or_default()
+}
+
+/// The name that `ash` gives a C type.
+pub fn rust_type(name: &str) -> String {
+    match name {
+        "void" => "c_void".into(),
+        "char" => "c_char".into(),
+        "float" => "f32".into(),
+        "int32_t" => "i32".into(),
+        "uint32_t" => "u32".into(),
+        "uint64_t" => "u64".into(),
+        "size_t" => "usize".into(),
+        _ => format!("vk::{}", name.trim_start_matches("Vk").replace("FlagBits", "Flags")),
+    }
+}
+
+impl<'x> Registry<'x> {
+    pub fn new(document: &'x Document) -> Self {
+        let sections = document.root_element().children();
+        let nodes = sections.clone().chain(sections.flat_map(|section| section.children())).filter(Node::is_element);
+        Self { definitions: nodes.map(|node| ((node.tag_name().name(), name(node)), node)).collect() }
+    }
+
+    /// A definition, with aliases followed.
+    pub fn get(&self, tag: &'x str, name: &'x str) -> Node<'x, 'x> {
+        let node = self.definitions[&(tag, name)];
+        node.attribute("alias").map_or(node, |alias| self.get(tag, alias))
+    }
+
+    pub fn header_version(&self) -> &'x str {
+        self.get("type", "VK_HEADER_VERSION").last_child().and_then(|node| node.text()).expect("a number").trim()
+    }
+
+    /// The offered extensions of one type, `instance` or `device`.
+    pub fn extensions(&self, kind: &str) -> Vec<Node<'x, 'x>> {
+        let all = EXTENSIONS.iter().map(|name| self.get("extension", name));
+        all.filter(|extension| extension.attribute("type") == Some(kind)).collect()
+    }
+
+    /// Each name of a `command` or `type` that is offered, after the version or extension that brings it.
+    pub fn offered(&self, tag: &'static str) -> impl Iterator<Item = (Node<'x, 'x>, &'x str)> {
+        let versions = VERSIONS.iter().map(|name| self.get("feature", name));
+        versions.chain(EXTENSIONS.iter().map(|name| self.get("extension", name))).flat_map(move |source| {
+            let unconditional = children(source, "require").filter(|block| !block.has_attribute("extension"));
+            unconditional.flat_map(move |block| children(block, tag)).map(move |item| (source, name(item)))
+        })
+    }
+}

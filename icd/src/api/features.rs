@@ -1,0 +1,123 @@
+//! Vulkan's features, from the device's capability table.
+
+use ash::vk;
+use scoria_core::caps::Features;
+
+use super::PhysicalDevice;
+use crate::Result;
+use crate::boundary::{chain, refuse, slice, slice_mut};
+use crate::generated::features::{Feature, members};
+
+const BASE: vk::StructureType = vk::StructureType::PHYSICAL_DEVICE_FEATURES_2;
+
+/// `None` where no device has the feature.
+fn needed_for(feature: Feature) -> Option<Features> {
+    use Feature::*;
+    Some(match feature {
+        ComputeFullSubgroups
+        | DescriptorBindingInlineUniformBlockUpdateAfterBind
+        | DescriptorBindingPartiallyBound
+        | DescriptorBindingStorageBufferUpdateAfterBind
+        | DescriptorBindingUniformBufferUpdateAfterBind
+        | DescriptorBindingUpdateUnusedWhilePending
+        | HostQueryReset
+        | InlineUniformBlock
+        | Maintenance4
+        | PipelineCreationCacheControl
+        | PrivateData
+        | RobustBufferAccess
+        | ScalarBlockLayout
+        | ShaderStorageBufferArrayDynamicIndexing
+        | ShaderUniformBufferArrayDynamicIndexing
+        | ShaderZeroInitializeWorkgroupMemory
+        | SubgroupSizeControl
+        | Synchronization2
+        | TimelineSemaphore
+        | UniformBufferStandardLayout => Features::empty(),
+        // Vulkan 1.3 lets programs enable these unasked. They show only in drawing and images, which are refused.
+        DynamicRendering
+        | ImagelessFramebuffer
+        | Multiview
+        | RobustImageAccess
+        | SeparateDepthStencilLayouts
+        | ShaderDemoteToHelperInvocation
+        | ShaderTerminateInvocation => Features::empty(),
+        ShaderInt8 => Features::INT8,
+        ShaderInt16 => Features::INT16,
+        ShaderInt64 => Features::INT64,
+        ShaderFloat16 => Features::FLOAT16,
+        ShaderFloat64 => Features::FLOAT64,
+        StorageBuffer8BitAccess | UniformAndStorageBuffer8BitAccess | StoragePushConstant8 => Features::STORAGE8,
+        StorageBuffer16BitAccess | UniformAndStorageBuffer16BitAccess | StoragePushConstant16 => Features::STORAGE16,
+        ShaderBufferInt64Atomics | ShaderSharedInt64Atomics => Features::INT64_ATOMICS,
+        ShaderBufferFloat32Atomics
+        | ShaderBufferFloat32AtomicAdd
+        | ShaderBufferFloat64Atomics
+        | ShaderBufferFloat64AtomicAdd
+        | ShaderSharedFloat32Atomics
+        | ShaderSharedFloat32AtomicAdd
+        | ShaderSharedFloat64Atomics
+        | ShaderSharedFloat64AtomicAdd => Features::FLOAT_ATOMICS,
+        VariablePointers | VariablePointersStorageBuffer => Features::VARIABLE_POINTERS,
+        BufferDeviceAddress => Features::DEVICE_ADDRESSES,
+        VulkanMemoryModel | VulkanMemoryModelDeviceScope => Features::MEMORY_MODEL,
+        ShaderSubgroupExtendedTypes | SubgroupBroadcastDynamicId => Features::SUBGROUP_OPERATIONS,
+        ShaderIntegerDotProduct => Features::INTEGER_DOT_PRODUCT,
+        RuntimeDescriptorArray
+        | ShaderStorageBufferArrayNonUniformIndexing
+        | ShaderUniformBufferArrayNonUniformIndexing => Features::NON_UNIFORM_INDEXING,
+        _ => return None,
+    })
+}
+
+impl PhysicalDevice {
+    fn has(&self, feature: Feature) -> bool {
+        needed_for(feature).is_some_and(|needed| self.capabilities.features.contains(needed))
+    }
+
+    /// Fails unless the device has every feature that `info` enables.
+    ///
+    /// # Safety
+    /// The pointers in `info` must be valid.
+    pub(super) unsafe fn check_features(&self, info: &vk::DeviceCreateInfo) -> Result {
+        let base = (members(BASE), info.p_enabled_features.cast::<vk::Bool32>().cast_mut());
+        // SAFETY: as the caller promises.
+        for (features, flags) in unsafe { chained_flags(info.p_next) }.chain([base]) {
+            // SAFETY: the structure is null or has a flag for each of its features.
+            let mut asked = features.iter().zip(unsafe { slice(flags, features.len()) });
+            if let Some((missing, _)) = asked.find(|&(&feature, &flag)| flag != vk::FALSE && !self.has(feature)) {
+                return refuse(
+                    vk::Result::ERROR_FEATURE_NOT_PRESENT,
+                    format_args!("the device lacks the feature {missing:?}"),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    unsafe fn report(&self, features: &[Feature], flags: *mut vk::Bool32) {
+        // SAFETY: the caller's structure has a flag for each of its features.
+        for (flag, &feature) in unsafe { slice_mut(flags, features.len()) }.iter_mut().zip(features) {
+            flag.write(self.has(feature).into());
+        }
+    }
+}
+
+/// The features of each structure in a chain, and where its flags start.
+unsafe fn chained_flags<T>(first: *const T) -> impl Iterator<Item = (&'static [Feature], *mut vk::Bool32)> {
+    // SAFETY: the caller's chain is valid, and flags follow a header directly.
+    unsafe { chain(first).map(|link| (members((*link).s_type), link.add(1).cast())) }
+}
+
+pub unsafe fn get_physical_device_features(physical: &PhysicalDevice, out: *mut vk::PhysicalDeviceFeatures) {
+    // SAFETY: valid usage.
+    unsafe { physical.report(members(BASE), out.cast()) }
+}
+
+pub unsafe fn get_physical_device_features2(physical: &PhysicalDevice, out: *mut vk::PhysicalDeviceFeatures2) {
+    // SAFETY: valid usage. The head is filled even where a program has forgotten its type.
+    unsafe {
+        get_physical_device_features(physical, &raw mut (*out).features);
+        chained_flags((*out).p_next).for_each(|(features, flags)| physical.report(features, flags));
+    }
+}

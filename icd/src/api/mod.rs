@@ -1,0 +1,48 @@
+//! Vulkan's commands and objects. A function's arguments are its command's, with each array and its length as one.
+
+/// Defines the `vkDestroy*` of objects that need only to be dropped.
+macro_rules! destructors {
+    ($($name:ident: $handle:ident),* $(,)?) => {$(
+        pub unsafe fn $name(device: &$crate::api::Device, handle: ash::vk::$handle, callbacks: $crate::allocator::Callbacks) {
+            // SAFETY: valid usage.
+            unsafe { device.take(handle, callbacks) };
+        }
+    )*};
+}
+
+mod command_buffer;
+mod descriptor_layout;
+mod descriptor_set;
+mod descriptor_update;
+mod device;
+mod features;
+mod graphics;
+mod instance;
+mod memory;
+mod physical_device;
+mod pipeline;
+mod private_data;
+mod properties;
+mod query;
+mod queue;
+mod record;
+mod sync;
+
+pub use self::command_buffer::*;
+pub use self::descriptor_layout::*;
+pub use self::descriptor_set::*;
+pub use self::descriptor_update::*;
+pub use self::device::*;
+pub use self::features::*;
+pub use self::graphics::*;
+pub use self::instance::*;
+pub use self::memory::*;
+pub use self::physical_device::*;
+pub use self::pipeline::*;
+pub use self::private_data::*;
+pub use self::properties::*;
+pub use self::query::*;
+pub use self::queue::*;
+pub use self::record::*;
+pub use self::sync::*;
+pub use crate::lookup::{get_device_proc_addr, get_instance_proc_addr};

@@ -1,0 +1,247 @@
+//! The physical device's identity and limits. Limits on drawing and images are at least the least that Vulkan allows.
+
+use core::ffi::c_char;
+
+use ash::vk;
+use scoria_core::abi::{Isa, MAX_BUFFER_RANGE, MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS, MAX_PUSH_CONSTANT_BYTES};
+use scoria_core::caps::Features;
+use scoria_os_linux::host;
+
+use super::{API_VERSION, MEMORY_ALIGNMENT, PhysicalDevice};
+use crate::boundary::{Out, chain, chained};
+use crate::generated::properties;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// Inline uniform blocks in a stage or a layout.
+const MAX_INLINE_BLOCKS: u32 = 256;
+
+/// The properties of each core version after 1.0.
+pub struct Summaries {
+    pub v11: vk::PhysicalDeviceVulkan11Properties<'static>,
+    pub v12: vk::PhysicalDeviceVulkan12Properties<'static>,
+    pub v13: vk::PhysicalDeviceVulkan13Properties<'static>,
+}
+
+/// `parts` joined, cut short or padded with zeroes.
+fn padded<const N: usize>(parts: &[&str]) -> [u8; N] {
+    let mut bytes = parts.iter().flat_map(|part| part.bytes()).take(N - 1);
+    core::array::from_fn(|_| bytes.next().unwrap_or(0))
+}
+
+fn c_string<const N: usize>(parts: &[&str]) -> [c_char; N] {
+    padded(parts).map(|byte| byte as c_char)
+}
+
+impl PhysicalDevice {
+    pub(super) fn properties(&self) -> vk::PhysicalDeviceProperties {
+        let path = match self.isa {
+            Isa::Avx512 => "AVX-512",
+            Isa::Avx2 => "AVX2",
+            Isa::Interpreter { .. } => "interpreter",
+        };
+        let mut version = VERSION.split('.').map(|number| number.parse().unwrap_or(0));
+        let [major, minor, patch] = core::array::from_fn(|_| version.next().unwrap_or(0));
+        vk::PhysicalDeviceProperties {
+            api_version: API_VERSION,
+            driver_version: vk::make_api_version(0, major, minor, patch),
+            // Khronos has given Scoria no vendor or driver id, and it borrows nobody's.
+            vendor_id: 0,
+            device_id: 0,
+            device_type: vk::PhysicalDeviceType::CPU,
+            device_name: c_string(&["Scoria CPU (", path, ")"]),
+            pipeline_cache_uuid: padded(&[VERSION, host::isa::name(self.isa), "scoria"]),
+            limits: self.limits(),
+            sparse_properties: vk::PhysicalDeviceSparseProperties::default(),
+        }
+    }
+
+    fn limits(&self) -> vk::PhysicalDeviceLimits {
+        let descriptors = self.capabilities.max_set_descriptors;
+        let samples = vk::SampleCountFlags::TYPE_1 | vk::SampleCountFlags::TYPE_4;
+        vk::PhysicalDeviceLimits {
+            max_uniform_buffer_range: MAX_BUFFER_RANGE,
+            max_storage_buffer_range: MAX_BUFFER_RANGE,
+            max_push_constants_size: MAX_PUSH_CONSTANT_BYTES as u32,
+            max_memory_allocation_count: u32::MAX,
+            max_sampler_allocation_count: 1 << 20,
+            buffer_image_granularity: 1,
+            max_bound_descriptor_sets: MAX_DESCRIPTOR_SETS as u32,
+            max_per_stage_descriptor_samplers: descriptors,
+            max_per_stage_descriptor_uniform_buffers: descriptors,
+            max_per_stage_descriptor_storage_buffers: descriptors,
+            max_per_stage_descriptor_sampled_images: descriptors,
+            max_per_stage_descriptor_storage_images: descriptors,
+            max_per_stage_descriptor_input_attachments: descriptors,
+            max_per_stage_resources: descriptors,
+            max_descriptor_set_samplers: descriptors,
+            max_descriptor_set_uniform_buffers: descriptors,
+            max_descriptor_set_uniform_buffers_dynamic: MAX_DYNAMIC_BUFFERS as u32 / 2,
+            max_descriptor_set_storage_buffers: descriptors,
+            max_descriptor_set_storage_buffers_dynamic: MAX_DYNAMIC_BUFFERS as u32 / 2,
+            max_descriptor_set_sampled_images: descriptors,
+            max_descriptor_set_storage_images: descriptors,
+            max_descriptor_set_input_attachments: descriptors,
+            max_compute_shared_memory_size: self.capabilities.max_shared_bytes,
+            max_compute_work_group_count: self.capabilities.max_group_count,
+            max_compute_work_group_invocations: self.capabilities.max_invocations,
+            max_compute_work_group_size: self.capabilities.max_group_size,
+            min_memory_map_alignment: MEMORY_ALIGNMENT as usize,
+            min_texel_buffer_offset_alignment: 16,
+            min_uniform_buffer_offset_alignment: 16,
+            min_storage_buffer_offset_alignment: 16,
+            timestamp_compute_and_graphics: vk::TRUE,
+            timestamp_period: 1.0,
+            discrete_queue_priorities: 2,
+            optimal_buffer_copy_offset_alignment: MEMORY_ALIGNMENT,
+            optimal_buffer_copy_row_pitch_alignment: MEMORY_ALIGNMENT,
+            non_coherent_atom_size: MEMORY_ALIGNMENT,
+
+            max_image_dimension1_d: 16384,
+            max_image_dimension2_d: 16384,
+            max_image_dimension3_d: 2048,
+            max_image_dimension_cube: 16384,
+            max_image_array_layers: 2048,
+            max_texel_buffer_elements: 1 << 27,
+            max_vertex_input_attributes: 16,
+            max_vertex_input_bindings: 16,
+            max_vertex_input_attribute_offset: 2047,
+            max_vertex_input_binding_stride: 2048,
+            max_vertex_output_components: 64,
+            max_fragment_input_components: 64,
+            max_fragment_output_attachments: 4,
+            max_fragment_combined_output_resources: 4,
+            sub_pixel_precision_bits: 4,
+            sub_texel_precision_bits: 4,
+            mipmap_precision_bits: 4,
+            max_draw_indexed_index_value: (1 << 24) - 1,
+            max_draw_indirect_count: 1,
+            max_sampler_lod_bias: 2.0,
+            max_sampler_anisotropy: 1.0,
+            max_viewports: 1,
+            max_viewport_dimensions: [4096; 2],
+            viewport_bounds_range: [-8192.0, 8191.0],
+            min_texel_offset: -8,
+            max_texel_offset: 7,
+            max_framebuffer_width: 4096,
+            max_framebuffer_height: 4096,
+            max_framebuffer_layers: 256,
+            framebuffer_color_sample_counts: samples,
+            framebuffer_depth_sample_counts: samples,
+            framebuffer_stencil_sample_counts: samples,
+            framebuffer_no_attachments_sample_counts: samples,
+            max_color_attachments: 4,
+            sampled_image_color_sample_counts: samples,
+            sampled_image_integer_sample_counts: vk::SampleCountFlags::TYPE_1,
+            sampled_image_depth_sample_counts: samples,
+            sampled_image_stencil_sample_counts: samples,
+            storage_image_sample_counts: vk::SampleCountFlags::TYPE_1,
+            max_sample_mask_words: 1,
+            point_size_range: [1.0; 2],
+            line_width_range: [1.0; 2],
+            ..Default::default()
+        }
+    }
+
+    fn vulkan11(&self) -> vk::PhysicalDeviceVulkan11Properties<'static> {
+        use vk::SubgroupFeatureFlags as Ops;
+        let optional = Ops::VOTE
+            | Ops::ARITHMETIC
+            | Ops::BALLOT
+            | Ops::SHUFFLE
+            | Ops::SHUFFLE_RELATIVE
+            | Ops::CLUSTERED
+            | Ops::QUAD;
+        let has_optional = self.capabilities.features.contains(Features::SUBGROUP_OPERATIONS);
+        vk::PhysicalDeviceVulkan11Properties {
+            device_uuid: padded(&["scoria cpu"]),
+            driver_uuid: padded(&["scoria ", VERSION]),
+            subgroup_size: self.isa.subgroup_size(),
+            subgroup_supported_stages: vk::ShaderStageFlags::COMPUTE,
+            subgroup_supported_operations: if has_optional { Ops::BASIC | optional } else { Ops::BASIC },
+            max_multiview_view_count: 6,
+            max_multiview_instance_index: (1 << 27) - 1,
+            max_per_set_descriptors: self.capabilities.max_set_descriptors,
+            max_memory_allocation_size: host::memory_bytes(),
+            ..Default::default()
+        }
+    }
+
+    fn vulkan12(&self) -> vk::PhysicalDeviceVulkan12Properties<'static> {
+        let descriptors = self.capabilities.max_set_descriptors;
+        let exact_floats = self.capabilities.features.contains(Features::EXACT_FLOATS).into();
+        vk::PhysicalDeviceVulkan12Properties {
+            driver_name: c_string(&["Scoria"]),
+            driver_info: c_string(&["Scoria ", VERSION]),
+            conformance_version: self.instance().settings.conformance_version,
+            denorm_behavior_independence: vk::ShaderFloatControlsIndependence::ALL,
+            rounding_mode_independence: vk::ShaderFloatControlsIndependence::ALL,
+            shader_signed_zero_inf_nan_preserve_float16: exact_floats,
+            shader_signed_zero_inf_nan_preserve_float32: exact_floats,
+            shader_signed_zero_inf_nan_preserve_float64: exact_floats,
+            shader_denorm_preserve_float16: exact_floats,
+            shader_denorm_preserve_float32: exact_floats,
+            shader_denorm_preserve_float64: exact_floats,
+            shader_rounding_mode_rte_float16: exact_floats,
+            shader_rounding_mode_rte_float32: exact_floats,
+            shader_rounding_mode_rte_float64: exact_floats,
+            max_update_after_bind_descriptors_in_all_pools: u32::MAX,
+            robust_buffer_access_update_after_bind: vk::TRUE,
+            max_per_stage_descriptor_update_after_bind_samplers: descriptors,
+            max_per_stage_descriptor_update_after_bind_uniform_buffers: descriptors,
+            max_per_stage_descriptor_update_after_bind_storage_buffers: descriptors,
+            max_per_stage_descriptor_update_after_bind_sampled_images: descriptors,
+            max_per_stage_descriptor_update_after_bind_storage_images: descriptors,
+            max_per_stage_descriptor_update_after_bind_input_attachments: descriptors,
+            max_per_stage_update_after_bind_resources: descriptors,
+            max_descriptor_set_update_after_bind_samplers: descriptors,
+            max_descriptor_set_update_after_bind_uniform_buffers: descriptors,
+            max_descriptor_set_update_after_bind_uniform_buffers_dynamic: MAX_DYNAMIC_BUFFERS as u32 / 2,
+            max_descriptor_set_update_after_bind_storage_buffers: descriptors,
+            max_descriptor_set_update_after_bind_storage_buffers_dynamic: MAX_DYNAMIC_BUFFERS as u32 / 2,
+            max_descriptor_set_update_after_bind_sampled_images: descriptors,
+            max_descriptor_set_update_after_bind_storage_images: descriptors,
+            max_descriptor_set_update_after_bind_input_attachments: descriptors,
+            supported_depth_resolve_modes: vk::ResolveModeFlags::SAMPLE_ZERO,
+            supported_stencil_resolve_modes: vk::ResolveModeFlags::SAMPLE_ZERO,
+            max_timeline_semaphore_value_difference: u64::MAX,
+            framebuffer_integer_color_sample_counts: vk::SampleCountFlags::TYPE_1,
+            ..Default::default()
+        }
+    }
+
+    fn vulkan13(&self) -> vk::PhysicalDeviceVulkan13Properties<'static> {
+        let subgroup_size = self.isa.subgroup_size();
+        vk::PhysicalDeviceVulkan13Properties {
+            min_subgroup_size: subgroup_size,
+            max_subgroup_size: subgroup_size,
+            max_compute_workgroup_subgroups: self.capabilities.max_invocations / subgroup_size,
+            required_subgroup_size_stages: vk::ShaderStageFlags::COMPUTE,
+            max_inline_uniform_block_size: self.capabilities.max_inline_uniform_bytes,
+            max_per_stage_descriptor_inline_uniform_blocks: MAX_INLINE_BLOCKS,
+            max_per_stage_descriptor_update_after_bind_inline_uniform_blocks: MAX_INLINE_BLOCKS,
+            max_descriptor_set_inline_uniform_blocks: MAX_INLINE_BLOCKS,
+            max_descriptor_set_update_after_bind_inline_uniform_blocks: MAX_INLINE_BLOCKS,
+            max_inline_uniform_total_size: MAX_INLINE_BLOCKS * self.capabilities.max_inline_uniform_bytes,
+            storage_texel_buffer_offset_alignment_bytes: 16,
+            uniform_texel_buffer_offset_alignment_bytes: 16,
+            max_buffer_size: host::memory_bytes(),
+            ..Default::default()
+        }
+    }
+}
+
+pub fn get_physical_device_properties(physical: &PhysicalDevice, out: Out<vk::PhysicalDeviceProperties>) {
+    out.write(physical.properties());
+}
+
+pub unsafe fn get_physical_device_properties2(physical: &PhysicalDevice, out: &mut vk::PhysicalDeviceProperties2) {
+    out.properties = physical.properties();
+    let summaries = Summaries { v11: physical.vulkan11(), v12: physical.vulkan12(), v13: physical.vulkan13() };
+    // SAFETY: valid usage.
+    unsafe {
+        chain(out.p_next).for_each(|link| properties::fill(link, &summaries));
+        if let Some(push) = chained::<vk::PhysicalDevicePushDescriptorPropertiesKHR>(out.p_next).as_mut() {
+            push.max_push_descriptors = super::MAX_PUSH_DESCRIPTORS as u32;
+        }
+    }
+}

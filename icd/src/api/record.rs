@@ -1,0 +1,118 @@
+//! Records compute and transfer commands.
+
+use ash::vk;
+use scoria_core::abi::{BufferDescriptor, MAX_DYNAMIC_BUFFERS};
+use scoria_core::command::{
+    BindDynamicBuffers, BindSet, CopyBytes, Dispatch, DispatchIndirect, FillWords, PushConstants, WriteBytes,
+};
+use zerocopy::IntoBytes;
+
+use super::{Buffer, CommandBuffer, DESCRIPTOR_BYTES, Pipeline, PipelineLayout};
+use crate::boundary::slice;
+use crate::object::Handle;
+
+pub fn cmd_bind_pipeline(commands: &mut CommandBuffer, _: vk::PipelineBindPoint, pipeline: &Pipeline) {
+    commands.stream.push(pipeline.kernel);
+}
+
+pub unsafe fn cmd_bind_descriptor_sets(
+    commands: &mut CommandBuffer,
+    bind_point: vk::PipelineBindPoint,
+    layout: &PipelineLayout,
+    first: u32,
+    sets: &[vk::DescriptorSet],
+    dynamic_offsets: &[u32],
+) {
+    if bind_point != vk::PipelineBindPoint::COMPUTE {
+        return;
+    }
+    let mut dynamic_offsets = dynamic_offsets.iter().copied();
+    for (index, set) in (first..=u32::MAX).zip(sets) {
+        // SAFETY: valid usage.
+        let Some(set) = (unsafe { set.try_get() }) else { continue };
+        commands.stream.push(BindSet {
+            address: set.memory.expose_provenance() as u64,
+            bytes: set.size.table_bytes,
+            index,
+        });
+        if !set.dynamic_buffers().is_empty() {
+            let mut moved = [BufferDescriptor::default(); MAX_DYNAMIC_BUFFERS];
+            let pairs = moved.iter_mut().zip(set.dynamic_buffers());
+            let count = pairs.map(|(moved, buffer)| *moved = buffer.at(dynamic_offsets.next().unwrap_or(0))).count();
+            let first = (layout.dynamic_offset(index as usize) / DESCRIPTOR_BYTES).into();
+            commands.stream.push_with_tail(BindDynamicBuffers { first }, moved[..count].as_bytes());
+        }
+    }
+}
+
+pub fn cmd_push_constants(
+    commands: &mut CommandBuffer,
+    _: vk::PipelineLayout,
+    stages: vk::ShaderStageFlags,
+    offset: u32,
+    bytes: &[u8],
+) {
+    if stages.contains(vk::ShaderStageFlags::COMPUTE) {
+        commands.stream.push_with_tail(PushConstants { offset }, bytes);
+    }
+}
+
+pub fn cmd_dispatch(commands: &mut CommandBuffer, x: u32, y: u32, z: u32) {
+    cmd_dispatch_base(commands, 0, 0, 0, x, y, z);
+}
+
+pub fn cmd_dispatch_base(commands: &mut CommandBuffer, base_x: u32, base_y: u32, base_z: u32, x: u32, y: u32, z: u32) {
+    commands.stream.push(Dispatch { base: [base_x, base_y, base_z], count: [x, y, z] });
+}
+
+pub fn cmd_dispatch_indirect(commands: &mut CommandBuffer, buffer: &Buffer, offset: u64) {
+    if let Some(address) = buffer.locate(offset, size_of::<vk::DispatchIndirectCommand>() as u64) {
+        commands.stream.push(DispatchIndirect { address });
+    }
+}
+
+/// The device group has one member.
+pub fn cmd_set_device_mask(_: &mut CommandBuffer, _mask: u32) {}
+
+pub fn cmd_copy_buffer(
+    commands: &mut CommandBuffer,
+    source: &Buffer,
+    destination: &Buffer,
+    regions: &[vk::BufferCopy],
+) {
+    for &vk::BufferCopy { src_offset, dst_offset, size: bytes } in regions {
+        if let Some((source, destination)) = source.locate(src_offset, bytes).zip(destination.locate(dst_offset, bytes))
+        {
+            commands.stream.push(CopyBytes { source, destination, bytes });
+        }
+    }
+}
+
+pub unsafe fn cmd_copy_buffer2(commands: &mut CommandBuffer, info: &vk::CopyBufferInfo2) {
+    // SAFETY: valid usage.
+    let (source, destination, regions) =
+        unsafe { (info.src_buffer.get(), info.dst_buffer.get(), slice(info.p_regions, info.region_count)) };
+    for &vk::BufferCopy2 { src_offset, dst_offset, size, .. } in regions {
+        cmd_copy_buffer(commands, source, destination, &[vk::BufferCopy { src_offset, dst_offset, size }]);
+    }
+}
+
+pub fn cmd_fill_buffer(commands: &mut CommandBuffer, buffer: &Buffer, offset: u64, size: u64, value: u32) {
+    let bytes = if size == vk::WHOLE_SIZE { buffer.clamp(offset, size).1 } else { size };
+    if let Some(destination) = buffer.locate(offset, bytes) {
+        commands.stream.push(FillWords { destination, words: bytes / 4, value: value.into() });
+    }
+}
+
+pub fn cmd_update_buffer(commands: &mut CommandBuffer, buffer: &Buffer, offset: u64, bytes: &[u8]) {
+    if let Some(destination) = buffer.locate(offset, bytes.len() as u64) {
+        commands.stream.push_with_tail(WriteBytes { destination }, bytes);
+    }
+}
+
+pub unsafe fn cmd_execute_commands(commands: &mut CommandBuffer, secondaries: &[vk::CommandBuffer]) {
+    for secondary in secondaries {
+        // SAFETY: valid usage.
+        commands.stream.append(&unsafe { secondary.get() }.stream);
+    }
+}

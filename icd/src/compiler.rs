@@ -1,0 +1,105 @@
+//! Lends the core's compiler its workspace, and places the code that comes out.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Mutex, PoisonError};
+use std::time::Instant;
+
+use ash::vk;
+use scoria_core::abi::{Isa, KernelInfo};
+use scoria_core::pipeline::{self, Error, MAX_WORKSPACE_BYTES, Request, Source};
+use scoria_core::spirv::Options;
+use scoria_os_linux::host::code;
+use zerocopy::IntoBytes;
+
+use crate::allocator::OUT_OF_MEMORY;
+use crate::boundary::{refuse, slice_mut};
+use crate::settings::Settings;
+use crate::{Mapping, Result};
+
+const KEPT_WORKSPACES: usize = 8;
+/// A shader with more instructions touches too much of its workspace for that to be kept.
+const LARGE_SHADER_INSTRUCTIONS: u32 = 30_000;
+const WORKSPACE_GROWTH: usize = 4;
+
+pub struct Code {
+    pub memory: Mapping,
+    pub info: KernelInfo,
+}
+
+/// Keeps workspaces between compiles, since faulting in fresh pages costs more than a small compile.
+#[derive(Default)]
+pub struct Compiler {
+    workspaces: Mutex<[Option<Mapping>; KEPT_WORKSPACES]>,
+}
+
+impl Compiler {
+    pub fn compile<'a>(&self, settings: &Settings, isa: Isa, words: &'a [u32], options: Options<'a>) -> Result<Code> {
+        let start = Instant::now();
+        let request = Request { source: Source::Spirv { words, options }, isa, debug: settings.debug };
+        dump(settings, words, None);
+        let mut bytes = request.workspace_bytes().min(MAX_WORKSPACE_BYTES);
+        loop {
+            let workspace = self.take_workspace(bytes).ok_or(OUT_OF_MEMORY)?;
+            let mut listing = String::new();
+            // SAFETY: the mapping is this call's alone.
+            let result =
+                pipeline::compile(&request, unsafe { slice_mut(workspace.start(), workspace.bytes()) }, &mut listing);
+            if matches!(result, Err(Error::Workspace(_))) && workspace.bytes() < MAX_WORKSPACE_BYTES {
+                bytes = (workspace.bytes() * WORKSPACE_GROWTH).min(MAX_WORKSPACE_BYTES);
+                continue;
+            }
+            if !listing.is_empty() {
+                log::info!("shader {:016x}:\n{}", fingerprint(words), listing.trim_end());
+            }
+            let kernel =
+                result.or_else(|error| refuse(vk::Result::ERROR_UNKNOWN, format_args!("shader refused: {error}")))?;
+            let memory = code::place(kernel.code, isa).ok_or(OUT_OF_MEMORY);
+            let memory = memory.inspect_err(|_| log::error!("no executable memory; SCORIA_ISA=interp needs none"))?;
+            if settings.timings {
+                let (name, time, size) = (fingerprint(words), start.elapsed(), kernel.code.len());
+                log::info!(
+                    "shader {name:016x}: {} words to {size} bytes in {time:.0?}, {:?}",
+                    words.len(),
+                    kernel.stats
+                );
+            }
+            dump(settings, words, Some(kernel.code));
+            let info = kernel.info;
+            if kernel.stats.ir_instructions <= LARGE_SHADER_INSTRUCTIONS && bytes <= request.workspace_bytes() {
+                self.keep_workspace(workspace);
+            }
+            return Ok(Code { memory, info });
+        }
+    }
+
+    fn take_workspace(&self, bytes: usize) -> Option<Mapping> {
+        let kept = self.workspaces.lock().unwrap_or_else(PoisonError::into_inner).iter_mut().find_map(Option::take);
+        // Rounding up lets one workspace serve shaders of about the same size.
+        kept.filter(|kept| kept.bytes() >= bytes).or_else(|| Mapping::new(bytes.next_power_of_two()))
+    }
+
+    fn keep_workspace(&self, workspace: Mapping) {
+        let mut kept = self.workspaces.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(room) = kept.iter_mut().find(|room| room.is_none()) {
+            *room = Some(workspace);
+        }
+    }
+}
+
+fn fingerprint(data: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    data.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Writes the module, or else the code of one of its pipelines, if the settings ask for that.
+fn dump(settings: &Settings, words: &[u32], code: Option<&[u8]>) {
+    let Some(folder) = &settings.dump_folder else { return };
+    let ending = code.map_or(".spv".into(), |code| format!("-{:016x}.bin", fingerprint(code)));
+    let path = folder.join(format!("{:016x}{ending}", fingerprint(words)));
+    let written =
+        std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, code.unwrap_or(words.as_bytes())));
+    if let Err(error) = written {
+        log::warn!("cannot write {}: {error}", path.display());
+    }
+}

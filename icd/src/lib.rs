@@ -1,0 +1,50 @@
+//! The driver as the Vulkan loader sees it. It unpacks Vulkan's structures, owns the handles and calls the core.
+//!
+//! Each generated entry point calls the function of the same name in [`api`]. Wherever a safety comment here says
+//! "valid usage", it relies on what the Vulkan specification demands of the application for that call.
+
+#[macro_use]
+mod boundary;
+mod allocator;
+mod api;
+mod compiler;
+#[rustfmt::skip]
+mod generated;
+mod heap;
+mod lookup;
+mod object;
+mod settings;
+
+use core::ffi::c_char;
+
+use ash::vk;
+
+/// Errors include the codes that are not plain success, such as `TIMEOUT`.
+type Result<T = ()> = core::result::Result<T, vk::Result>;
+type Mapping = scoria_core::platform::Mapping<scoria_os_linux::host::Host>;
+
+const LOADER_INTERFACE_VERSION: u32 = 5;
+
+#[unsafe(no_mangle)]
+extern "system" fn vk_icdNegotiateLoaderICDInterfaceVersion(version: &mut u32) -> vk::Result {
+    *version = LOADER_INTERFACE_VERSION.min(*version);
+    vk::Result::SUCCESS
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "system" fn vk_icdGetInstanceProcAddr(
+    instance: vk::Instance,
+    name: *const c_char,
+) -> vk::PFN_vkVoidFunction {
+    // SAFETY: the loader passes null or a string.
+    unsafe { lookup::get_instance_proc_addr(instance, name) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "system" fn vk_icdGetPhysicalDeviceProcAddr(
+    _: vk::Instance,
+    name: *const c_char,
+) -> vk::PFN_vkVoidFunction {
+    // SAFETY: the loader passes null or a string.
+    unsafe { lookup::find(name, |level, _| level == lookup::Level::PhysicalDevice) }
+}

@@ -1,0 +1,48 @@
+//! Finds entry points by name.
+
+use core::ffi::{CStr, c_char};
+
+use ash::vk::{self, Handle};
+
+use crate::api::Device;
+use crate::generated::commands::COMMANDS;
+
+/// What a command's first argument is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Level {
+    Global,
+    Instance,
+    PhysicalDevice,
+    Device,
+}
+
+/// A name, its level, the index of the device extension that brings it, and the function. Sorted by name.
+pub type Command = (&'static str, Level, Option<usize>, *const ());
+
+/// # Safety
+/// `name` must be null or a string.
+pub unsafe fn find(name: *const c_char, is_visible: impl Fn(Level, Option<usize>) -> bool) -> vk::PFN_vkVoidFunction {
+    // SAFETY: as the caller promises.
+    let name = unsafe { CStr::from_ptr(core::ptr::NonNull::new(name.cast_mut())?.as_ptr()) }.to_bytes();
+    let (_, level, extension, function) =
+        COMMANDS[COMMANDS.binary_search_by_key(&name, |row| row.0.as_bytes()).ok()?];
+    // SAFETY: the pointer is a function's, and the application casts it back to its own type.
+    is_visible(level, extension).then(|| unsafe { core::mem::transmute(function) })
+}
+
+pub unsafe fn get_instance_proc_addr(instance: vk::Instance, name: *const c_char) -> vk::PFN_vkVoidFunction {
+    // SAFETY: valid usage.
+    unsafe {
+        let is_this_function = !name.is_null() && CStr::from_ptr(name) == c"vkGetInstanceProcAddr";
+        find(name, |level, _| level == Level::Global || !instance.is_null() || is_this_function)
+    }
+}
+
+pub unsafe fn get_device_proc_addr(device: &Device, name: *const c_char) -> vk::PFN_vkVoidFunction {
+    // SAFETY: valid usage.
+    unsafe {
+        find(name, |level, extension| {
+            level == Level::Device && extension.is_none_or(|index| device.extensions.has(index))
+        })
+    }
+}

@@ -1,0 +1,112 @@
+//! The environment variables, read when an instance is made, and the log.
+
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use ash::vk;
+use scoria_core::abi::Isa;
+use scoria_core::pipeline::Debug;
+use scoria_os_linux::host::isa;
+
+const DEBUG_HELP: &str = "SCORIA_DEBUG takes words separated by commas:
+  validate   check the IR after every pass, and the register allocation
+  passes     print the IR after every pass
+  ir         print the optimised IR
+  asm        print the machine instructions
+  timings    print each compile's time and size
+  dump=DIR   write each SPIR-V module and its code to files in DIR (by default the working directory)
+  help       print this list";
+
+#[derive(Default)]
+pub struct Settings {
+    /// The CPU device's code path; `None` if the device is not offered.
+    pub isa: Option<Isa>,
+    pub threads: Option<NonZeroUsize>,
+    pub conformance_version: vk::ConformanceVersion,
+    pub debug: Debug,
+    pub timings: bool,
+    pub dump_folder: Option<PathBuf>,
+}
+
+impl Settings {
+    pub fn from_environment() -> Self {
+        let mut settings = Self {
+            isa: offered_isa().inspect_err(|cause| log::error!("no device is offered: {cause}")).ok(),
+            threads: parsed("SCORIA_THREADS", "a number above zero", |text| text.parse().ok()),
+            conformance_version: parsed("SCORIA_CONFORMANCE_VERSION", "like 1.3.1.1", parse_version)
+                .unwrap_or_default(),
+            ..Self::default()
+        };
+        for word in variable("SCORIA_DEBUG").unwrap_or_default().split(',').map(str::trim) {
+            match word {
+                "" => {}
+                "validate" => settings.debug |= Debug::VALIDATE,
+                "passes" => settings.debug |= Debug::PASSES,
+                "ir" => settings.debug |= Debug::IR,
+                "asm" => settings.debug |= Debug::ASM,
+                "timings" => settings.timings = true,
+                "dump" => settings.dump_folder = Some(".".into()),
+                "help" => log::info!("{DEBUG_HELP}"),
+                _ => match word.strip_prefix("dump=") {
+                    Some(folder) => settings.dump_folder = Some(folder.into()),
+                    None => log::warn!("ignored {word:?} in SCORIA_DEBUG; `help` lists the words"),
+                },
+            }
+        }
+        settings
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    Some(std::env::var_os(name)?.to_string_lossy().trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+fn parsed<T>(name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
+    let text = variable(name)?;
+    let value = parse(&text);
+    if value.is_none() {
+        log::warn!("ignored {name}={text}: it must be {expected}");
+    }
+    value
+}
+
+fn parse_version(text: &str) -> Option<vk::ConformanceVersion> {
+    let numbers: Vec<u8> = text.split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?;
+    let [major, minor, subminor, patch] = numbers.try_into().ok()?;
+    Some(vk::ConformanceVersion { major, minor, subminor, patch })
+}
+
+fn offered_isa() -> Result<Isa, String> {
+    if let Some(device) = variable("SCORIA_DEVICE").filter(|device| !device.eq_ignore_ascii_case("cpu")) {
+        return Err(format!("SCORIA_DEVICE={device}, and the only kind of device here is cpu"));
+    }
+    let Some(name) = variable("SCORIA_ISA") else { return Ok(isa::best()) };
+    let forced = isa::ALL.into_iter().find(|&isa| isa::name(isa).eq_ignore_ascii_case(&name));
+    let forced =
+        forced.ok_or_else(|| format!("SCORIA_ISA={name} is none of {}", isa::ALL.map(isa::name).join(", ")))?;
+    isa::missing_feature(forced)
+        .map_or(Ok(forced), |feature| Err(format!("SCORIA_ISA={name}, and this processor lacks {feature}")))
+}
+
+/// Sends the log to standard error.
+pub fn start_log() {
+    struct StandardError;
+
+    impl log::Log for StandardError {
+        fn enabled(&self, _: &log::Metadata) -> bool {
+            true
+        }
+
+        fn log(&self, record: &log::Record) {
+            // A closed standard error is no reason to fail the call.
+            _ = writeln!(std::io::stderr(), "scoria: {}", record.args());
+        }
+
+        fn flush(&self) {}
+    }
+
+    if log::set_logger(&StandardError).is_ok() {
+        log::set_max_level(log::LevelFilter::Info);
+    }
+}
