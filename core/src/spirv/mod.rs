@@ -1,6 +1,42 @@
 //! SPIR-V to IR.
+//!
+//! One pass reads the declarations, `survey` learns how the functions under the entry point use variables, and
+//! `flow` translates each function that is called, handing its instructions to the file for their family.
+//! Code that specialisation makes unreachable is never translated.
+
+mod arithmetic;
+mod atomics;
+mod composites;
+mod constants;
+mod conversions;
+mod declarations;
+mod decorations;
+mod dispatch;
+mod error;
+mod flow;
+mod functions;
+mod glsl;
+mod ids;
+mod inputs;
+mod layout;
+mod linear;
+mod math;
+mod memory;
+mod pointers;
+mod reader;
+mod subgroups;
+mod survey;
+mod switches;
+mod translator;
+mod types;
+mod values;
+mod variables;
+
+pub use error::{Cause, Error};
 
 use crate::abi::BufferBinding;
+use crate::ir::Builder;
+use crate::storage::Arena;
 
 /// All that a translation needs besides the module.
 #[derive(Clone, Copy)]
@@ -16,16 +52,15 @@ pub struct Options<'a> {
     pub max_shared_bytes: u32,
 }
 
-/// Why a module was refused.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Error {
-    Exhausted(crate::storage::Exhausted),
-}
-
-impl core::fmt::Display for Error {
-    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-        match self {
-            Self::Exhausted(what) => what.fmt(f),
-        }
-    }
+/// Writes one compute entry point of a module, in either byte order, to a fresh builder.
+///
+/// After an error the builder holds nothing of use.
+pub fn translate(words: &[u32], options: &Options, out: &Builder, mut arena: Arena) -> Result<(), Error> {
+    let mut arena = arena.scope();
+    let binary = reader::Binary::new(words, &mut arena)?;
+    let mut translator = translator::Translator::new(binary, options, out, &mut arena)?;
+    let outcome = translator.translate();
+    // A builder that is full gives values of no type, which look like faults of the module.
+    out.status()?;
+    outcome.map_err(|error| error.at(translator.position))
 }

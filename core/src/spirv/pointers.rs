@@ -1,0 +1,267 @@
+//! Pointers, and the arithmetic on them.
+//!
+//! A pointer is kept as a [`Pointer`] while its origin is known. Where it is passed, stored or chosen at run time
+//! it becomes an object, whose scalars `PointerType::scalars` describes.
+
+use spirv::{BuiltIn, Op as Spv, StorageClass};
+
+use super::decorations::Qualifiers;
+use super::dispatch::Operation;
+use super::error::{Cause, Result, require};
+use super::ids::{Definition, Ids};
+use super::layout::{Layout, Place};
+use super::translator::Translator;
+use super::types::{Kind, Number, TypeId};
+use super::values::{MISMATCH, Object, WRONG_RESULT};
+use crate::ir::{Access, Inst, Op, Space, Type, Value};
+
+#[derive(Clone, Copy)]
+pub(super) enum Root {
+    Memory {
+        space: Space,
+        handle: Value,
+    },
+    /// An element of the binding of a variable.
+    Buffer {
+        variable: u32,
+        index: Value,
+    },
+    /// An array of such elements.
+    Buffers {
+        variable: u32,
+        index: Value,
+    },
+    Input(BuiltIn),
+    /// An image or a sampler, which has no scalars to read.
+    Opaque,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Pointer {
+    /// The pointer's own type.
+    pub ty: TypeId,
+    pub place: Place,
+    pub root: Root,
+    /// These three are as in an `Access`.
+    pub offset: Option<Value>,
+    pub scale: u32,
+    pub displacement: i32,
+}
+
+impl Pointer {
+    pub fn new(ty: TypeId, place: Place, root: Root) -> Self {
+        Self { ty, place, root, offset: None, scale: 1, displacement: 0 }
+    }
+}
+
+impl Translator<'_, '_, '_> {
+    pub(super) fn type_of(&self, id: u32) -> Result<TypeId> {
+        match self.ids.get(id) {
+            Definition::Object(Object { ty, .. }) | Definition::Null(ty) | Definition::Undef(ty) => Ok(ty),
+            Definition::Variable(index) => Ok(self.variables[index as usize].ty),
+            Definition::Pointer(index) => Ok(self.pointers[index as usize].ty),
+            _ => Cause::Id(id, "a value that is defined here").into(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn pointer(&mut self, id: u32) -> Result<Pointer> {
+        match self.ids.get(id) {
+            Definition::Pointer(index) => Ok(self.pointers[index as usize]),
+            Definition::Variable(index) => self.variable_pointer(index),
+            _ => self.pointer_from_object(id),
+        }
+    }
+
+    fn pointer_from_object(&mut self, id: u32) -> Result<Pointer> {
+        let object = self.object(id)?;
+        let Kind::Pointer(ty) = self.info(object.ty).kind else { return Cause::Id(id, "a pointer").into() };
+        let scalars = &self.scalars[self.range(object)];
+        let memory = |space, handle| Root::Memory { space, handle };
+        let (root, layout) = match ty.class {
+            StorageClass::PhysicalStorageBuffer => (memory(Space::Address, scalars[0]), Layout::Explicit),
+            StorageClass::StorageBuffer | StorageClass::Uniform => {
+                (memory(Space::Buffer, scalars[0]), Layout::Explicit)
+            }
+            StorageClass::PushConstant => (memory(Space::Push, Value::NONE), Layout::Explicit),
+            StorageClass::Workgroup => (memory(Space::Shared, Value::NONE), self.shared_layout),
+            StorageClass::Function | StorageClass::Private => (memory(Space::Private, scalars[0]), Layout::Private),
+            StorageClass::UniformConstant => (Root::Opaque, Layout::Private),
+            _ => return Cause::Unsupported("a variable pointer into this storage class").into(),
+        };
+        // Which variable a logical pointer came from is lost, so it may be any coherent one.
+        let mut qualifiers = self.decorations(id).qualifiers & Qualifiers::VOLATILE;
+        if self.has_volatile && ty.class != StorageClass::PhysicalStorageBuffer {
+            qualifiers |= Qualifiers::VOLATILE;
+        }
+        let place = Place::new(self.ids.ty(ty.pointee)?, layout, qualifiers);
+        Ok(Pointer { offset: scalars.get(1).copied(), ..Pointer::new(object.ty, place, root) })
+    }
+
+    pub(super) fn pointer_as_object(&mut self, id: u32) -> Result<Object> {
+        let b = self.b;
+        require(self.ids.scope != Ids::GLOBAL, "a constant is made of a variable")?;
+        let pointer = self.pointer(id)?;
+        let object = self.begin_object(pointer.ty);
+        let not_null = b.u32(1);
+        let handle = match pointer.root {
+            Root::Memory { space: Space::Address, handle } => {
+                let address = self.offset_address(handle, pointer.offset, pointer.scale);
+                self.scalars.push(b.add(address, pointer.displacement))?;
+                return Ok(object);
+            }
+            _ if pointer.place.matrix_stride.is_some() => {
+                return Cause::Unsupported("a variable pointer to a matrix in a block").into();
+            }
+            Root::Memory { space: Space::Table, .. } | Root::Buffers { .. } | Root::Input(_) => {
+                return Cause::Unsupported("a variable pointer to this kind of variable").into();
+            }
+            Root::Opaque | Root::Memory { space: Space::Shared | Space::Push, .. } => not_null,
+            Root::Memory { .. } | Root::Buffer { .. } => self.access(pointer)?.handle,
+        };
+        self.scalars.extend_from_slice(&[handle, self.whole_offset(pointer)])?;
+        Ok(object)
+    }
+
+    fn whole_offset(&self, pointer: Pointer) -> Value {
+        self.b.add(pointer.offset.unwrap_or_else(|| self.b.u32(0)), pointer.displacement)
+    }
+
+    /// Where the first byte of the pointee is.
+    pub(super) fn access(&self, pointer: Pointer) -> Result<Access> {
+        let b = self.b;
+        let (space, handle) = match pointer.root {
+            Root::Memory { space, handle } => (space, handle),
+            Root::Buffer { variable, index } => {
+                let found = self.binding_of(variable)?;
+                let index = if found.count > 1 { b.umin(index, found.count - 1) } else { b.u32(0) };
+                let buffer = Inst::new(Op::Buffer, Type::B64, [index]).with_binding(found.table, found.offset);
+                (Space::Buffer, b.emit(buffer))
+            }
+            Root::Buffers { .. } => return Cause::Unsupported("reaching a whole array of buffers at once").into(),
+            Root::Input(_) | Root::Opaque => return Cause::Invalid("this variable cannot be reached so").into(),
+        };
+        let access = Access::new(space, handle, pointer.offset.unwrap_or_else(|| b.u32(0)));
+        Ok(Access { scale: pointer.scale, displacement: pointer.displacement, ..access })
+    }
+
+    fn offset_address(&self, address: Value, index: Option<Value>, stride: u32) -> Value {
+        let b = self.b;
+        index.map_or(address, |index| b.add(address, b.mul(b.resize(index, Type::B64, true), stride)))
+    }
+
+    /// Moves a pointer by `index`, which is signed, times `stride`.
+    pub(super) fn advance(&self, pointer: &mut Pointer, index: Value, stride: u32) {
+        let b = self.b;
+        if let Some(bits) = b.as_constant(index) {
+            return self.displace(pointer, b.ty(index).signed(bits).wrapping_mul(stride.into()));
+        }
+        let Root::Memory { space: Space::Address, handle } = &mut pointer.root else {
+            let bytes = b.mul(b.resize(index, Type::B32, true), stride);
+            pointer.offset = Some(pointer.offset.map_or(bytes, |offset| b.add(offset, bytes)));
+            return;
+        };
+        if b.ty(index) == Type::B64 || !(1..=i32::MAX as u32).contains(&stride) {
+            *handle = self.offset_address(*handle, Some(index), stride);
+        } else {
+            *handle = self.offset_address(*handle, pointer.offset, pointer.scale);
+            (pointer.offset, pointer.scale) = (Some(b.resize(index, Type::B32, true)), stride);
+        }
+    }
+
+    fn displace(&self, pointer: &mut Pointer, bytes: i64) {
+        /// Leaves room for the offsets of the pointee's scalars.
+        const NEAR: u64 = 1 << 30;
+        let displacement = bytes.wrapping_add(pointer.displacement.into());
+        match &mut pointer.root {
+            Root::Memory { space: Space::Address, handle } if displacement.unsigned_abs() > NEAR => {
+                *handle = self.b.add(*handle, bytes);
+            }
+            _ => pointer.displacement = displacement as i32,
+        }
+    }
+
+    /// The root for the buffers of a variable, or for some of them.
+    pub(super) fn buffer_root(&self, variable: u32, index: Value, pointee: TypeId) -> Root {
+        match self.info(pointee).kind {
+            Kind::Array { .. } => Root::Buffers { variable, index },
+            _ => Root::Buffer { variable, index },
+        }
+    }
+
+    /// The bytes that an `OpPtrAccessChain` takes for one element.
+    fn pointer_stride(&self, pointer: Pointer) -> Result<u32> {
+        Ok(self.stride(pointer.place.ty, pointer.place.layout, self.pointer_type(pointer.ty)?.stride))
+    }
+
+    pub(super) fn access_chain(&mut self, operation: Operation) -> Result {
+        let ([base], mut indices) = operation.operands.split()?;
+        let mut pointer = self.pointer(base)?;
+        require(self.pointer_type(operation.ty)?.class == self.pointer_type(pointer.ty)?.class, WRONG_RESULT)?;
+        if matches!(operation.op, Spv::PtrAccessChain | Spv::InBoundsPtrAccessChain) {
+            let element;
+            ([element], indices) = indices.split()?;
+            let (element, stride) = (self.integer(element)?, self.pointer_stride(pointer)?);
+            self.advance(&mut pointer, element, stride);
+        }
+        for &index in indices.0 {
+            self.step_into(&mut pointer, index)?;
+        }
+        self.ids.define(operation.id, Definition::Pointer(self.pointers.len() as u32))?;
+        Ok(self.pointers.push(Pointer { ty: operation.ty, ..pointer })?)
+    }
+
+    fn step_into(&mut self, pointer: &mut Pointer, index: u32) -> Result {
+        let b = self.b;
+        let Some(elements) = self.elements(pointer.place) else {
+            let index = self.constant_u32(index)?;
+            let (member, offset) =
+                self.member(pointer.place, index).ok_or(Cause::Invalid("there is no such member"))?;
+            pointer.place = member;
+            self.displace(pointer, offset.into());
+            return Ok(());
+        };
+        let index = self.integer(index)?;
+        pointer.place = elements.place;
+        match pointer.root {
+            Root::Buffers { variable, index: outer } => {
+                let index = b.add(b.mul(outer, elements.len), b.resize(index, Type::B32, true));
+                pointer.root = self.buffer_root(variable, index, elements.place.ty);
+            }
+            Root::Input(_) => self.advance(pointer, index, 1),
+            _ => self.advance(pointer, index, elements.stride),
+        }
+        Ok(())
+    }
+
+    pub(super) fn array_length(&mut self, operation: Operation) -> Result {
+        let b = self.b;
+        let [block, member] = operation.operands.take()?;
+        let mut pointer = self.pointer(block)?;
+        let array = self.member(pointer.place, member).and_then(|(array, at)| Some((self.elements(array)?, at)));
+        let (elements, offset) = array.ok_or(Cause::Invalid("the member is not an array"))?;
+        let access = self.access(pointer)?;
+        require(access.space == Space::Buffer && elements.stride != 0, "the array has no length to ask for")?;
+        self.displace(&mut pointer, offset.into());
+        let (start, size) = (self.whole_offset(pointer), b.convert(Op::BufferSize, Type::B32, access.handle));
+        let len = b.udiv(b.sub(b.umax(size, start), start), elements.stride);
+        self.define(operation, &[b.resize(len, self.result_width_of(operation, Number::Integer)?, false)])
+    }
+
+    pub(super) fn compare_pointers(&mut self, operation: Operation) -> Result {
+        let b = self.b;
+        let [first, second] = operation.operands.take()?;
+        let ty = self.type_of(first)?;
+        require(self.pointer_type(ty)?.class == self.pointer_type(self.type_of(second)?)?.class, MISMATCH)?;
+        let (xs, ys) = (self.scalars_as(first, ty)?, self.scalars_as(second, ty)?);
+        if operation.op == Spv::PtrDiff {
+            let pointer = self.pointer(first)?;
+            let bytes = b.sub(self.scalars[xs.end - 1], self.scalars[ys.end - 1]);
+            let elements = b.binary(Op::SDiv, bytes, self.pointer_stride(pointer)?.max(1));
+            return self
+                .define(operation, &[b.resize(elements, self.result_width_of(operation, Number::Integer)?, true)]);
+        }
+        let equal = xs.zip(ys).fold(b.bool(true), |equal, (x, y)| b.and(equal, b.eq(self.scalars[x], self.scalars[y])));
+        self.define(operation, &[if operation.op == Spv::PtrEqual { equal } else { b.not(equal) }])
+    }
+}
