@@ -31,8 +31,13 @@ extern "system" fn vk_icdNegotiateLoaderICDInterfaceVersion(version: &mut u32) -
     vk::Result::SUCCESS
 }
 
+/// The driver's `vkGetInstanceProcAddr`.
+///
+/// # Safety
+///
+/// `name` is null or a C string.
 #[unsafe(no_mangle)]
-unsafe extern "system" fn vk_icdGetInstanceProcAddr(
+pub unsafe extern "system" fn vk_icdGetInstanceProcAddr(
     instance: vk::Instance,
     name: *const c_char,
 ) -> vk::PFN_vkVoidFunction {

@@ -1,0 +1,156 @@
+//! `scoria compile`
+
+use std::fmt::Write as _;
+use std::fs;
+use std::io::{Cursor, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::ValueEnum;
+use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
+use scoria_core::abi::{BufferBinding, BufferDescriptor, DescriptorTable, Isa, MAX_DESCRIPTOR_SETS};
+use scoria_core::caps::CPU;
+use scoria_core::pipeline::{self, Debug, Error, Kernel, MAX_WORKSPACE_BYTES, Request, Source};
+use scoria_core::spirv;
+
+const SPIRV_MAGIC: u32 = 0x0723_0203;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The instruction set; the host need not have it
+    #[arg(long)]
+    target: Target,
+    /// What to write
+    #[arg(long)]
+    emit: Emit,
+    /// The entry point of a SPIR-V module
+    #[arg(long, value_name = "NAME", default_value = "main")]
+    entry: String,
+    /// Write here in place of standard output
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// A SPIR-V binary, or IR text
+    file: PathBuf,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Target {
+    Avx512,
+    Avx2,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Emit {
+    /// The optimised IR, as text
+    Ir,
+    /// The machine code, disassembled
+    Asm,
+    /// The machine code and its constants
+    Bin,
+    /// Sizes and counts, one name=value a line
+    Stats,
+}
+
+pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
+    let file = arguments.file.display();
+    let bytes = fs::read(&arguments.file).with_context(|| format!("cannot read {file}"))?;
+    let product = compile_file(arguments, &bytes).with_context(|| file.to_string())?;
+    match &arguments.output {
+        Some(path) => fs::write(path, product).with_context(|| format!("cannot write {}", path.display())),
+        None => Ok(out.write_all(&product)?),
+    }
+}
+
+fn compile_file(arguments: &Arguments, bytes: &[u8]) -> Result<Vec<u8>> {
+    if bytes.starts_with(&SPIRV_MAGIC.to_le_bytes()) || bytes.starts_with(&SPIRV_MAGIC.to_be_bytes()) {
+        let words = ash::util::read_spv(&mut Cursor::new(bytes)).context("the SPIR-V module is cut short")?;
+        let options = spirv::Options {
+            entry_point: arguments.entry.as_bytes(),
+            specialization: &|_| None,
+            binding: &assumed_binding,
+            accepts: &|capability| CPU.accepts(capability),
+            max_group_size: CPU.max_group_size,
+            max_invocations: CPU.max_invocations,
+            max_shared_bytes: CPU.max_shared_bytes,
+        };
+        return compile(arguments, Source::Spirv { words: &words, options });
+    }
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    if text.contains('\0') {
+        bail!("this is neither a SPIR-V binary nor IR text");
+    }
+    compile(arguments, Source::IrText(&text)).map_err(|error| match () {
+        () if text.contains("#version") => anyhow!("this is GLSL; make SPIR-V of it first, with glslangValidator -V"),
+        () if text.contains("OpMemoryModel") => anyhow!("this is SPIR-V assembly; assemble it first, with spirv-as"),
+        () => error,
+    })
+}
+
+/// A file has no pipeline layout. In this one, binding `n` starts at descriptor `n` and holds an array of any length.
+fn assumed_binding(set: u32, binding: u32) -> Option<BufferBinding> {
+    let set = u8::try_from(set).ok().filter(|&set| usize::from(set) < MAX_DESCRIPTOR_SETS)?;
+    let count = CPU.max_set_descriptors.checked_sub(binding).filter(|&count| count > 0)?;
+    Some(BufferBinding {
+        table: DescriptorTable::Set(set),
+        offset: binding * size_of::<BufferDescriptor>() as u32,
+        count,
+    })
+}
+
+fn compile(arguments: &Arguments, source: Source) -> Result<Vec<u8>> {
+    let isa = match arguments.target {
+        Target::Avx512 => Isa::Avx512,
+        Target::Avx2 => Isa::Avx2,
+    };
+    let debug = Debug::VALIDATE | if arguments.emit == Emit::Ir { Debug::IR } else { Debug::empty() };
+    let request = Request { source, isa, debug };
+    let mut size = request.workspace_bytes();
+    loop {
+        let (mut workspace, mut listing) = (Vec::<u8>::new(), String::new());
+        workspace.try_reserve_exact(size).with_context(|| format!("cannot get {} MiB to compile in", size >> 20))?;
+        match pipeline::compile(&request, workspace.spare_capacity_mut(), &mut listing) {
+            Err(Error::Workspace(_)) if size < MAX_WORKSPACE_BYTES => size = (size * 4).min(MAX_WORKSPACE_BYTES),
+            Err(error) => bail!("{error}"),
+            Ok(kernel) => {
+                return Ok(match arguments.emit {
+                    Emit::Ir => listing.into(),
+                    Emit::Asm => disassemble(&kernel.code[..kernel.stats.code_bytes as usize])?.into(),
+                    Emit::Bin => kernel.code.into(),
+                    Emit::Stats => statistics(&kernel).into(),
+                });
+            }
+        }
+    }
+}
+
+fn disassemble(code: &[u8]) -> Result<String> {
+    let mut formatter = IntelFormatter::new();
+    let options = formatter.options_mut();
+    options.set_hex_prefix("0x");
+    options.set_hex_suffix("");
+    options.set_uppercase_hex(false);
+    options.set_branch_leading_zeros(false);
+    options.set_show_branch_size(false);
+    options.set_space_after_operand_separator(true);
+    let mut text = String::new();
+    for instruction in Decoder::new(64, code, DecoderOptions::NONE) {
+        write!(text, "{:6x}:  ", instruction.ip())?;
+        formatter.format(&instruction, &mut text);
+        text.push('\n');
+    }
+    Ok(text)
+}
+
+fn statistics(Kernel { code, info, stats }: &Kernel) -> String {
+    let figures: [(_, u64); _] = [
+        ("lanes", stats.lanes.into()),
+        ("ir_instructions", stats.ir_instructions.into()),
+        ("machine_instructions", stats.machine_instructions.into()),
+        ("spills", stats.spills.into()),
+        ("reloads", stats.reloads.into()),
+        ("code_bytes", stats.code_bytes.into()),
+        ("constant_bytes", code.len() as u64 - u64::from(stats.code_bytes)),
+        ("scratch_bytes", info.scratch_bytes),
+    ];
+    figures.map(|(name, figure)| format!("{name}={figure}\n")).concat()
+}
