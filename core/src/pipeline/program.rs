@@ -6,6 +6,7 @@ use core::mem::MaybeUninit;
 use super::{Debug, Error, Request, Source};
 use crate::ir::text::{self, ParseError};
 use crate::ir::{Builder, Invalid, Module, Op, Scoping, validate};
+use crate::spirv;
 use crate::storage::{Arena, Exhausted};
 
 pub struct Program<'a, 'w> {
@@ -30,7 +31,12 @@ impl<'a, 'w> Program<'a, 'w> {
         let mut arena = Arena::new(workspace);
         let (mut module, builder) = (Module::new(&mut arena, capacity)?, Builder::new(&mut arena, capacity)?);
         match request.source {
-            Source::Spirv { .. } => return Err(Error::Workspace(Exhausted("a front end"))),
+            Source::Spirv { words, options } => {
+                spirv::translate(words, &options, &builder, arena.scope()).map_err(|error| match error {
+                    spirv::Error::Exhausted(what) => Error::Workspace(what),
+                    error => Error::Spirv(error),
+                })?;
+            }
             Source::IrText(text) => text::parse(text, &builder, arena.scope()).map_err(|error| match error {
                 ParseError::Exhausted(what) => Error::Workspace(what),
                 error => Error::Text(error),
