@@ -93,8 +93,12 @@ impl<'w> Module<'w> {
 
     /// The jumps to a block, last first.
     pub fn jumps(&self, block: Value) -> impl Iterator<Item = Value> + Clone {
-        let linked = |from: Value| Some(Value::from_bits(self[from].imm as u32)).filter(|&jump| jump != Value::NONE);
-        core::iter::successors(linked(block), move |&jump| linked(jump))
+        core::iter::successors(self.earlier_jump(block), move |&jump| self.earlier_jump(jump))
+    }
+
+    /// The jump to the same block before this one.
+    pub fn earlier_jump(&self, jump: Value) -> Option<Value> {
+        Some(Value::from_bits(self[jump].imm as u32)).filter(|&earlier| earlier != Value::NONE)
     }
 
     /// The `Repeat` of a loop that has one.

@@ -45,7 +45,7 @@ impl<'a, 'w> Program<'a, 'w> {
         builder.finish(&mut module)?;
         let mut program = Self { module, arena, debug: request.debug, listing, builder };
         program.list(Debug::PASSES, "reading");
-        if matches!(request.source, Source::IrText(_)) || request.debug.contains(Debug::VALIDATE) {
+        if request.debug.contains(Debug::VALIDATE) {
             program.validate("reading", Scoping::Loose)?;
         }
         Ok(program)

@@ -154,9 +154,10 @@ impl Vectoriser<'_, '_> {
     fn part(&mut self, jump: Value) {
         let (source, b) = (self.source, self.b);
         let block = source[jump].args[0];
-        // Lanes that stay active will overwrite theirs, so the mask from before a divergent `If` serves too.
+        // Lanes that stay active will overwrite theirs, so the mask from before an `If` serves until some have arrived.
+        let none_arrived = |since: Value| source.earlier_jump(jump).is_none_or(|earlier| earlier < since);
         let covering = match self.control.open.last() {
-            Some(open) if source[open.construct].op == Op::If => open.entry_mask,
+            Some(open) if source[open.construct].op == Op::If && none_arrived(open.construct) => open.entry_mask,
             _ => self.mask,
         };
         for (param, arg) in source.params(block).map(Value::at).zip(source.arg_values(jump)) {

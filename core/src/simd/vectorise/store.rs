@@ -118,10 +118,6 @@ impl Vectoriser<'_, '_> {
         let Some(words) = self.pack_words(stores).filter(|_| transposes && span <= stride) else {
             return self.store_each_lane(stores);
         };
-        if span == 4 {
-            let access = self.row_access(stores[0], 0);
-            return self.store_words(self.locate(access), words[0], self.mask, access.space);
-        }
         self.store_whole_or_each_lane(stores, stride, |to| write_transposed(b, to, stride, &words));
     }
 
@@ -175,10 +171,12 @@ impl Vectoriser<'_, '_> {
     }
 }
 
-/// Writes two words from each lane with no gap between lanes, or any multiple of four.
+/// Writes one or two words from each lane with no gap between lanes, or any multiple of four.
 fn write_transposed(b: &Builder, to: Pointer, stride: i32, words: &[Value]) {
     let write = |at: i32, quads| to.at(at).scaled(4 * stride).apply(b, Op::WriteQuads, Type::Void, Type::B32, &[quads]);
-    if let &[first, second] = words {
+    if let &[only] = words {
+        to.write_run(b, Type::B32, only, b.bool(true));
+    } else if let &[first, second] = words {
         for lane in [0, 2] {
             let pairs = quad_shuffle(b, first, second, [lane, lane + 1, lane, lane + 1]);
             write(8 * lane as i32, quad_shuffle(b, pairs, pairs, [0, 2, 1, 3]));

@@ -76,6 +76,8 @@ impl Generator<'_, '_> {
         let edge_bytes = [(); ARRAY_LEN].map(|()| self.rng.u32(..=self.shape.invocations() * cell_bytes) / step * step);
         let mut buffers = vec![self.data(self.buffers.output_bytes), vec![0; 256]];
         buffers.extend([self.buffers.input_bytes, edge_bytes].concat().into_iter().map(|bytes| self.data(bytes)));
+        // A load that is partly in range may give those bytes or zero, so make that the same.
+        buffers[INPUTS..].iter_mut().for_each(|buffer| buffer.as_chunks_mut::<8>().1.fill(0));
         let mut dispatch = Dispatch { base: self.shape.base, ..Dispatch::new(buffers, self.shape.count) };
         let constants = self.data(dispatch.push_constants.len() as u32);
         dispatch.push_constants.copy_from_slice(&constants);
