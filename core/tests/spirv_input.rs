@@ -1,0 +1,200 @@
+//! Whatever words it is given, the front end gives an error or valid IR.
+
+use std::mem::MaybeUninit;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use scoria_core::abi::{BufferBinding, DescriptorTable};
+use scoria_core::ir::{Builder, Inst, Module, Op, Scoping, Space, validate};
+use scoria_core::spirv::{Cause, Error, Options, translate};
+use scoria_core::storage::Arena;
+use scoria_harness::shader::{assembly, glsl, glsl_for, optimised};
+
+const CAPACITY: usize = 100_000;
+const HEADER_WORDS: usize = 5;
+
+struct Workspace(Box<[MaybeUninit<u8>]>);
+
+impl Workspace {
+    fn new() -> Self {
+        Self(Box::new_uninit_slice(64 << 20))
+    }
+
+    /// The instructions of a module that is accepted. Panics unless they are valid.
+    fn translate(&mut self, words: &[u32]) -> Result<Vec<Inst>, Error> {
+        let mut arena = Arena::new(&mut self.0);
+        let (mut module, builder) = (Module::new(&mut arena, CAPACITY)?, Builder::new(&mut arena, CAPACITY)?);
+        let buffers = BufferBinding { table: DescriptorTable::Set(0), offset: 0, count: 2 };
+        let options = Options {
+            entry_point: b"main",
+            specialization: &|_| None,
+            binding: &|set, _| (set == 0).then_some(buffers),
+            accepts: &|capability| capability != spirv::Capability::Kernel,
+            max_group_size: [1024; 3],
+            max_invocations: 1024,
+            max_shared_bytes: 1 << 15,
+        };
+        translate(words, &options, &builder, arena.scope())?;
+        builder.finish(&mut module)?;
+        if let Err(fault) = validate(&module, Scoping::Loose, arena) {
+            panic!("{fault}\n{module}");
+        }
+        Ok(module.insts().to_vec())
+    }
+}
+
+fn samples() -> Vec<Vec<u32>> {
+    let sources = [include_str!("shaders/flow.comp"), include_str!("shaders/numbers.comp")];
+    sources.iter().flat_map(|source| [glsl_for("vulkan1.1", source), glsl(source), optimised(&glsl(source))]).collect()
+}
+
+fn instruction_starts(words: &[u32]) -> Vec<usize> {
+    let next = |&start: &usize| Some(start + (words[start] >> 16) as usize).filter(|&next| next < words.len());
+    std::iter::successors(Some(HEADER_WORDS), next).collect()
+}
+
+/// Most changes keep the framing, so that the module is read well past them.
+fn mutate(words: &mut [u32], starts: &[usize], random: &mut fastrand::Rng) {
+    let (at, other) = (random.usize(..words.len()), random.usize(..words.len()));
+    let (start, other_start) = (starts[random.usize(..starts.len())], starts[random.usize(..starts.len())]);
+    match random.u32(..8) {
+        0 => words[at] ^= 1 << random.u32(..32),
+        1 => words[at] = [0, 1, 8, 16, 64, 1 << 30, 1 << 31, u32::MAX][random.usize(..8)],
+        2 => words[at] = words[other],
+        3 => words[start] = words[start] & !0xffff | words[other_start] & 0xffff,
+        4 => words[start] = words[start] & !0xffff | random.u32(..404),
+        5 => words[at] = random.u32(..=words[3]),
+        _ => words[at] = words[at].wrapping_add_signed(random.i32(-4..=4)),
+    }
+}
+
+/// A module with `declarations` after a few common ones, and `body` in its entry point.
+fn module(declarations: &str, body: &str) -> Vec<u32> {
+    assembly(&format!(
+        r#"OpCapability Shader
+        OpMemoryModel Logical GLSL450
+        OpEntryPoint GLCompute %main "main"
+        OpExecutionMode %main LocalSize 1 1 1
+        %void = OpTypeVoid
+        %action = OpTypeFunction %void
+        %int = OpTypeInt 32 0
+        %one = OpConstant %int 1
+        %billion = OpConstant %int 1000000000
+        {declarations}
+        %main = OpFunction %void None %action
+        %start = OpLabel
+        {body}
+        OpReturn
+        OpFunctionEnd"#
+    ))
+}
+
+fn refusal(words: &[u32]) -> String {
+    let error = Workspace::new().translate(words).expect_err("the module was accepted");
+    assert!(matches!(error, Error::Refused { .. }), "{error}");
+    error.to_string()
+}
+
+#[test]
+fn both_byte_orders_give_the_same_code() {
+    let mut workspace = Workspace::new();
+    for words in samples() {
+        let swapped: Vec<u32> = words.iter().map(|word| word.swap_bytes()).collect();
+        assert_eq!(workspace.translate(&words).unwrap(), workspace.translate(&swapped).unwrap());
+    }
+}
+
+#[test]
+fn truncated_modules_are_refused() {
+    let mut workspace = Workspace::new();
+    for words in samples() {
+        for len in 0..words.len() {
+            assert!(matches!(workspace.translate(&words[..len]), Err(Error::Refused { .. })), "{len} words");
+        }
+    }
+}
+
+#[test]
+fn mutated_modules_give_an_error_or_valid_code() {
+    let seeds = if std::env::var_os("SCORIA_TEST_FULL").is_some() { 100_000 } else { 4_000 };
+    let mut workspace = Workspace::new();
+    for (sample, original) in samples().iter().enumerate() {
+        let starts = instruction_starts(original);
+        let mut accepted = 0;
+        for seed in 0..seeds {
+            let (mut words, mut random) = (original.clone(), fastrand::Rng::with_seed(seed));
+            (0..random.u32(1..=3)).for_each(|_| mutate(&mut words, &starts, &mut random));
+            let outcome = catch_unwind(AssertUnwindSafe(|| workspace.translate(&words)));
+            accepted += u64::from(outcome.unwrap_or_else(|_| panic!("sample {sample}, seed {seed}")).is_ok());
+        }
+        assert!((seeds / 50..seeds / 2).contains(&accepted), "{accepted} mutants of sample {sample} were accepted");
+    }
+}
+
+#[test]
+fn a_huge_id_bound_is_refused() {
+    let mut words = module("", "");
+    words[3] = 4_000_000_000;
+    assert!(refusal(&words).contains("id bound"));
+}
+
+#[test]
+fn huge_objects_are_refused_only_where_used() {
+    let types = "%huge = OpTypeArray %int %billion
+        %null = OpConstantNull %huge
+        %private_pointer = OpTypePointer Private %huge
+        %shared_pointer = OpTypePointer Workgroup %huge
+        %private = OpVariable %private_pointer Private
+        %shared = OpVariable %shared_pointer Workgroup";
+    Workspace::new().translate(&module(types, "")).unwrap();
+    assert!(refusal(&module(types, "OpStore %private %null")).contains("Private variables"));
+    assert!(refusal(&module(types, "OpStore %shared %null")).contains("Workgroup variables"));
+    assert!(refusal(&module(types, "%copy = OpCopyObject %huge %null")).contains("scalars"));
+}
+
+#[test]
+fn deep_nesting_needs_no_stack() {
+    const DEPTH: usize = 10_000;
+    let types: String = (0..DEPTH).map(|level| format!("%t{} = OpTypeStruct %t{level}\n", level + 1)).collect();
+    let declarations = format!(
+        "%t0 = OpTypeStruct %int\n{types}%null = OpConstantNull %t{DEPTH}
+        %bool = OpTypeBool\n%true = OpConstantTrue %bool"
+    );
+    let open = |n| format!("OpSelectionMerge %m{n} None\nOpBranchConditional %true %b{n} %m{n}\n%b{n} = OpLabel\n");
+    let close = |n| format!("OpBranch %m{n}\n%m{n} = OpLabel\n");
+    let body: String = (0..DEPTH).map(open).chain((0..DEPTH).rev().map(close)).collect();
+    Workspace::new().translate(&module(&declarations, &format!("{body}%copy = OpCopyObject %t{DEPTH} %null"))).unwrap();
+}
+
+#[test]
+fn refusals_name_their_cause() {
+    assert!(refusal(&module("", "%again = OpFunctionCall %void %main")).contains("recursive"));
+    assert!(refusal(&module("%cycle = OpTypeStruct %cycle", "")).contains("not a type"));
+    assert!(refusal(&module("", "OpBranch %start\n%never = OpLabel")).contains("not structured"));
+    assert!(refusal(&module("OpCapability Kernel", "")).contains("Kernel"));
+    let shader = |body: &str| {
+        glsl(&format!(
+            "#version 460
+            layout(binding = 0, r32f) uniform image2D picture;
+            layout(set = 1, binding = 3) buffer Data {{ int item; }};
+            void main() {{ {body} }}"
+        ))
+    };
+    Workspace::new().translate(&shader("")).unwrap();
+    assert!(refusal(&shader("imageStore(picture, ivec2(0), vec4(0));")).contains("OpImageWrite"));
+    let missing = Workspace::new().translate(&shader("item = 1;"));
+    assert!(matches!(missing, Err(Error::Refused { cause: Cause::NoBinding { set: 1, binding: 3 }, .. })));
+}
+
+#[test]
+fn constant_arrays_are_never_copied() {
+    let insts = Workspace::new()
+        .translate(&glsl(
+            "#version 460
+            layout(binding = 0) buffer Data { int item; };
+            const int SQUARES[4] = int[](0, 1, 4, 9);
+            void main() { item = SQUARES[item] + SQUARES[item + 1]; }",
+        ))
+        .unwrap();
+    assert_eq!(insts.iter().filter(|inst| inst.op == Op::Load && inst.space == Space::Table).count(), 2);
+    assert!(insts.iter().all(|inst| inst.op != Op::Local));
+}
