@@ -58,6 +58,8 @@ records! {
         groups_per_vector: u64,
         /// How much of each set the kernel may read. It sees a shorter set as one of empty buffers.
         set_bytes: [u32; MAX_DESCRIPTOR_SETS],
+        /// Bit `n` is set if the kernel is known to need descriptor `n` of the set to be valid.
+        needed_descriptors: [u32; MAX_DESCRIPTOR_SETS],
     }
     BindSet {
         address: u64,

@@ -9,6 +9,7 @@ mod backlog;
 mod query;
 mod step;
 
+use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
@@ -34,6 +35,12 @@ pub trait Executor {
     /// # Safety
     /// No other call may be running, and the stream's addresses must be valid for what it does with them.
     unsafe fn execute(&self, stream: &[u64], cost: Cycles);
+
+    /// Whether a stream certainly uses one of `addresses`.
+    ///
+    /// # Safety
+    /// The stream's addresses must be valid.
+    unsafe fn uses(&self, stream: &[u64], addresses: Range<u64>) -> bool;
 
     /// Has a thread of the device call [`Queue::serve`] soon. False if there is no such thread.
     fn summon(&self) -> bool;
@@ -66,6 +73,8 @@ struct State<P: Platform> {
     backlog: Backlog<P, Entry<P>>,
     /// The first step that a thread is asleep for.
     awaited: u64,
+    /// The stream of the step that is running.
+    running: &'static [u64],
 }
 
 pub struct Queue<P: Platform> {
@@ -88,7 +97,7 @@ pub struct Queue<P: Platform> {
 impl<P: Platform> Queue<P> {
     pub fn new(may_spin: bool) -> Self {
         Self {
-            state: Mutex::new(State { backlog: Backlog::new(), awaited: u64::MAX }),
+            state: Mutex::new(State { backlog: Backlog::new(), awaited: u64::MAX, running: &[] }),
             activity: AtomicU8::new(Activity::Idle as u8),
             finished: AtomicU64::new(0),
             lost: AtomicU32::new(0),
@@ -134,9 +143,17 @@ impl<P: Platform> Queue<P> {
         self.advance(self.state.lock(), executor, u64::MAX, Cycles(0));
     }
 
-    /// Unmaps `memory` once all that has been submitted is over.
+    /// Unmaps `memory` once all that has been submitted is over, since any of it may use the memory. If the running
+    /// stream certainly does, that is first retired.
     pub fn release(&self, executor: &impl Executor, memory: Mapping<P>) {
         let mut state = self.state.lock();
+        // SAFETY: the stream cannot finish while the lock is held, so its addresses stay valid.
+        if unsafe { executor.uses(state.running, memory.address()..memory.address() + memory.bytes() as u64) } {
+            let running = state.backlog.last_popped();
+            drop(state);
+            self.retire_step(executor, running);
+            state = self.state.lock();
+        }
         let last = state.backlog.last_pushed();
         if !self.has_finished(last) && state.backlog.reserve(1).is_ok() {
             return state.backlog.push(Entry::Release(memory));
@@ -250,8 +267,10 @@ impl<P: Platform> Queue<P> {
             }
             match state.backlog.pop() {
                 Some(Entry::Step(Step::Execute { stream, cost, .. })) if !is_lost && !stream.is_empty() => {
+                    state.running = stream;
                     // SAFETY: only this thread is running, and `submit`'s caller vouched for the stream.
                     state = self.run_unlocked(state, || unsafe { executor.execute(stream, cost) });
+                    state.running = &[];
                 }
                 Some(Entry::Step(Step::Signal(point))) if !is_lost => {
                     point.timeline.advance(point.value);

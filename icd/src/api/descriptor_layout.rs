@@ -67,6 +67,8 @@ pub struct SetLayout {
     /// In order of number.
     pub bindings: Array<Binding>,
     pub size: SetSize,
+    /// Whether a descriptor that a shader names may still refer to a destroyed buffer.
+    pub is_partially_bound: bool,
 }
 
 fn is_supported(device: &Device, bindings: &[vk::DescriptorSetLayoutBinding]) -> bool {
@@ -79,7 +81,11 @@ fn is_supported(device: &Device, bindings: &[vk::DescriptorSetLayoutBinding]) ->
 }
 
 impl SetLayout {
-    fn new(allocator: Allocator, described: &[vk::DescriptorSetLayoutBinding]) -> Result<Self> {
+    fn new(
+        allocator: Allocator,
+        described: &[vk::DescriptorSetLayoutBinding],
+        is_partially_bound: bool,
+    ) -> Result<Self> {
         let bindings = described.iter().filter(|binding| binding.descriptor_count > 0).map(|binding| Binding {
             number: binding.binding,
             kind: Kind::of(binding.descriptor_type),
@@ -109,7 +115,7 @@ impl SetLayout {
                 Kind::InlineBlock => append(&mut size.total_bytes, binding.count),
             };
         }
-        Ok(Self { bindings, size })
+        Ok(Self { bindings, size, is_partially_bound })
     }
 }
 
@@ -124,7 +130,13 @@ pub unsafe fn create_descriptor_set_layout(
     if !is_supported(device, bindings) {
         return refuse(OUT_OF_MEMORY, "a descriptor set layout has more than maxPerSetDescriptors");
     }
-    device.create(callbacks, out, SetLayout::new(device.allocator(callbacks), bindings)?)
+    // SAFETY: valid usage.
+    let flags = unsafe {
+        let flags = chained::<vk::DescriptorSetLayoutBindingFlagsCreateInfo>(info.p_next).as_ref();
+        flags.map_or(&[][..], |flags| slice(flags.p_binding_flags, flags.binding_count))
+    };
+    let is_partially_bound = flags.iter().any(|flags| flags.contains(vk::DescriptorBindingFlags::PARTIALLY_BOUND));
+    device.create(callbacks, out, SetLayout::new(device.allocator(callbacks), bindings, is_partially_bound)?)
 }
 
 pub unsafe fn get_descriptor_set_layout_support(
@@ -182,8 +194,9 @@ pub unsafe fn create_pipeline_layout(
     let mut layout = PipelineLayout { sets: Array::new(allocator) };
     // SAFETY: valid usage.
     for set in unsafe { slice(info.p_set_layouts, info.set_layout_count).iter().map(|set| set.try_get()) } {
-        let (bindings, size) = set.map_or_else(Default::default, |set| (&*set.bindings, set.size));
-        layout.sets.push(SetLayout { bindings: Array::copy_of(allocator, bindings)?, size })?;
+        let (bindings, size, is_partially_bound) =
+            set.map_or_else(Default::default, |set| (&*set.bindings, set.size, set.is_partially_bound));
+        layout.sets.push(SetLayout { bindings: Array::copy_of(allocator, bindings)?, size, is_partially_bound })?;
     }
     if (layout.dynamic_offset(MAX_DESCRIPTOR_SETS) / DESCRIPTOR_BYTES) as usize > MAX_DYNAMIC_BUFFERS {
         return refuse(

@@ -62,7 +62,7 @@ impl Pipeline {
         // SAFETY: as the caller promises.
         let (module, layout, name) =
             unsafe { (info.stage.module.get(), info.layout.get(), CStr::from_ptr(info.stage.p_name)) };
-        let set_bytes: [Cell<u32>; MAX_DESCRIPTOR_SETS] = Default::default();
+        let [set_bytes, needed_descriptors]: [[Cell<u32>; MAX_DESCRIPTOR_SETS]; 2] = Default::default();
         let capabilities = device.physical.capabilities;
         let options = Options {
             entry_point: name.to_bytes(),
@@ -73,8 +73,12 @@ impl Pipeline {
             binding: &|set, number| {
                 let binding = layout.buffer_binding(set, number)?;
                 if let DescriptorTable::Set(set) = binding.table {
-                    set_bytes[usize::from(set)]
-                        .update(|bytes| bytes.max(binding.offset + binding.count * DESCRIPTOR_BYTES));
+                    let set = usize::from(set);
+                    set_bytes[set].update(|bytes| bytes.max(binding.offset + binding.count * DESCRIPTOR_BYTES));
+                    if binding.count == 1 && !layout.sets[set].is_partially_bound {
+                        let bit = 1u32.unbounded_shl(binding.offset / DESCRIPTOR_BYTES);
+                        needed_descriptors[set].update(|mask| mask | bit);
+                    }
                 }
                 Some(binding)
             },
@@ -92,6 +96,7 @@ impl Pipeline {
             group_cost: info.group_cost.map_or(Cycles::UNKNOWN.0, u64::from),
             groups_per_vector: info.groups_per_vector.into(),
             set_bytes: set_bytes.map(Cell::into_inner),
+            needed_descriptors: needed_descriptors.map(Cell::into_inner),
         };
         Ok(Self { code: memory, kernel })
     }
