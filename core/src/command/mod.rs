@@ -5,6 +5,8 @@
 
 mod reader;
 mod records;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};

@@ -1,0 +1,96 @@
+extern crate std;
+
+use std::vec::Vec;
+
+use zerocopy::IntoBytes;
+
+use super::*;
+use crate::abi::MAX_PUSH_CONSTANT_BYTES;
+
+/// Holds at most the vector's first capacity.
+struct Bounded(Vec<u64>);
+
+impl Storage for Bounded {
+    fn grow(&mut self, count: usize) -> Option<&mut [u64]> {
+        let start = self.0.len();
+        (start + count <= self.0.capacity()).then(|| {
+            self.0.resize(start + count, 0);
+            &mut self.0[start..]
+        })
+    }
+
+    fn words(&self) -> &[u64] {
+        &self.0
+    }
+
+    fn clear(&mut self) {
+        self.0.clear();
+    }
+}
+
+fn writer(words: usize) -> Writer<Bounded> {
+    Writer::new(Bounded(Vec::with_capacity(words)))
+}
+
+fn kernel(group_cost: Cycles) -> BindKernel {
+    BindKernel { group_cost: group_cost.0, groups_per_vector: 1, ..zerocopy::FromZeros::new_zeroed() }
+}
+
+#[test]
+fn tails_of_every_length_come_back() {
+    let bytes: Vec<u8> = (0..=255).collect();
+    let mut stream = writer(1 << 13);
+    (0..=bytes.len()).for_each(|len| stream.push_with_tail(PushConstants { offset: 0 }, &bytes[..len]));
+    let tails = Reader::new(stream.words()).map(|command| match command {
+        Ok(Command::PushConstants(_, tail)) => tail,
+        other => panic!("{other:?}"),
+    });
+    assert!(tails.eq((0..=bytes.len()).map(|len| &bytes[..len])));
+}
+
+#[test]
+fn a_stream_cut_short_ends_in_an_error() {
+    let mut stream = writer(64);
+    stream.push(kernel(Cycles(1)));
+    for len in 1..stream.words().len() {
+        assert!(matches!(Reader::new(&stream.words()[..len]).collect::<Vec<_>>()[..], [Err(Malformed)]));
+    }
+}
+
+#[test]
+fn constants_past_the_limit_are_neither_written_nor_read() {
+    let last = MAX_PUSH_CONSTANT_BYTES as u32 - 4;
+    let mut stream = writer(64);
+    stream.push_with_tail(PushConstants { offset: last + 1 }, &[0; 4]);
+    assert!(stream.words().is_empty());
+
+    stream.push_with_tail(PushConstants { offset: last }, &[0; 4]);
+    let mut words = stream.words().to_vec();
+    assert!(matches!(Reader::new(&words).next(), Some(Ok(_))));
+    words[1..].as_mut_bytes()[0] += 1;
+    assert!(matches!(Reader::new(&words).next(), Some(Err(Malformed))));
+}
+
+#[test]
+fn running_out_is_reported_until_the_stream_is_cleared() {
+    let mut stream = writer(1);
+    stream.push(Barrier {});
+    assert!(stream.finish().is_ok());
+    stream.push(Barrier {});
+    assert!(stream.finish().is_err());
+    stream.clear();
+    assert!(stream.finish().is_ok());
+}
+
+#[test]
+fn cost_follows_the_groups_that_run() {
+    let cost = |group_cost, count| {
+        let mut stream = writer(64);
+        stream.push(kernel(group_cost));
+        stream.push(Dispatch { base: [0; 3], count });
+        stream.cost()
+    };
+    let empty = cost(Cycles::UNKNOWN, [5, 0, 7]);
+    assert_eq!(cost(Cycles(100), [2, 3, 4]), empty.plus(Cycles(2400)));
+    assert_eq!(cost(Cycles::UNKNOWN, [1; 3]), Cycles::UNKNOWN);
+}
