@@ -5,8 +5,10 @@ use std::mem::MaybeUninit;
 use scoria_core::abi::{Isa, KernelInfo};
 use scoria_core::ir::text::{ParseError, parse};
 use scoria_core::ir::{Builder, Module, interpreter};
-use scoria_core::pipeline::{self, Debug, Kernel, Request, Source};
+use scoria_core::pipeline::{self, Debug, Kernel, Request, Source, Stats};
 use scoria_core::storage::Arena;
+
+use crate::Decoded;
 
 const MAX_INSTRUCTIONS: usize = 1 << 17;
 const ARENA_BYTES: usize = 32 << 20;
@@ -17,11 +19,17 @@ pub struct Compiled {
     pub isa: Isa,
     pub code: Vec<u8>,
     pub info: KernelInfo,
+    pub stats: Stats,
 }
 
 impl Compiled {
     pub fn new(kernel: &Kernel, isa: Isa) -> Self {
-        Self { isa, code: kernel.code.to_vec(), info: kernel.info }
+        Self { isa, code: kernel.code.to_vec(), info: kernel.info, stats: kernel.stats }
+    }
+
+    /// The interpreter's code is all data, so it has no instructions.
+    pub fn decode(&self) -> Result<Decoded, String> {
+        Decoded::new(&self.code, self.stats.code_bytes, self.isa)
     }
 
     /// Compiles IR text, validating after every pass, and lending more workspace for as long as that may help.
@@ -45,7 +53,7 @@ impl Compiled {
     pub fn referee(text: &str, subgroup_size: u32) -> Self {
         let prepared = with_parsed(text, |module, mut arena| {
             let (code, info) = interpreter::prepare(module, subgroup_size, &mut arena).expect("the arena is ample");
-            Self { isa: Isa::Interpreter { subgroup_size }, code: code.to_vec(), info }
+            Self { isa: Isa::Interpreter { subgroup_size }, code: code.to_vec(), info, stats: Stats::default() }
         });
         prepared.unwrap_or_else(|error| panic!("{error}"))
     }

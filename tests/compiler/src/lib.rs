@@ -1,7 +1,9 @@
 //! Compiles kernels and runs them on byte buffers, with no driver in between.
 
 mod compiled;
+mod decode;
 mod dispatch;
+pub mod encoding;
 mod mapping;
 pub mod random;
 
@@ -9,6 +11,7 @@ use std::env;
 use std::ops::Range;
 
 pub use compiled::{Compiled, build, with_parsed};
+pub use decode::Decoded;
 pub use dispatch::{ADDRESS_BYTES, Dispatch, descriptor_offset};
 
 /// The seeds that a test takes: `quick` of them, a hundred times as many if `SCORIA_TEST_FULL` is set, or

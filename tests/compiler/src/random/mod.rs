@@ -49,9 +49,10 @@ impl Program {
         Self::new(seed, &BTreeSet::new())
     }
 
-    /// Compiles the program and, if the host can run the code, compares what it does with the referee.
+    /// Compiles and decodes the program and, if the host can run the code, compares what it does with the referee.
     pub fn check(&self, isa: Isa) -> Result<(), String> {
         let kernel = Compiled::from_text(&self.text, isa).map_err(|error| format!("refused: {error}"))?;
+        kernel.decode().map_err(|fault| format!("undecodable: {fault}"))?;
         if isa::missing_feature(isa).is_some() {
             return Ok(());
         }
