@@ -8,7 +8,7 @@ use ash::vk;
 use scoria_core::abi::{Isa, KernelInfo};
 use scoria_core::pipeline::{self, Error, MAX_WORKSPACE_BYTES, Request, Source};
 use scoria_core::spirv::Options;
-use scoria_os_linux::host::code;
+use scoria_os_linux::host::{code, floats};
 use zerocopy::IntoBytes;
 
 use crate::allocator::OUT_OF_MEMORY;
@@ -42,8 +42,8 @@ impl Compiler {
             let workspace = self.take_workspace(bytes).ok_or(OUT_OF_MEMORY)?;
             let mut listing = String::new();
             // SAFETY: the mapping is this call's alone.
-            let result =
-                pipeline::compile(&request, unsafe { slice_mut(workspace.start(), workspace.bytes()) }, &mut listing);
+            let room = unsafe { slice_mut(workspace.start(), workspace.bytes()) };
+            let result = floats::with_default_state(|| pipeline::compile(&request, room, &mut listing));
             if matches!(result, Err(Error::Workspace(_))) && workspace.bytes() < MAX_WORKSPACE_BYTES {
                 bytes = (workspace.bytes() * WORKSPACE_GROWTH).min(MAX_WORKSPACE_BYTES);
                 continue;

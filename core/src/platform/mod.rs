@@ -44,7 +44,7 @@ pub unsafe trait Platform: 'static {
     /// Nanoseconds on a monotonic clock.
     fn now() -> u64;
 
-    /// Calls `work`, and says whether it returned rather than panicked.
+    /// Calls `work` in the default floating-point state, and says whether it returned rather than panicked.
     fn contain(work: impl FnOnce()) -> bool;
 }
 

@@ -1,6 +1,7 @@
 //! The part that runs only on the host.
 
 pub mod code;
+pub mod floats;
 pub mod isa;
 mod thread;
 
@@ -50,7 +51,7 @@ unsafe impl Platform for Host {
     }
 
     fn contain(work: impl FnOnce()) -> bool {
-        catch_unwind(AssertUnwindSafe(work)).is_ok()
+        floats::with_default_state(|| catch_unwind(AssertUnwindSafe(work)).is_ok())
     }
 }
 
