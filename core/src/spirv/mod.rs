@@ -45,6 +45,7 @@ pub struct Options<'a> {
     /// The bytes that the application gives for a `SpecId`, if any.
     pub specialization: &'a dyn Fn(u32) -> Option<&'a [u8]>,
     /// Where the buffers of a set and binding are, if the pipeline layout has buffers there.
+    /// Asked only about those that the entry point uses.
     pub binding: &'a dyn Fn(u32, u32) -> Option<BufferBinding>,
     pub accepts: &'a dyn Fn(spirv::Capability) -> bool,
     pub max_group_size: [u32; 3],

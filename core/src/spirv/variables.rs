@@ -56,10 +56,6 @@ impl Translator<'_, '_, '_> {
         self.variables.push(Variable { id, position, ty, pointee, class, initialiser, usage, home })?;
         self.ids.define(id, Definition::Variable(index))?;
         self.ids.entry_mut(id)?.variable = Some(index);
-        if matches!(class, StorageClass::StorageBuffer | StorageClass::Uniform) {
-            let (set, binding) = self.set_and_binding(id);
-            self.variables[index as usize].home = (self.options.binding)(set, binding).map_or(home, Home::Buffers);
-        }
         Ok(())
     }
 
@@ -103,11 +99,17 @@ impl Translator<'_, '_, '_> {
         Ok(Pointer { displacement: start as i32, ..Pointer::new(ty, Place::new(pointee, layout, qualifiers), root) })
     }
 
-    /// Places the Private and Workgroup variables that the entry point uses.
+    /// Places the global variables that the entry point uses.
     pub(super) fn place_globals(&mut self) -> Result {
         for index in 0..self.variables.len() {
-            if self.variables[index].class == StorageClass::Private {
-                self.place_private(index)?;
+            let Variable { id, class, usage, .. } = self.variables[index];
+            match class {
+                StorageClass::Private => self.place_private(index)?,
+                StorageClass::StorageBuffer | StorageClass::Uniform if usage != Usage::Unused => {
+                    let (set, binding) = self.set_and_binding(id);
+                    self.variables[index].home = (self.options.binding)(set, binding).map_or(Home::None, Home::Buffers);
+                }
+                _ => {}
             }
         }
         let shared_bytes = self.place_shared()?;

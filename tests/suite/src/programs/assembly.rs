@@ -65,6 +65,9 @@ pub fn add(cases: &mut Cases) {
     control_flow(cases);
     composites(cases);
     pointers(cases);
+    cases_in_any_order(cases);
+    grouped_layouts(cases);
+    long_null_arrays(cases);
     needless_layouts(cases);
     add_functions!(cases => several_entry_points);
     for minor in 0..=6 {
@@ -162,6 +165,64 @@ fn pointers(cases: &mut Cases) {
         ..Module::default()
     };
     module.add(cases, "variable_pointers", |at| if at.x % 4 < 2 { at.x } else { 3 });
+
+    let body = "%first = OpAccessChain %word_pointer %inputs %u0 %u0
+        %distance = OpPtrDiff %uint %source %first %error = OpISub %uint %distance %i
+        %chosen = OpSelect %word_pointer %small %source %null %is_null = OpPtrEqual %bool %chosen %null
+        %value = OpSelect %uint %is_null %u1 %x %result = OpIAdd %uint %value %error";
+    let module = Module { globals: "%null = OpConstantNull %word_pointer", body, ..module };
+    module.add(cases, "pointer_comparisons", |at| if at.x % 4 < 2 { at.x } else { 1 });
+}
+
+/// Neither the operands of the switch nor the order of its blocks say that 3 falls into the default, and that into 0.
+fn cases_in_any_order(cases: &mut Cases) {
+    let body = "OpSelectionMerge %merge None
+        OpSwitch %low %default 3 %three 0 %zero 2 %merge
+        %three = OpLabel OpBranch %default
+        %zero = OpLabel %a = OpPhi %uint %u1 %entry %sum %default %triple = OpIMul %uint %a %u3 OpBranch %merge
+        %default = OpLabel %b = OpPhi %uint %u0 %entry %x %three %sum = OpIAdd %uint %b %u2 OpBranch %zero
+        %merge = OpLabel %result = OpPhi %uint %u2 %entry %triple %zero";
+    let reference: Reference = |at| [3, 6, 2, (at.x + 2) * 3][at.x as usize % 4];
+    Module { body, ..Module::default() }.add(cases, "cases_in_any_order", reference);
+}
+
+/// Sees the inputs through structs whose layout comes from decoration groups, and copies one to a type with none.
+fn grouped_layouts(cases: &mut Cases) {
+    let module = Module {
+        interface: "%view",
+        decorations: "OpDecorate %at_zero Offset 0 %at_zero = OpDecorationGroup
+            OpDecorate %at_eight Offset 8 %at_eight = OpDecorationGroup
+            OpDecorate %first_binding DescriptorSet 0 OpDecorate %first_binding Binding 0
+            %first_binding = OpDecorationGroup
+            OpGroupMemberDecorate %at_zero %spread 0 %view_block 0 OpGroupMemberDecorate %at_eight %spread 1
+            OpGroupDecorate %first_binding %view OpDecorate %view_block Block OpDecorate %spreads ArrayStride 12",
+        globals: "%spread = OpTypeStruct %uint %uint %plain = OpTypeStruct %uint %uint
+            %spreads = OpTypeRuntimeArray %spread %view_block = OpTypeStruct %spreads
+            %view_pointer = OpTypePointer StorageBuffer %view_block %spread_pointer = OpTypePointer StorageBuffer %spread
+            %view = OpVariable %view_pointer StorageBuffer",
+        body: "%first = OpAccessChain %spread_pointer %view %u0 %u0 %laid_out = OpLoad %spread %first
+            %copy = OpCopyLogical %plain %laid_out %second = OpCompositeExtract %uint %copy 1
+            %third_pointer = OpAccessChain %word_pointer %inputs %u0 %u2 %third = OpLoad %uint %third_pointer
+            %difference = OpISub %uint %second %third %result = OpIAdd %uint %difference %x",
+        ..Module::default()
+    };
+    module.add(cases, "grouped_layouts", |at| at.x);
+}
+
+/// Arrays too long to clear without loops, one of them cleared again after use.
+fn long_null_arrays(cases: &mut Cases) {
+    let module = Module {
+        interface: "%grid",
+        globals: "%u17 = OpConstant %uint 17 %u70 = OpConstant %uint 70
+            %row = OpTypeArray %uint %u70 %rows = OpTypeArray %row %u17 %nothing = OpConstantNull %rows
+            %rows_pointer = OpTypePointer Private %rows %cell_pointer = OpTypePointer Private %uint
+            %grid = OpVariable %rows_pointer Private %nothing",
+        body: "%r = OpUMod %uint %x %u17 %c = OpUMod %uint %x %u70 %cell = OpAccessChain %cell_pointer %grid %r %c
+            %before = OpLoad %uint %cell OpStore %cell %u3 OpStore %grid %nothing %after = OpLoad %uint %cell
+            %both = OpIAdd %uint %before %after %result = OpIAdd %uint %both %x",
+        ..Module::default()
+    };
+    module.add(cases, "long_null_arrays", |at| at.x);
 }
 
 /// wgpu leaves `Offset` and `ArrayStride` on types that it uses in Function and Workgroup variables.
