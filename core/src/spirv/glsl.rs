@@ -121,8 +121,8 @@ impl Translator<'_, '_, '_> {
             Glsl::FSign => unary(&|x| math.sign(x)),
             Glsl::Sqrt => unary(&|x| math.sqrt(x)),
             Glsl::InverseSqrt => unary(&|x| math.unary(Op::InverseSqrt, x)),
-            Glsl::Radians => unary(&|x| math.widened([x], |[x]| math.mul(x, PI / 180.0))),
-            Glsl::Degrees => unary(&|x| math.widened([x], |[x]| math.mul(x, 180.0 / PI))),
+            Glsl::Radians => unary(&|x| math.mul(x, PI / 180.0)),
+            Glsl::Degrees => unary(&|x| math.mul(x, 180.0 / PI)),
             Glsl::FClamp | Glsl::NClamp | Glsl::FMix | Glsl::SmoothStep | Glsl::Fma => {
                 self.ternary_function(operation, function)
             }

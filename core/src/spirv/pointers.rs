@@ -3,6 +3,8 @@
 //! A pointer is kept as a [`Pointer`] while its origin is known. Where it is passed, stored or chosen at run time
 //! it becomes an object, whose scalars `PointerType::scalars` describes.
 
+use core::ops::Range;
+
 use spirv::{BuiltIn, Op as Spv, StorageClass};
 
 use super::decorations::Qualifiers;
@@ -31,6 +33,8 @@ pub(super) enum Root {
         variable: u32,
         index: Value,
     },
+    /// The whole array of the variable with this number, known only at run time.
+    ChosenBuffers(Value),
     Input(BuiltIn),
     /// An image or a sampler, which has no scalars to read.
     Opaque,
@@ -77,9 +81,15 @@ impl Translator<'_, '_, '_> {
         let object = self.object(id)?;
         let Kind::Pointer(ty) = self.info(object.ty).kind else { return Cause::Id(id, "a pointer").into() };
         let scalars = &self.scalars[self.range(object)];
+        let pointee = self.ids.ty(ty.pointee)?;
+        let is_block = self.info(pointee).qualifiers.intersects(Qualifiers::BLOCK | Qualifiers::BUFFER_BLOCK);
+        let is_block_array = is_block && matches!(self.info(pointee).kind, Kind::Array { .. });
         let memory = |space, handle| Root::Memory { space, handle };
         let (root, layout) = match ty.class {
             StorageClass::PhysicalStorageBuffer => (memory(Space::Address, scalars[0]), Layout::Explicit),
+            StorageClass::StorageBuffer | StorageClass::Uniform if is_block_array => {
+                (Root::ChosenBuffers(scalars[1]), Layout::Explicit)
+            }
             StorageClass::StorageBuffer | StorageClass::Uniform => {
                 (memory(Space::Buffer, scalars[0]), Layout::Explicit)
             }
@@ -94,33 +104,60 @@ impl Translator<'_, '_, '_> {
         if self.has_volatile && ty.class != StorageClass::PhysicalStorageBuffer {
             qualifiers |= Qualifiers::VOLATILE;
         }
-        let place = Place::new(self.ids.ty(ty.pointee)?, layout, qualifiers);
+        let place = Place::new(pointee, layout, qualifiers);
         Ok(Pointer { offset: scalars.get(1).copied(), ..Pointer::new(object.ty, place, root) })
     }
 
     pub(super) fn pointer_as_object(&mut self, id: u32) -> Result<Object> {
-        let b = self.b;
         require(self.ids.scope != Ids::GLOBAL, "a constant is made of a variable")?;
         let pointer = self.pointer(id)?;
+        let is_physical = matches!(pointer.root, Root::Memory { space: Space::Address, .. });
+        if pointer.place.matrix_stride.is_some() && !is_physical {
+            return Cause::Unsupported("a variable pointer to a matrix in a block").into();
+        }
+        self.locate(pointer)
+    }
+
+    /// The scalars of a pointer, which say nothing of the layout of matrices.
+    fn locate(&mut self, pointer: Pointer) -> Result<Object> {
+        let b = self.b;
         let object = self.begin_object(pointer.ty);
-        let not_null = b.u32(1);
-        let handle = match pointer.root {
+        let not_null = b.constant(self.pointer_type(pointer.ty)?.scalars()[0], 1);
+        let scalars = match pointer.root {
             Root::Memory { space: Space::Address, handle } => {
                 let address = self.offset_address(handle, pointer.offset, pointer.scale);
                 self.scalars.push(b.add(address, pointer.displacement))?;
                 return Ok(object);
             }
-            _ if pointer.place.matrix_stride.is_some() => {
-                return Cause::Unsupported("a variable pointer to a matrix in a block").into();
-            }
+            Root::Buffers { variable, index } if b.as_constant(index) == Some(0) => [not_null, b.u32(variable)],
+            Root::ChosenBuffers(variable) => [not_null, variable],
             Root::Memory { space: Space::Table, .. } | Root::Buffers { .. } | Root::Input(_) => {
                 return Cause::Unsupported("a variable pointer to this kind of variable").into();
             }
-            Root::Opaque | Root::Memory { space: Space::Shared | Space::Push, .. } => not_null,
-            Root::Memory { .. } | Root::Buffer { .. } => self.access(pointer)?.handle,
+            Root::Opaque | Root::Memory { space: Space::Shared | Space::Push, .. } => {
+                [not_null, self.whole_offset(pointer)]
+            }
+            Root::Memory { .. } | Root::Buffer { .. } => [self.access(pointer)?.handle, self.whole_offset(pointer)],
         };
-        self.scalars.extend_from_slice(&[handle, self.whole_offset(pointer)])?;
+        self.scalars.extend_from_slice(&scalars)?;
         Ok(object)
+    }
+
+    fn buffer_handle(&self, variable: u32, index: Value) -> Result<Value> {
+        let (b, found) = (self.b, self.binding_of(variable)?);
+        let index = if found.count > 1 { b.umin(index, found.count - 1) } else { b.u32(0) };
+        Ok(b.emit(Inst::new(Op::Buffer, Type::B64, [index]).with_binding(found.table, found.offset)))
+    }
+
+    /// Element `index` of the variable numbered `chosen`, which is one of those of type `array`.
+    fn chosen_buffer_handle(&mut self, chosen: Value, array: TypeId, index: Value) -> Result<Value> {
+        let (b, mut handle) = (self.b, None);
+        self.spend(self.variables.len())?;
+        for (variable, _) in (0u32..).zip(self.variables.iter()).filter(|(_, variable)| variable.is_bound_as(array)) {
+            let own = self.buffer_handle(variable, index)?;
+            handle = Some(handle.map_or(own, |other| b.select(b.eq(chosen, variable), own, other)));
+        }
+        Ok(handle.ok_or(Cause::Invalid("no bound array of buffers has the pointer's type"))?)
     }
 
     fn whole_offset(&self, pointer: Pointer) -> Value {
@@ -132,13 +169,10 @@ impl Translator<'_, '_, '_> {
         let b = self.b;
         let (space, handle) = match pointer.root {
             Root::Memory { space, handle } => (space, handle),
-            Root::Buffer { variable, index } => {
-                let found = self.binding_of(variable)?;
-                let index = if found.count > 1 { b.umin(index, found.count - 1) } else { b.u32(0) };
-                let buffer = Inst::new(Op::Buffer, Type::B64, [index]).with_binding(found.table, found.offset);
-                (Space::Buffer, b.emit(buffer))
+            Root::Buffer { variable, index } => (Space::Buffer, self.buffer_handle(variable, index)?),
+            Root::Buffers { .. } | Root::ChosenBuffers(_) => {
+                return Cause::Unsupported("reaching a whole array of buffers at once").into();
             }
-            Root::Buffers { .. } => return Cause::Unsupported("reaching a whole array of buffers at once").into(),
             Root::Input(_) | Root::Opaque => return Cause::Invalid("this variable cannot be reached so").into(),
         };
         let access = Access::new(space, handle, pointer.offset.unwrap_or_else(|| b.u32(0)));
@@ -222,11 +256,16 @@ impl Translator<'_, '_, '_> {
             return Ok(());
         };
         let index = self.integer(index)?;
-        pointer.place = elements.place;
+        let array = core::mem::replace(&mut pointer.place, elements.place).ty;
         match pointer.root {
             Root::Buffers { variable, index: outer } => {
                 let index = b.add(b.mul(outer, elements.len), b.resize(index, Type::B32, true));
                 pointer.root = self.buffer_root(variable, index, elements.place.ty);
+            }
+            Root::ChosenBuffers(chosen) => {
+                require(matches!(self.info(elements.place.ty).kind, Kind::Struct(_)), "an array of buffers is nested")?;
+                let handle = self.chosen_buffer_handle(chosen, array, b.resize(index, Type::B32, true))?;
+                (pointer.root, pointer.offset) = (Root::Memory { space: Space::Buffer, handle }, None);
             }
             Root::Input(_) => self.advance(pointer, index, 1),
             _ => self.advance(pointer, index, elements.stride),
@@ -248,16 +287,23 @@ impl Translator<'_, '_, '_> {
         self.define(operation, &[b.resize(len, self.result_width_of(operation, Number::Integer)?, false)])
     }
 
+    fn compared_scalars(&mut self, pointer: u32) -> Result<Range<usize>> {
+        let object = match self.ids.get(pointer) {
+            Definition::Pointer(index) => self.locate(self.pointers[index as usize])?,
+            _ => self.object(pointer)?,
+        };
+        Ok(self.range(object))
+    }
+
     pub(super) fn compare_pointers(&mut self, operation: Operation) -> Result {
         let b = self.b;
-        let [first, second] = operation.operands.take()?;
-        let ty = self.type_of(first)?;
-        require(self.pointer_type(ty)?.class == self.pointer_type(self.type_of(second)?)?.class, MISMATCH)?;
-        let (xs, ys) = (self.scalars_as(first, ty)?, self.scalars_as(second, ty)?);
+        let ids: [u32; 2] = operation.operands.take()?;
+        let (first, second) = (self.pointer(ids[0])?, self.pointer(ids[1])?);
+        require(self.pointer_type(first.ty)?.class == self.pointer_type(second.ty)?.class, MISMATCH)?;
+        let (xs, ys) = (self.compared_scalars(ids[0])?, self.compared_scalars(ids[1])?);
         if operation.op == Spv::PtrDiff {
-            let pointer = self.pointer(first)?;
             let bytes = b.sub(self.scalars[xs.end - 1], self.scalars[ys.end - 1]);
-            let elements = b.binary(Op::SDiv, bytes, self.pointer_stride(pointer)?.max(1));
+            let elements = b.binary(Op::SDiv, bytes, self.pointer_stride(first)?.max(1));
             return self
                 .define(operation, &[b.resize(elements, self.result_width_of(operation, Number::Integer)?, true)]);
         }

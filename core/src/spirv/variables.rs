@@ -43,6 +43,12 @@ enum Home {
     Buffers(BufferBinding),
 }
 
+impl Variable {
+    pub fn is_bound_as(&self, pointee: TypeId) -> bool {
+        self.pointee == pointee && matches!(self.home, Home::Buffers(_))
+    }
+}
+
 impl Translator<'_, '_, '_> {
     pub(super) fn declare_variable(&mut self, operands: Operands) -> Result {
         let ([ty, id, _], rest) = operands.split()?;

@@ -2,7 +2,7 @@
 
 use scoria_harness::{Gpu, Specialisation, shader};
 
-use super::{Invocation, Reference, check};
+use super::{Invocation, Reference, UNWRITTEN, check};
 use crate::case::{Case, Cases, add_functions};
 use crate::glsl;
 
@@ -172,6 +172,28 @@ fn pointers(cases: &mut Cases) {
         %value = OpSelect %uint %is_null %u1 %x %result = OpIAdd %uint %value %error";
     let module = Module { globals: "%null = OpConstantNull %word_pointer", body, ..module };
     module.add(cases, "pointer_comparisons", |at| if at.x % 4 < 2 { at.x } else { 1 });
+
+    let module = Module {
+        capabilities: "OpCapability VariablePointers",
+        interface: "%input_array %result_array %view",
+        decorations: "OpDecorate %input_array DescriptorSet 0 OpDecorate %input_array Binding 0
+            OpDecorate %result_array DescriptorSet 0 OpDecorate %result_array Binding 1
+            OpDecorate %view DescriptorSet 0 OpDecorate %view Binding 0 OpDecorate %view_block Block
+            OpMemberDecorate %view_block 0 Offset 0 OpMemberDecorate %view_block 0 RowMajor
+            OpMemberDecorate %view_block 0 MatrixStride 8",
+        globals: "%blocks = OpTypeArray %block %u1 %blocks_pointer = OpTypePointer StorageBuffer %blocks
+            %float = OpTypeFloat 32 %vec2 = OpTypeVector %float 2 %mat2 = OpTypeMatrix %vec2 2
+            %view_block = OpTypeStruct %mat2 %view_pointer = OpTypePointer StorageBuffer %view_block
+            %column_pointer = OpTypePointer StorageBuffer %vec2 %view = OpVariable %view_pointer StorageBuffer
+            %input_array = OpVariable %blocks_pointer StorageBuffer
+            %result_array = OpVariable %blocks_pointer StorageBuffer",
+        body: "%parity = OpBitwiseAnd %uint %x %u1 %column = OpAccessChain %column_pointer %view %u0 %parity
+            %first = OpAccessChain %column_pointer %view %u0 %u0 %is_first = OpPtrEqual %bool %column %first
+            %chosen = OpSelect %blocks_pointer %is_first %input_array %result_array
+            %own = OpAccessChain %word_pointer %chosen %u0 %u0 %i %result = OpLoad %uint %own",
+        ..Module::default()
+    };
+    module.add(cases, "pointers_to_columns_and_buffer_arrays", |at| if at.x % 2 == 0 { at.x } else { UNWRITTEN });
 }
 
 /// Neither the operands of the switch nor the order of its blocks say that 3 falls into the default, and that into 0.
