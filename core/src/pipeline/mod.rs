@@ -72,6 +72,8 @@ pub enum Error {
         after: &'static str,
         fault: Invalid,
     },
+    /// `Debug::VALIDATE` caught the register allocator breaking a rule.
+    Allocation(simd::allocate::Fault),
 }
 
 impl From<Exhausted> for Error {
@@ -87,6 +89,7 @@ impl fmt::Display for Error {
             Self::Spirv(error) => error.fmt(f),
             Self::Text(error) => error.fmt(f),
             Self::Invalid { after, fault } => write!(f, "invalid code after {after}: {fault}"),
+            Self::Allocation(fault) => write!(f, "invalid register allocation: {fault}"),
         }
     }
 }
@@ -180,9 +183,12 @@ fn lower_to_lanes(program: &mut Program, target: Target) -> Result<Layout, Error
 }
 
 fn generate<'w>(program: Program<'_, 'w>, mut layout: Layout) -> Result<Kernel<'w>, Error> {
-    let Program { module, mut arena, .. } = program;
+    let Program { module, mut arena, debug, .. } = program;
     let mut code = simd::select(&module, &mut layout, &mut arena)?;
     simd::allocate::allocate(&mut code, arena.scope())?;
+    if debug.contains(Debug::VALIDATE) {
+        simd::allocate::check(&code, arena.scope())?.map_err(Error::Allocation)?;
+    }
     let encoded = simd::x86::encode(&code, module.tables(), &mut arena)?;
     let info = KernelInfo {
         group_size: module.interface.group_size,

@@ -4,9 +4,12 @@
 //! is ever read from memory is stored once, where it is defined. Where paths meet, the first one met decides which
 //! registers hold what, and the others move to match.
 
+mod check;
 mod edges;
 mod lives;
 mod slots;
+
+pub use check::{Fault, Rule, check};
 
 use super::machine::{Code, File, Home, Inst, Location, Move, OPERANDS, Opcode, Physical, RESULT, Reg, SOURCES};
 use super::x86;
