@@ -6,6 +6,7 @@ mod dispatch;
 pub mod encoding;
 mod mapping;
 pub mod random;
+mod spirv;
 
 use std::env;
 use std::ops::Range;
@@ -13,6 +14,7 @@ use std::ops::Range;
 pub use compiled::{Compiled, build, with_parsed};
 pub use decode::Decoded;
 pub use dispatch::{ADDRESS_BYTES, Dispatch, descriptor_offset};
+pub use spirv::check_spirv;
 
 /// The seeds that a test takes: `quick` of them, a hundred times as many if `SCORIA_TEST_FULL` is set, or
 /// `SCORIA_TEST_SEED` alone.

@@ -1,0 +1,39 @@
+//! What must hold for any words at all that are offered as SPIR-V.
+
+use std::mem::MaybeUninit;
+
+use scoria_core::abi::{BufferBinding, DescriptorTable, Isa, MAX_DESCRIPTOR_SETS};
+use scoria_core::caps::CPU;
+use scoria_core::pipeline::{self, Debug, Error, Request, Source};
+use scoria_core::spirv::Options;
+
+use crate::{Decoded, descriptor_offset};
+
+const BINDINGS: u32 = 64;
+
+/// Compiles for both targets, and tells whether that gave code. It is an error if the code does not decode, or if
+/// the compiler's checks catch the compiler.
+pub fn check_spirv(words: &[u32], workspace: &mut [MaybeUninit<u8>]) -> Result<bool, String> {
+    let options = Options {
+        entry_point: b"main",
+        specialization: &|_| None,
+        binding: &|set, binding| {
+            let table = DescriptorTable::Set(set as u8);
+            let exists = (set as usize) < MAX_DESCRIPTOR_SETS && binding < BINDINGS;
+            exists.then(|| BufferBinding { table, offset: descriptor_offset(table, binding as usize), count: 4 })
+        },
+        accepts: &|capability| CPU.accepts(capability),
+        max_group_size: CPU.max_group_size,
+        max_invocations: CPU.max_invocations,
+        max_shared_bytes: CPU.max_shared_bytes,
+    };
+    for isa in [Isa::Avx2, Isa::Avx512] {
+        let request = Request { source: Source::Spirv { words, options }, isa, debug: Debug::VALIDATE };
+        match pipeline::compile(&request, workspace, &mut String::new()) {
+            Ok(kernel) => drop(Decoded::new(kernel.code, kernel.stats.code_bytes, isa)?),
+            Err(Error::Spirv(_) | Error::Workspace(_)) => return Ok(false),
+            Err(fault) => return Err(format!("{isa:?}: {fault}")),
+        }
+    }
+    Ok(true)
+}
