@@ -11,9 +11,9 @@ use crate::{Decoded, descriptor_offset};
 
 const BINDINGS: u32 = 64;
 
-/// Compiles for both targets, and tells whether that gave code. It is an error if the code does not decode, or if
-/// the compiler's checks catch the compiler.
-pub fn check_spirv(words: &[u32], workspace: &mut [MaybeUninit<u8>]) -> Result<bool, String> {
+/// Compiles for both targets. A refusal is no error; code that does not decode is, and so is all that
+/// `Debug::VALIDATE` catches.
+pub fn check_spirv(words: &[u32], workspace: &mut [MaybeUninit<u8>]) -> Result<(), String> {
     let options = Options {
         entry_point: b"main",
         specialization: &|_| None,
@@ -31,9 +31,9 @@ pub fn check_spirv(words: &[u32], workspace: &mut [MaybeUninit<u8>]) -> Result<b
         let request = Request { source: Source::Spirv { words, options }, isa, debug: Debug::VALIDATE };
         match pipeline::compile(&request, workspace, &mut String::new()) {
             Ok(kernel) => drop(Decoded::new(kernel.code, kernel.stats.code_bytes, isa)?),
-            Err(Error::Spirv(_) | Error::Workspace(_)) => return Ok(false),
+            Err(Error::Spirv(_) | Error::Workspace(_)) => return Ok(()),
             Err(fault) => return Err(format!("{isa:?}: {fault}")),
         }
     }
-    Ok(true)
+    Ok(())
 }
