@@ -13,7 +13,6 @@ const DEBUG_HELP: &str = "SCORIA_DEBUG takes words separated by commas:
   validate   check the IR after every pass, and the register allocation
   passes     print the IR after every pass
   ir         print the optimised IR
-  asm        print the machine instructions
   timings    print each compile's time and size
   dump=DIR   write each SPIR-V module and its code to files in DIR (by default the working directory)
   help       print this list";
@@ -44,7 +43,6 @@ impl Settings {
                 "validate" => settings.debug |= Debug::VALIDATE,
                 "passes" => settings.debug |= Debug::PASSES,
                 "ir" => settings.debug |= Debug::IR,
-                "asm" => settings.debug |= Debug::ASM,
                 "timings" => settings.timings = true,
                 "dump" => settings.dump_folder = Some(".".into()),
                 "help" => log::info!("{DEBUG_HELP}"),

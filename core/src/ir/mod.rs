@@ -46,4 +46,5 @@ pub use module::{Interface, Module};
 pub use op::{Class, Op};
 pub use operators::{Operand, Variable};
 pub use rewriter::Rewriter;
+pub(crate) use simplify::possible_bits;
 pub use validate::{Invalid, Scoping, validate};

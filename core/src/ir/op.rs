@@ -243,7 +243,7 @@ operations! {
     /// One scalar. This and the operations down to `LockedCompareExchange` reach the address in their first operand
     /// plus the unsigned `B32` in their second plus the displacement, unchecked.
     Read "read" 2 Read,
-    /// An element for each lane, side by side.
+    /// An element for each lane, side by side. With a `scale` of 0, each register's lanes start over.
     ReadRun "read_run" 2 Read,
     /// Sixteen bytes for each four lanes, `scale` bytes apart (signed).
     ReadQuads "read_quads" 2 Read,
@@ -260,7 +260,7 @@ operations! {
     GatherQuads "gather_quads" 2 Read,
     /// Within each four lanes, two lanes of the first operand and two of the second, named by bit pairs of `imm`.
     QuadShuffle "quad_shuffle" 2 Query,
-    /// `Shuffle` of a `B32`, over all lanes of one register.
+    /// `Shuffle` of a `B32` within each register, whose lanes the index's low bits name.
     Permute "permute" 2 Query,
     FirstLane "first_lane" 1 Query,
     /// `Ballot` over all lanes.
@@ -287,6 +287,18 @@ impl Op {
         use Op::*;
         matches!(self, Add | Mul | UMulHigh | SMulHigh | UMin | UMax | SMin | SMax | And | Or | Xor)
             || matches!(self, FAdd | FMul | Eq | Ne | FEq | FNe)
+    }
+
+    /// Whether it is arithmetic that takes many times as long as an addition.
+    #[inline]
+    pub const fn is_slow(self) -> bool {
+        use Op::*;
+        matches!(self, FDiv | Sqrt | InverseSqrt | Exp2 | Log2 | Sin | Cos | UDiv | SDiv | URem | SRem)
+    }
+
+    /// Whether only a back end may make it.
+    pub const fn is_lowered(self) -> bool {
+        self as u8 >= Op::EnterSubgroup as u8
     }
 
     /// Whether `Arg`s may precede it.

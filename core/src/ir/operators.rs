@@ -174,10 +174,6 @@ impl Builder<'_> {
         self.end();
     }
 
-    pub fn either(&self, condition: Value, if_so: impl FnOnce(), if_not: impl FnOnce()) {
-        self.branch(condition, if_so, if_not, Flags::empty());
-    }
-
     /// As `when`, with `body` kept out of the way of the usual path.
     pub fn seldom(&self, condition: Value, body: impl FnOnce()) {
         self.mostly(self.not(condition), || {}, body);
@@ -188,7 +184,8 @@ impl Builder<'_> {
         self.branch(condition, usual, rare, Flags::COLD);
     }
 
-    fn branch(&self, condition: Value, if_so: impl FnOnce(), if_not: impl FnOnce(), flags: Flags) {
+    /// `flags` are those of the path `if_not`.
+    pub fn branch(&self, condition: Value, if_so: impl FnOnce(), if_not: impl FnOnce(), flags: Flags) {
         let done = self.begin_block();
         self.begin_if(self.not(condition), flags);
         if_not();
@@ -197,5 +194,30 @@ impl Builder<'_> {
         if_so();
         self.jump(done);
         self.end();
+    }
+
+    /// Begins a `BOUNDED` loop whose counter starts at `start`. Gives its exit and its counter.
+    pub fn begin_counting(&self, start: Value) -> (Label, Value) {
+        let done = self.begin_block();
+        self.arg(start);
+        self.begin_loop(Flags::BOUNDED);
+        (done, self.param(Type::B32))
+    }
+
+    /// Ends that loop: it goes round again with `next`, unless it `is_over`.
+    pub fn end_counting(&self, done: Label, is_over: Value, next: Value) {
+        self.jump_if(is_over, done);
+        self.arg(next);
+        self.repeat();
+        self.end();
+        self.end();
+    }
+
+    /// Runs `body` for `start`, and for each further step below `end`.
+    pub fn count(&self, start: Value, end: Value, step: u32, body: impl FnOnce(Value)) {
+        let (done, counter) = self.begin_counting(start);
+        body(counter);
+        let next = self.add(counter, step);
+        self.end_counting(done, self.ule(end, next), next);
     }
 }

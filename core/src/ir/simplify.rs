@@ -3,7 +3,7 @@
 //! Canonical means that a constant operand comes second, and that a constant addend is outermost, where an access
 //! can take it as its displacement.
 
-use super::{Builder, Class, Flags, Inst, Op, Space, Type, Value, float_bits, float_value};
+use super::{Access, Builder, Class, Flags, Inst, Op, Space, Type, Value, float_bits, float_value};
 
 /// Gives a value that equals `inst`, or leaves `inst` in canonical form.
 pub(super) fn simplify(b: &Builder, inst: &mut Inst) -> Option<Value> {
@@ -42,10 +42,11 @@ fn negated(b: &Builder, value: Value) -> Option<Value> {
 }
 
 /// The bits that `value` may have set, judging by the instruction that makes it.
-pub(super) fn possible_bits(b: &Builder, value: Value) -> u64 {
+pub(crate) fn possible_bits(b: &Builder, value: Value) -> u64 {
     let inst = b.inst(value);
     match (inst.op, b.as_constant(inst.args[1])) {
         (Op::And, Some(bits)) => bits,
+        (Op::UMin | Op::URem, Some(limit @ 1..)) => u64::MAX >> limit.leading_zeros(),
         (Op::UShr, Some(amount)) if amount < inst.ty.bits().into() => inst.ty.mask() >> amount,
         (Op::ZeroExtend, _) => b.ty(inst.args[0]).mask(),
         (Op::Load, _) => inst.stored.mask(),
@@ -226,6 +227,7 @@ fn convert(b: &Builder, inst: &Inst) -> Option<Value> {
 fn access(b: &Builder, inst: &mut Inst) -> Option<Value> {
     let mut access = inst.access();
     if access.space == Space::Address {
+        *inst = inst.with_access(indexed_address(b, access).unwrap_or(access));
         return None;
     }
     let constant = || b.as_constant(access.offset).map(|offset| (b.u32(0), offset));
@@ -240,4 +242,25 @@ fn access(b: &Builder, inst: &mut Inst) -> Option<Value> {
     let (start, len) = (access.displacement as u32 as usize, inst.stored.bytes() as usize);
     b.inspect(|module| module.tables().get(start..start + len).map(|stored| bytes[..len].copy_from_slice(stored)));
     Some(b.constant(inst.ty, u64::from_le_bytes(bytes)))
+}
+
+/// Finds the 32-bit index in an address that the program added up by itself.
+fn indexed_address(b: &Builder, mut access: Access) -> Option<Access> {
+    let skipped = Type::B32.signed(b.as_constant(access.offset)?).wrapping_mul(access.scale.into());
+    let (sum, addend) = with_constant(b, access.handle, Op::Add).unwrap_or((access.handle, 0));
+    let (sum, addend) = (Some(b.inst(sum)).filter(|sum| sum.op == Op::Add)?, addend.wrapping_add_signed(skipped));
+    [(1, 0), (0, 1)].into_iter().find_map(|(term, base)| {
+        let (wide, scale) = scaled(b, sum.args[term]).unwrap_or((sum.args[term], 1));
+        let (wide, scale) = (b.inst(wide), i32::try_from(scale).ok()? as u32);
+        if !matches!(wide.op, Op::ZeroExtend | Op::SignExtend) || b.ty(wide.args[0]) != Type::B32 {
+            return None;
+        }
+        // An offset is signed, so an unsigned index counts from the middle of its range.
+        let bias = if wide.op == Op::ZeroExtend { 1u32 << 31 } else { 0 };
+        let near = i16::try_from(addend as i64).ok().and_then(|near| access.displacement.checked_add(near.into()));
+        let far = if near.is_some() { 0 } else { addend };
+        access.displacement = near.unwrap_or(access.displacement);
+        let handle = b.add(sum.args[base], far.wrapping_add(u64::from(bias) * u64::from(scale)));
+        Some(Access { handle, offset: b.add(wide.args[0], bias), scale, ..access })
+    })
 }

@@ -30,8 +30,6 @@ bitflags::bitflags! {
         const PASSES = 2;
         /// Write the optimised IR to the listing.
         const IR = 4;
-        /// Write the machine instructions to the listing.
-        const ASM = 8;
     }
 }
 
@@ -147,28 +145,23 @@ fn optimise(program: &mut Program) -> Result<(), Error> {
         program.run("inline", passes::inline)?;
         program.run("build_ssa", passes::build_ssa)?;
     }
-    for _ in 0..UNROLL_ROUNDS {
-        if !program.has(Op::Loop) {
-            break;
-        }
+    for round in 0..=UNROLL_ROUNDS {
         program.run("remove_dead_code", passes::remove_dead_code)?;
-        if !program.try_run("unroll", passes::unroll)? {
+        program.try_run("flatten_branches", passes::flatten_branches)?;
+        if round == UNROLL_ROUNDS || !program.has(Op::Loop) || !program.try_run("unroll", passes::unroll)? {
             break;
         }
         if program.has(Op::Local) {
             program.run("build_ssa", passes::build_ssa)?;
         }
     }
-    if program
-        .module
-        .insts()
-        .iter()
-        .chain(program.module.constants())
-        .any(|inst| matches!(inst.ty, Type::B8 | Type::B16))
-    {
+    let module = &program.module;
+    if module.insts().iter().chain(module.constants()).any(|inst| matches!(inst.ty, Type::B8 | Type::B16)) {
         program.run("widen_narrow_types", lower::widen_narrow_types)?;
     }
-    program.run("hoist_invariants", passes::hoist_invariants)
+    program.run("hoist_invariants", passes::hoist_invariants)?;
+    program.list(Debug::IR, "optimising");
+    Ok(())
 }
 
 fn lower_to_lanes(program: &mut Program, target: Target) -> Result<Layout, Error> {
@@ -178,7 +171,6 @@ fn lower_to_lanes(program: &mut Program, target: Target) -> Result<Layout, Error
     program.run("build_ssa", passes::build_ssa)?;
     program.run("legalise", |ir, out, arena| simd::legalise(ir, out, arena, target))?;
     program.run("hoist_invariants", passes::hoist_invariants)?;
-    program.list(Debug::IR, "lowering");
     Ok(layout)
 }
 

@@ -7,6 +7,8 @@ use crate::storage::{Arena, Exhausted};
 
 /// Longer code has enough independent work, and takes too long to compile several times over.
 const MAX_WIDENED_INSTS: usize = 4000;
+/// More private memory for one vector would not stay in the nearest cache.
+const MAX_WIDENED_BYTES: u64 = 16 << 10;
 
 /// How many registers each value should span. Wider code shares its scalar work and hides latency, until it spills.
 pub(super) fn widest(module: &Module, target: Target, mut arena: Arena) -> Result<u32, Exhausted> {
@@ -16,24 +18,37 @@ pub(super) fn widest(module: &Module, target: Target, mut arena: Arena) -> Resul
     }
     let uniformity = Uniformity::analyse(module, Scope::Group, 0, &mut arena)?;
     let pressure = peak_pressure(module, &uniformity, &mut arena)?;
-    let diverges =
-        module.iter().any(|(value, inst)| {
-            inst.op == Op::Loop
-                && module.iter().skip(value.index()).take(module.end(value).index() - value.index()).any(
-                    |(_, inner)| inner.op == Op::Jump && inner.args[0] < value && uniformity.diverges(inner.args[0]),
-                )
-        });
-    // A mask has a bit for each lane in 32, and a divergent loop lasts as long as its slowest lane.
-    let limit = if diverges { 2 } else { 32 / target.lanes() };
-    let room = 3 * target.vector_registers() / 2;
-    Ok([4, 2].into_iter().find(|&parts| parts <= limit && parts * pressure <= room).unwrap_or(1))
+    let has_divergent_loop = module.iter().any(|(block, inst)| {
+        let ends_in_loop = || module.insts()[module.end(block).index() - 1].op == Op::End;
+        inst.op == Op::Block && uniformity.diverges(block) && ends_in_loop()
+    });
+    // Spills are cheap while they stay operands in memory. But a divergent loop lasts as long as its slowest lane.
+    let room = |parts: u32| target.vector_registers() * if has_divergent_loop && parts > 2 { 2 } else { 3 };
+    let private_bytes: u64 = module.insts().iter().filter(|inst| inst.op == Op::Local).map(|local| local.imm).sum();
+    let fits = |&parts: &u32| {
+        let lanes = parts * target.lanes();
+        lanes <= u32::BITS && parts * pressure <= room(parts) && private_bytes * u64::from(lanes) <= MAX_WIDENED_BYTES
+    };
+    Ok([4, 2].into_iter().find(fits).unwrap_or(1))
 }
 
-/// The most varying words that are live at once, leaving out those that a loop only carries past.
+/// The most varying words that are live at once, roughly.
 fn peak_pressure(module: &Module, uniformity: &Uniformity, arena: &mut Arena) -> Result<u32, Exhausted> {
     let seen = arena.slice(module.insts().len(), false, "estimates")?;
-    let words =
-        |value: Value| if uniformity.is_uniform(value) { 0 } else { 1 + u32::from(module.ty(value) == Type::B64) };
+    let loads_at = arena.slice(module.insts().len(), 0u32, "estimates")?;
+    for load in module.insts().iter().filter(|inst| inst.op == Op::Load && !inst.args[1].is_constant()) {
+        loads_at[load.args[1].index()] += 1;
+    }
+    let words = |value: Value| {
+        let inst = &module[value];
+        let stride = module.constant(inst.args[1]).map(|by| if inst.op == Op::Shl { 1 << by.min(32) } else { by });
+        match inst.op {
+            _ if uniformity.is_uniform(value) => 0,
+            // While an offset into an array of structures is live, so are the rows that are being transposed.
+            Op::Shl | Op::Mul if stride >= Some(8) => loads_at[value.index()].clamp(1, 16),
+            _ => 1 + u32::from(inst.ty == Type::B64),
+        }
+    };
     let (mut live, mut peak) = (0, 0);
     for (value, inst) in module.iter().rev() {
         if seen[value.index()] {

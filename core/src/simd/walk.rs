@@ -6,7 +6,7 @@ use super::Target;
 use super::frame::Pointer;
 use crate::abi::{GroupRun, KernelArguments};
 use crate::ir::uniformity::Scope;
-use crate::ir::{Builder, Class, Module, Op, Space, Type, Value};
+use crate::ir::{Builder, Class, Flags, Module, Op, Space, Type, Value};
 
 /// Each row costs an access of its own, so narrower rows than this many to a vector are not worth it.
 pub const MAX_ROWS: usize = 4;
@@ -55,7 +55,14 @@ impl Walk {
         let size = module.interface.group_size;
         let sees_subgroups = module
             .contains(|inst| inst.op.class() == Class::Subgroup || matches!(inst.op, Op::SubgroupId | Op::LaneIndex));
-        let sees_groups = module.contains(|inst| inst.op == Op::Barrier || inst.space == Space::Shared);
+        // A group that waits in a loop for another would wait for ever in the same vector.
+        let may_wait = module.contains(|inst| inst.op == Op::Loop)
+            && module.contains(|inst| {
+                matches!(inst.op, Op::Exchange | Op::CompareExchange | Op::Fence)
+                    || inst.flags.contains(Flags::VOLATILE)
+                    || inst.operands().iter().any(|&operand| module[operand].op == Op::Atomic)
+            });
+        let sees_groups = may_wait || module.contains(|inst| inst.op == Op::Barrier || inst.space == Space::Shared);
         let sees_group_columns =
             module.contains(|inst| matches!((inst.op, inst.imm), (Op::LocalId | Op::GroupId | Op::LocalIndex, 0)));
         let along_x = size[0] > 1 || size == [1; 3];

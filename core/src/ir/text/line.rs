@@ -18,7 +18,10 @@ pub(super) fn split(line: &str) -> (Option<&str>, impl Iterator<Item = &str>) {
 }
 
 pub(super) fn op_named(word: &str) -> Result<Op, Fault<'_>> {
-    Op::ALL.iter().copied().find(|op| op.name() == word).ok_or((word, "is not an operation"))
+    match Op::ALL.iter().find(|op| op.name() == word) {
+        Some(op) if op.is_lowered() => Err((word, "is lowered code, which can be printed but not compiled again")),
+        found => found.copied().ok_or((word, "is not an operation")),
+    }
 }
 
 fn type_named(word: &str) -> Option<Type> {

@@ -32,20 +32,14 @@ impl Counter {
         if b.as_constant(steps.end) == Some(1) {
             return Self { value: steps.start, looped: None };
         }
-        let done = b.begin_block();
-        b.arg(steps.start);
-        b.begin_loop(Flags::BOUNDED);
-        Self { value: b.param(Type::B32), looped: Some((done, steps)) }
+        let (done, value) = b.begin_counting(steps.start);
+        Self { value, looped: Some((done, steps)) }
     }
 
     fn end(self, b: &Builder) {
         let Some((done, steps)) = self.looped else { return };
         let next = b.add(self.value, steps.step);
-        b.jump_if(b.ule(steps.end, next), done);
-        b.arg(next);
-        b.repeat();
-        b.end();
-        b.end();
+        b.end_counting(done, b.ule(steps.end, next), next);
     }
 }
 

@@ -64,7 +64,7 @@ impl Selector<'_, '_, '_> {
 
     /// Truncates 32-bit lanes to 8 or 16 bits, side by side at the low end of the register.
     pub(super) fn pack(&mut self, words: Reg, ty: Type) -> Selected<Reg> {
-        let made_by = self.code.insts.iter().rev().take(16).find(|inst| inst.operands[RESULT] == words);
+        let made_by = self.code.insts.iter().rev().take(64).find(|inst| inst.operands[RESULT] == words);
         let unpacked =
             |inst: &&Inst| (inst.opcode, inst.size, ty) == (Opcode::Vector(Vector::ZeroExtend), Type::B32, Type::B16);
         if let Some(unpack) = made_by.filter(unpacked) {

@@ -1,12 +1,10 @@
 //! The lowered accesses.
 
 use super::{Selected, Selector};
+use crate::abi::MEMORY_PADDING;
 use crate::ir::{self, Op, Type};
 use crate::simd::kinds::Kind;
 use crate::simd::machine::{BASE, File, INDEX, Inst, Opcode, Reg, SOURCES};
-
-/// Reads take sixteen bytes at a time, and so may run past a window.
-const WINDOW_SLACK: u64 = 16;
 
 impl Selector<'_, '_, '_> {
     pub(super) fn memory(&mut self, inst: &ir::Inst) -> Selected {
@@ -22,13 +20,18 @@ impl Selector<'_, '_, '_> {
             }
             Op::Window => {
                 let sources = [self.general(base)?, self.general(offset)?, self.general(value)?];
-                let displacement = self.layout.frame.take(inst.imm + WINDOW_SLACK);
+                let displacement = self.layout.frame.take(inst.imm + MEMORY_PADDING as u64);
                 Inst { displacement, ..Inst::new(Opcode::Window, Type::B64, &sources).with_imm(inst.imm as i64) }
             }
             Op::Read if self.kinds.of(self.at) == Kind::Scalar => self.addressed(Opcode::Load, inst, &[])?,
             Op::Read | Op::ReadRun | Op::ReadQuads => {
                 let (opcode, part_bytes) = match inst.op {
                     Op::Read => (Opcode::LoadSplat, 0),
+                    Op::ReadRun if step == 0 => {
+                        let load = self.addressed(Opcode::LoadRun, inst, &[])?;
+                        let words = self.emit(File::Vector, load)?;
+                        return self.define(self.at, &[words], false);
+                    }
                     Op::ReadRun => (Opcode::LoadRun, run_bytes),
                     _ => (Opcode::LoadQuads, quads_bytes),
                 };

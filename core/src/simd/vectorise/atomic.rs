@@ -1,6 +1,7 @@
 //! Atomics. One thread runs a whole group, so those on shared memory need no lock.
 
 use super::Vectoriser;
+use super::place::Place;
 use crate::ir::{Access, Flags, Inst, Op, Space, Type, Value, identity};
 use crate::simd::frame::Pointer;
 
@@ -17,11 +18,20 @@ impl Vectoriser<'_, '_> {
             return Value::NONE;
         }
         let (accesses, operands) = (self.spread_access(old), self.spread([inst.args[2], inst.args[3]]));
-        self.each_lane_giving(old, |lane| {
-            let [value, expected] = operands.map(|operand| operand.get(b, lane));
-            let combine = |held| b.binary_with(inst.combine, held, value, Flags::EXACT);
-            self.scalar_atomic(&inst, accesses.get(b, lane), [value, expected], combine)
+        self.with_tally(&inst, |copy| {
+            self.each_lane_giving(old, |lane| {
+                let [value, expected] = operands.map(|operand| operand.get(b, lane));
+                let combine = |held| b.binary_with(inst.combine, held, value, Flags::EXACT);
+                self.scalar_atomic(&inst, accesses.get(b, lane), copy, [value, expected], combine)
+            })
         })
+    }
+
+    /// Runs `update` on the run's own copy of the buffer, where there is one in use.
+    fn with_tally(&self, inst: &Inst, update: impl Fn(Option<Pointer>) -> Value) -> Value {
+        let Some((is_private, copy)) = self.tally_of(inst) else { return update(None) };
+        self.b.branch(is_private, || _ = update(Some(copy)), || _ = update(None), Flags::empty());
+        Value::NONE
     }
 
     fn each_lane_giving(&self, old: Value, body: impl FnOnce(Value) -> Value) -> Value {
@@ -50,7 +60,9 @@ impl Vectoriser<'_, '_> {
             });
         }
         let total = b.get(total);
-        let held = self.scalar_atomic(&inst, access, [total, Value::NONE], |held| b.binary(inst.combine, held, total));
+        let combine = |held| b.binary(inst.combine, held, total);
+        let held =
+            self.with_tally(&inst, |copy| self.scalar_atomic(&inst, access, copy, [total, Value::NONE], combine));
         if before == Value::NONE {
             return before;
         }
@@ -62,7 +74,7 @@ impl Vectoriser<'_, '_> {
     fn folded_atomic(&mut self, old: Value) {
         let (b, inst, access) = (self.b, self.source[old], self.access_of(old));
         let [values] = self.spread([inst.args[2]]);
-        self.scalar_atomic(&inst, access, [Value::NONE; 2], |held| {
+        self.scalar_atomic(&inst, access, None, [Value::NONE; 2], |held| {
             let total = b.variable(inst.ty);
             b.set(total, held);
             self.each_lane(|lane| {
@@ -72,11 +84,12 @@ impl Vectoriser<'_, '_> {
         });
     }
 
-    /// `combine` gives what an `Op::Atomic` leaves in memory.
-    fn scalar_atomic(
+    /// `combine` gives what an `Op::Atomic` leaves in memory. `copy` stands in for the buffer.
+    pub(super) fn scalar_atomic(
         &self,
         inst: &Inst,
         access: Access,
+        copy: Option<Pointer>,
         [value, expected]: [Value; 2],
         combine: impl FnOnce(Value) -> Value,
     ) -> Value {
@@ -85,9 +98,9 @@ impl Vectoriser<'_, '_> {
         let result = b.variable(ty);
         b.set(result, 0);
         b.when(place.fits(b, ty.bytes()), || {
-            let at = place.unchecked(b);
+            let at = Place { start: copy.unwrap_or(place.start), ..place }.unchecked(b);
             let held = match inst.op {
-                op if access.space == Space::Shared => {
+                op if access.space == Space::Shared || copy.is_some() => {
                     let held = at.read(b, ty);
                     let new = match op {
                         Op::Atomic => combine(held),

@@ -24,7 +24,7 @@ impl Vectoriser<'_, '_> {
     }
 
     pub(super) fn receive_call(&mut self, function: Value) {
-        self.mask = self.call_value(0).read_run(self.b, Type::Bool);
+        (self.mask, self.surely_full) = (self.call_value(0).read_run(self.b, Type::Bool), None);
         self.read_params(function);
     }
 

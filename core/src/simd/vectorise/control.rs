@@ -21,6 +21,7 @@ const NEEDS_A_LANE: u64 = CHEAP + 1;
 struct Open {
     construct: Value,
     entry_mask: Value,
+    entered_full: Option<Value>,
     /// Where control goes once no lane is left, here or further out.
     waiting_point: Option<Label>,
 }
@@ -66,8 +67,7 @@ impl<'a> Control<'a> {
 fn cost(inst: &Inst) -> u64 {
     match (inst.op, inst.op.class()) {
         (Op::Nop | Op::Arg | Op::Param | Op::Block | Op::If | Op::End, _) => 0,
-        (Op::FDiv | Op::Sqrt | Op::InverseSqrt | Op::Exp2 | Op::Log2 | Op::Sin | Op::Cos, _) => 10,
-        (Op::UDiv | Op::SDiv | Op::URem | Op::SRem, _) => 10,
+        (op, _) if op.is_slow() => 10,
         (Op::Restore, _) => 1,
         (_, Class::Structure | Class::Read | Class::Subgroup | Class::Effect) => NEEDS_A_LANE,
         _ => 1,
@@ -80,11 +80,12 @@ impl Vectoriser<'_, '_> {
         match inst.op {
             Op::Function => {
                 self.rewriter.copy(value);
-                self.mask = b.bool(true);
+                (self.mask, self.surely_full) = (b.bool(true), Some(b.bool(true)));
                 self.record.enter_function(b);
                 if inst.function_id() != 0 {
                     self.receive_call(value);
                 }
+                self.begin_tallies();
                 self.open(value, None)?;
             }
             Op::Block => self.begin_block(value)?,
@@ -102,7 +103,10 @@ impl Vectoriser<'_, '_> {
                 self.rewriter.copy(value);
             }
             Op::Repeat => self.repeat(value),
-            Op::Return => self.give_results(value),
+            Op::Return => {
+                self.merge_tallies();
+                self.give_results(value);
+            }
             Op::End => self.end(),
             _ => {}
         }
@@ -111,7 +115,7 @@ impl Vectoriser<'_, '_> {
 
     fn open(&mut self, construct: Value, waiting_point: Option<Label>) -> Result<(), Exhausted> {
         let waiting_point = waiting_point.or(self.control.waiting_point());
-        self.control.open.push(Open { construct, entry_mask: self.mask, waiting_point })
+        self.control.open.push(Open { construct, entry_mask: self.mask, entered_full: self.surely_full, waiting_point })
     }
 
     fn begin_block(&mut self, block: Value) -> Result<(), Exhausted> {
@@ -134,20 +138,32 @@ impl Vectoriser<'_, '_> {
             return self.open(branch, None);
         }
         self.open(branch, Some(self.b.begin_block()))?;
-        let condition = self.lanes(self.source[branch].args[0]);
-        self.shrink_mask(self.b.and(self.mask, condition), branch);
+        self.keep_lanes(self.source[branch].args[0], true, branch);
         Ok(())
     }
 
-    /// Sets the mask for what follows `after` in the innermost sequence.
-    fn shrink_mask(&mut self, mask: Value, after: Value) {
-        let (b, control) = (self.b, &self.control);
-        let (Some(open), Some(waiting_point)) = (control.open.last(), control.waiting_point()) else { return };
-        let rest = control.costs[self.source.end(open.construct).index()] - control.costs[after.index()];
-        if rest > CHEAP {
-            b.jump_if(b.not(self.query(Op::Any, Type::Bool, mask)), waiting_point);
+    /// Where to go if no lane is left for what follows `after` in the innermost sequence, unless that is cheap.
+    fn way_around(&self, after: Value) -> Option<Label> {
+        let (control, end) = (&self.control, self.source.end(self.control.open.last()?.construct));
+        control.waiting_point().filter(|_| control.costs[end.index()] - control.costs[after.index()] > CHEAP)
+    }
+
+    /// Narrows the mask to the lanes where the old `condition` is `truth`.
+    fn keep_lanes(&mut self, condition: Value, truth: bool, after: Value) {
+        let (b, way_around) = (self.b, self.way_around(after));
+        let keeps_all = self.surely(condition, truth);
+        self.surely_full = self.surely_full.zip(keeps_all).map(|(before, keeps_all)| b.and(before, keeps_all));
+        // Within a group, whole vectors often fail such a test; across a dispatch, only the last few do.
+        if let Some(waiting_point) = way_around.filter(|_| self.layout.records > 1 && self.is_bounds_test(condition)) {
+            self.surely(condition, !truth).inspect(|&keeps_none| b.jump_if(keeps_none, waiting_point));
         }
-        self.mask = mask;
+        self.mask = b.and(self.mask, b.xor(self.lanes(condition), !truth));
+        let Some(waiting_point) = way_around else { return };
+        let skip = || b.jump_if(b.not(self.query(Op::Any, Type::Bool, self.mask)), waiting_point);
+        match self.surely_full {
+            Some(full) => b.seldom(b.not(full), skip),
+            None => skip(),
+        }
     }
 
     /// A jump to a divergent block.
@@ -180,19 +196,18 @@ impl Vectoriser<'_, '_> {
 
     fn end(&mut self) {
         let (source, b) = (self.source, self.b);
-        let Some(Open { construct, entry_mask, .. }) = self.control.open.pop() else { return };
+        let Some(Open { construct, entry_mask, entered_full, .. }) = self.control.open.pop() else { return };
         b.end();
-        self.mask = entry_mask;
+        (self.mask, self.surely_full) = (entry_mask, entered_full);
         let (diverges, end) = (self.uniformity.diverges(construct), source.end(construct));
         match source[construct].op {
-            Op::If if diverges => {
-                let others = b.not(self.lanes(source[construct].args[0]));
-                self.shrink_mask(b.and(entry_mask, others), end);
-            }
+            Op::If if diverges => self.keep_lanes(source[construct].args[0], false, end),
             Op::Block => {
                 self.receive_params(construct);
-                if diverges && self.control.leaks[construct.index()] {
-                    self.shrink_mask(self.mask, end);
+                if let Some(waiting_point) =
+                    self.way_around(end).filter(|_| diverges && self.control.leaks[construct.index()])
+                {
+                    b.jump_if(b.not(self.query(Op::Any, Type::Bool, self.mask)), waiting_point);
                 }
             }
             _ => {}
@@ -234,6 +249,8 @@ impl Vectoriser<'_, '_> {
             let pieces: Pieces = (0..count).map(|piece| b.load(source.ty(param), self.piece(param, piece))).collect();
             self.assemble(param, &pieces);
         }
-        self.mask = self.mask_variable(owner).map_or(self.mask, |mask| b.get(mask));
+        if let Some(mask) = self.mask_variable(owner) {
+            (self.mask, self.surely_full) = (b.get(mask), None);
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! The last resort: a scalar loop over the active lanes.
 
 use super::Vectoriser;
-use crate::ir::{Access, Builder, Flags, Op, Type, Value};
+use crate::ir::{Access, Builder, Op, Type, Value};
 use crate::simd::frame::Pointer;
 
 /// A value put where a scalar loop can get at any lane of it.
@@ -83,18 +83,10 @@ impl Vectoriser<'_, '_> {
     /// Runs `body` for each active lane, lowest first. Some lane is active.
     pub(super) fn each_lane(&self, body: impl FnOnce(Value)) {
         let b = self.b;
-        let active = self.query(Op::MaskBits, Type::B32, self.mask);
-        let done = b.begin_block();
-        b.arg(active);
-        b.begin_loop(Flags::BOUNDED);
-        let remaining = b.param(Type::B32);
+        let (done, remaining) = b.begin_counting(self.query(Op::MaskBits, Type::B32, self.mask));
         body(b.unary(Op::TrailingZeros, remaining));
         let remaining = b.and(remaining, b.sub(remaining, 1));
-        b.jump_if(b.eq(remaining, 0), done);
-        b.arg(remaining);
-        b.repeat();
-        b.end();
-        b.end();
+        b.end_counting(done, b.eq(remaining, 0), remaining);
     }
 
     /// The vector of what `body` gives for each active lane.

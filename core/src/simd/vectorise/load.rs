@@ -2,8 +2,9 @@
 
 use super::Vectoriser;
 use super::place::{MAX_GROUP_SPAN, Place};
+use super::predict::Prediction;
 use crate::ir::uniformity::{Shape, Uniformity};
-use crate::ir::{Access, Builder, Class, Inst, Module, Op, Space, Type, Value};
+use crate::ir::{Access, Builder, Class, Flags, Inst, Module, Op, Space, Type, Value, possible_bits};
 use crate::simd::frame::Pointer;
 use crate::simd::walk::MAX_ROWS;
 use crate::storage::{Arena, Exhausted, List};
@@ -19,6 +20,12 @@ enum Source {
     Strided { rows: [Option<Pointer>; MAX_ROWS], stride: i32 },
     /// Its index holds an offset for each lane.
     Scattered(Pointer),
+}
+
+impl Source {
+    fn strided(start: Pointer, stride: i32) -> Self {
+        Self::Strided { rows: core::array::from_fn(|row| (row == 0).then_some(start)), stride }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -57,15 +64,16 @@ impl<'a> Groups<'a> {
             let access = inst.access();
             let key =
                 [access.offset, access.handle].into_iter().find(|key| !key.is_constant()).map_or(len, Value::index);
-            // Far displacements stand alone, so that no sum of them overflows.
             let low = access.displacement;
             let high = low.wrapping_add(inst.stored.bytes() as i32);
-            let alone = low.unsigned_abs() > 1 << 30 || likely_stride(inst, uniformity).is_some();
+            // Fixed bounds keep a group whole in whatever order its loads come.
+            let section = low.div_euclid(MAX_GROUP_SPAN);
+            let straddles = high.wrapping_sub(1).div_euclid(MAX_GROUP_SPAN) != section || high < low;
+            let alone = straddles || likely_stride(inst, uniformity).is_some();
             let takes = |group: &Group| {
-                let theirs = module[group.first].access();
                 group.first >= joinable_from[access.space as usize]
-                    && Access { displacement: low, ..theirs } == access
-                    && i64::from(group.high.max(high)) - i64::from(group.low.min(low)) <= MAX_GROUP_SPAN.into()
+                    && Access { displacement: low, ..module[group.first].access() } == access
+                    && group.low.div_euclid(MAX_GROUP_SPAN) == section
             };
             let candidates =
                 core::iter::successors(Some(latest[key]), |&index| Some(groups.get(index as usize)?.earlier));
@@ -120,7 +128,9 @@ impl Vectoriser<'_, '_> {
         let span = group.high.wrapping_sub(group.low);
         let source = match group.source {
             Some(source) => source,
-            None if group.members == 1 && self.can_gather(load) => return self.load_alone(load),
+            None if group.members == 1 && self.can_gather(load) => {
+                return self.look_up(load).unwrap_or_else(|| self.load_alone(load));
+            }
             None => self.find_source(load, group.low.wrapping_sub(inst.access().displacement), span),
         };
         self.loads.groups[index].source = Some(source);
@@ -139,23 +149,25 @@ impl Vectoriser<'_, '_> {
     fn load_alone(&mut self, load: Value) -> Value {
         let (b, inst, access) = (self.b, self.source[load], self.access_of(load));
         let Some(stride) = likely_stride(&inst, self.uniformity) else { return self.gather(access, inst.stored) };
-        let (first, regular) = self.test_stride(access, stride);
+        let (first, regular, flags) = self.test_stride(load, stride);
         let result = b.variable(inst.ty);
         let read_run = || {
-            let (before, bytes) = self.extent(stride, inst.stored.bytes() as i32);
-            let start = self.locate(first).moved(b, before).window(b, bytes).at(-before);
+            let start = self.strided_window(first, stride, inst.stored.bytes() as i32);
             b.set(result, if stride == 0 { start.read(b, inst.stored) } else { start.read_run(b, inst.stored) });
         };
-        b.either(regular, read_run, || b.set(result, self.gather(access, inst.stored)));
+        b.branch(regular, read_run, || b.set(result, self.gather(access, inst.stored)), flags);
         b.get(result)
     }
 
-    /// Lane 0's access, and whether every active lane's follows from it by `stride`.
-    pub(super) fn test_stride(&self, access: Access, stride: i32) -> (Access, Value) {
-        let b = self.b;
+    /// Lane 0's access, whether every active lane's follows from it by `stride`, and `COLD` if that is usual.
+    pub(super) fn test_stride(&mut self, old: Value, stride: i32) -> (Access, Value, Flags) {
+        let (b, access) = (self.b, self.access_of(old));
+        if let Some(Prediction { start, holds, is_likely, .. }) = self.predict(self.source[old].args[1]) {
+            return (Access { offset: start, ..access }, holds, if is_likely { Flags::COLD } else { Flags::empty() });
+        }
         let first = self.query(Op::FirstLane, Type::B32, access.offset);
         let follows = b.eq(access.offset, b.add(first, self.ramp(stride)));
-        (Access { offset: first, ..access }, self.holds_where_active(follows))
+        (Access { offset: first, ..access }, self.holds_where_active(follows), Flags::empty())
     }
 
     fn holds_where_active(&self, condition: Value) -> Value {
@@ -178,32 +190,79 @@ impl Vectoriser<'_, '_> {
     /// `before` leads from this load's displacement to the group's first byte.
     fn find_source(&mut self, load: Value, before: i32, span: i32) -> Source {
         let (b, access) = (self.b, self.source[load].access());
-        let strided = |start, stride| Source::Strided { rows: [Some(start), None, None, None], stride };
-        let packed = (span + 3) & !3;
         let Some(stride) = self.byte_stride(load) else {
             if access.space == Space::Address || !self.uniformity.is_uniform(access.handle) {
-                return strided(self.copy_lanes(load, before, span, packed), packed);
+                let packed = (span + 3) & !3;
+                return Source::strided(self.copy_lanes(load, before, span, packed), packed);
             }
-            return self.scattered_source(load, before, span);
+            return self
+                .predicted_source(load, before, span)
+                .unwrap_or_else(|| self.scattered_source(load, before, span));
         };
-        let (lowest, bytes) = self.extent(stride, span);
         let mut rows = [None; MAX_ROWS];
         for row in 0..if self.uniformity.is_uniform(access.offset) { 1 } else { self.walk.rows() } {
-            let place = self.row_access(load, row).displaced(before);
-            rows[row as usize] = Some(self.locate(place).moved(b, lowest).window(b, bytes).at(-lowest));
+            let first = self.row_access(load, row).displaced(before);
+            rows[row as usize] = Some(self.strided_window(first, stride, span));
         }
         match rows[0] {
             // Only an active lane's address is known to be good.
             Some(direct) if access.space == Space::Address && stride != 0 => {
-                let start = b.variable(Type::B64);
-                b.set(start, direct.address(b));
-                b.when(b.not(self.all_active()), || {
-                    b.set(start, self.copy_lanes(load, before, span, stride).address(b))
-                });
-                strided(Pointer::new(b, Space::Address, b.get(start), access.flags), stride)
+                let is_whole = b.and(self.all_active(), self.keeps_stride(load));
+                self.source_or_copy(load, [before, span, stride], direct, is_whole)
             }
             _ => Source::Strided { rows, stride },
         }
+    }
+
+    /// Where lane 0's bytes are read, and the others' `stride` apart.
+    fn strided_window(&self, first: Access, stride: i32, span: i32) -> Pointer {
+        let (lowest, bytes) = self.extent(stride, span);
+        self.locate(first).moved(self.b, lowest).window(self.b, bytes).at(-lowest)
+    }
+
+    fn predicted_source(&mut self, load: Value, before: i32, span: i32) -> Option<Source> {
+        let index = self.predict(self.source[load].args[1]).filter(|index| index.is_likely && index.stride != 0)?;
+        let stride = self.in_bytes(load, index.stride).filter(|stride| stride.abs() >= span)?;
+        let first = Access { offset: index.start, ..self.access_of(load) }.displaced(before);
+        Some(self.source_or_copy(load, [before, span, stride], self.strided_window(first, stride, span), index.holds))
+    }
+
+    /// `direct` where it `is_good`, and elsewhere a copy that is laid out the same.
+    fn source_or_copy(
+        &mut self,
+        load: Value,
+        [before, span, stride]: [i32; 3],
+        direct: Pointer,
+        is_good: Value,
+    ) -> Source {
+        let (b, start) = (self.b, self.b.variable(Type::B64));
+        b.set(start, direct.address(b));
+        b.seldom(b.not(is_good), || b.set(start, self.copy_lanes(load, before, span, stride).address(b)));
+        // As a bare address, so that no read moves ahead of the copy.
+        Source::strided(Pointer::new(b, Space::Address, b.get(start), Flags::empty()), stride)
+    }
+
+    /// A word of a table so short that it fits in a register or two.
+    fn look_up(&mut self, load: Value) -> Option<Value> {
+        let (b, access, lanes) = (self.b, self.access_of(load), self.target.lanes());
+        let scaled = b.inst(access.offset);
+        let is_index = scaled.op == Op::Shl && b.as_constant(scaled.args[1]) == Some(2);
+        let (index, last) = (scaled.args[0], possible_bits(b, scaled.args[0]));
+        if !is_index
+            || last >= 2 * u64::from(lanes)
+            || self.source[load].stored != Type::B32
+            || access.space == Space::Address
+        {
+            return None;
+        }
+        let registers = last as u32 / lanes + 1;
+        // The read may run into the padding beyond the table.
+        let table = self.locate(Access { offset: b.u32(0), ..access }).window(b, 4 * (last as u32 + 1));
+        let picks = (0..registers).map(|register| {
+            let words = table.at((4 * lanes * register) as i32).scaled(0).read_run(b, Type::B32);
+            b.emit(Inst::new(Op::Permute, Type::B32, [words, index]))
+        });
+        picks.reduce(|low, high| b.select(b.slt(index, lanes), low, high))
     }
 
     fn scattered_source(&mut self, load: Value, before: i32, span: i32) -> Source {

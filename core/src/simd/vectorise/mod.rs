@@ -9,9 +9,11 @@ mod control;
 mod each_lane;
 mod load;
 mod place;
+mod predict;
 mod record;
 mod store;
 mod subgroup;
+mod tally;
 
 use super::walk::{MAX_ROWS, Walk};
 use super::{Layout, Target};
@@ -33,11 +35,14 @@ struct Vectoriser<'a, 'w> {
     used: &'a [bool],
     /// The active lanes.
     mask: Value,
+    /// A scalar that is true only if all lanes are active, where one is at hand.
+    surely_full: Option<Value>,
     control: control::Control<'a>,
     record: record::Record<'a>,
     loads: load::Groups<'a>,
     stores: store::Pending,
     areas: place::Areas,
+    tallies: tally::Tallies,
 }
 
 /// The values that stand for one of some shape: its row starts if it is affine, and its vector unless they give it.
@@ -65,11 +70,13 @@ pub fn vectorise<'w>(
         row_starts: arena.slice(len * walk.rows() as usize, Value::NONE, "vectorising")?,
         used,
         mask: Value::NONE,
+        surely_full: None,
         control: control::Control::new(source, uniformity, arena)?,
         record: record::Record::new(source, uniformity, layout, arena)?,
         loads: load::Groups::find(source, uniformity, arena)?,
         stores: store::Pending::new(),
         areas: place::Areas::new(source, layout),
+        tallies: tally::Tallies::find(source, used, &mut layout.frame),
         layout,
     };
     vectoriser.layout.frame.bytes()?;
@@ -100,6 +107,7 @@ impl Vectoriser<'_, '_> {
                 self.slot(value);
                 return Ok(());
             }
+            _ if !self.uniformity.is_uniform(value) && self.is_bounds_test(value) => return Ok(()),
             _ => {
                 self.compute(value);
                 return Ok(());
@@ -115,7 +123,19 @@ impl Vectoriser<'_, '_> {
 
     /// The value in all lanes; a scalar stands for itself in each.
     fn lanes(&mut self, old: Value) -> Value {
-        self.rewriter.get(old)
+        match self.shape(old) {
+            // These two are made where they are wanted, which is often only after a scalar test.
+            Shape::Varying | Shape::Near(_) if self.is_bounds_test(old) => self.b.emit(self.renamed(old)),
+            Shape::Affine(stride) if self.walk.rows() == 1 => self.b.add(self.row_start(old, 0), self.ramp(stride)),
+            _ => self.rewriter.get(old),
+        }
+    }
+
+    /// An old instruction with the lanes of its operands.
+    fn renamed(&mut self, old: Value) -> Inst {
+        let mut inst = self.source[old];
+        inst.args[..inst.op.operand_count()].iter_mut().for_each(|arg| *arg = self.lanes(*arg));
+        inst
     }
 
     /// The first lane of a row of a uniform or affine value.
@@ -140,9 +160,9 @@ impl Vectoriser<'_, '_> {
         }
     }
 
-    /// Whether every lane is active.
+    /// True only if every lane is active, and nearly always then.
     fn all_active(&self) -> Value {
-        self.query(Op::All, Type::Bool, self.mask)
+        self.surely_full.unwrap_or_else(|| self.query(Op::All, Type::Bool, self.mask))
     }
 
     fn compute(&mut self, value: Value) {
@@ -159,7 +179,7 @@ impl Vectoriser<'_, '_> {
             pieces.extend([start]);
         }
         if shape != Shape::Uniform && self.has_own_lanes(shape) {
-            pieces.extend([self.b.emit(self.rewriter.renamed(value))]);
+            pieces.extend([self.b.emit(self.renamed(value))]);
         }
         self.assemble(value, &pieces);
     }
@@ -188,10 +208,6 @@ impl Vectoriser<'_, '_> {
         let shape = self.shape(old);
         let rows = self.row_pieces(shape) as usize;
         self.row_starts[old.index() * rows..][..rows].copy_from_slice(&pieces[..rows]);
-        let lanes = match shape {
-            Shape::Affine(stride) if !self.has_own_lanes(shape) => self.b.add(pieces[0], self.ramp(stride)),
-            _ => pieces[rows],
-        };
-        self.rewriter.set(old, lanes);
+        pieces.get(rows).inspect(|&&lanes| self.rewriter.set(old, lanes));
     }
 }

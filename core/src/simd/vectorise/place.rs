@@ -3,6 +3,7 @@
 use core::mem::offset_of;
 
 use super::Vectoriser;
+use super::predict::less_or_zero;
 use crate::abi::{BufferDescriptor, DescriptorTable, KernelArguments, MAX_PUSH_CONSTANT_BYTES};
 use crate::ir::{Access, Builder, Flags, Inst, Module, Op, Space, Type, Value};
 use crate::simd::Layout;
@@ -59,8 +60,7 @@ impl Place {
 
     /// The same, and `also`, in one comparison.
     pub fn fits_and(&self, b: &Builder, bytes: u32, also: Value) -> Value {
-        let limit = |size| b.sub(b.umax(size, bytes - 1), bytes - 1);
-        self.size.map_or(also, |size| b.ult(self.offset, b.select(also, limit(size), 0)))
+        self.size.map_or(also, |size| b.ult(self.offset, b.select(also, less_or_zero(b, size, bytes - 1), 0)))
     }
 
     /// Good only where the place fits.
@@ -126,24 +126,41 @@ impl Vectoriser<'_, '_> {
 
     /// The access of an old instruction, for all lanes.
     pub(super) fn access_of(&mut self, old: Value) -> Access {
-        self.rewriter.renamed(old).access()
+        self.renamed(old).access()
     }
 
     /// The access that lane 0 would make if this row's stride held for the whole vector.
     pub(super) fn row_access(&mut self, old: Value, row: u32) -> Access {
         let offset = self.source[old].args[1];
         let before = self.shape(offset).exact_stride().unwrap_or(0).wrapping_mul((row * self.walk.row_lanes) as i32);
-        Access { offset: self.b.sub(self.row_start(offset, row), before), ..self.access_of(old) }
+        let access = self.source[old].access();
+        Access { handle: self.lanes(access.handle), offset: self.b.sub(self.row_start(offset, row), before), ..access }
     }
 
     /// Bytes from one lane's access to the next one's, if that is known and all fit one window.
     pub(super) fn byte_stride(&self, old: Value) -> Option<i32> {
         let access = self.source[old].access();
-        let stride = i64::from(self.shape(access.offset).exact_stride()?) * i64::from(access.scale);
-        let fits = stride.abs() <= (MAX_WINDOW - i64::from(MAX_GROUP_SPAN)) / i64::from(self.walk.lanes);
+        let stride = self.shape(access.offset).exact_stride()?;
         // Another row's addresses are no licence to read where this row's stride would lead.
         let overreaches = access.space == Space::Address && self.walk.rows() > 1;
-        (fits && !overreaches && self.uniformity.is_uniform(access.handle)).then_some(stride as i32)
+        self.in_bytes(old, stride).filter(|_| !overreaches || self.uniformity.is_uniform(access.offset))
+    }
+
+    pub(super) fn in_bytes(&self, old: Value, stride: i32) -> Option<i32> {
+        let access = self.source[old].access();
+        let bytes = i64::from(stride) * i64::from(access.scale);
+        let longest = (MAX_WINDOW - i64::from(MAX_GROUP_SPAN)) / i64::from(self.walk.lanes);
+        let fits = bytes.abs().max(stride.unsigned_abs().into()) <= longest;
+        (fits && self.uniformity.is_uniform(access.handle)).then_some(bytes as i32)
+    }
+
+    /// Whether an access with a [`Self::byte_stride`] really has it. A device address's offset must not wrap.
+    pub(super) fn keeps_stride(&mut self, old: Value) -> Value {
+        let access = self.source[old].access();
+        let is_exposed = access.space == Space::Address && !self.uniformity.is_uniform(access.offset);
+        let index = is_exposed.then(|| self.predict(access.offset)).flatten();
+        index
+            .map_or(self.b.bool(true), |index| self.stays_beside(index, self.b.u32(i32::MAX as u32), true, true, false))
     }
 
     /// Where a vector of accesses starts, relative to lane 0's, and its length.
@@ -154,7 +171,7 @@ impl Vectoriser<'_, '_> {
 
     /// A buffer's handle is the address of its descriptor.
     pub(super) fn descriptor(&mut self, old: Value) -> Value {
-        let (b, inst) = (self.b, self.rewriter.renamed(old));
+        let (b, inst) = (self.b, self.renamed(old));
         if inst.op == Op::BufferSize {
             let size_of = |handle| Pointer::constant(b, handle).at(offset_of!(BufferDescriptor, size) as i32);
             if self.uniformity.is_uniform(old) {

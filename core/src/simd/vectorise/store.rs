@@ -4,7 +4,7 @@ use super::Vectoriser;
 use super::each_lane::{FIRST_OPERAND, Spread};
 use super::load::{likely_stride, quad_shuffle, transposed};
 use super::place::{MAX_GROUP_SPAN, Place};
-use crate::ir::{Access, Builder, Op, Space, Type, Value};
+use crate::ir::{Access, Builder, Flags, Op, Space, Type, Value};
 use crate::simd::frame::Pointer;
 
 /// Stores that have been met and not yet written. Each starts where the one before ends.
@@ -35,30 +35,44 @@ impl Vectoriser<'_, '_> {
 
     pub(super) fn flush_stores(&mut self) {
         let Some(&first) = self.stores.first() else { return };
-        let (b, inst, stores) = (self.b, self.source[first], core::mem::take(&mut self.stores));
+        let (b, stores) = (self.b, core::mem::take(&mut self.stores));
+        let keeps_stride = self.byte_stride(first).map_or(b.bool(true), |_| self.keeps_stride(first));
+        self.store_if(keeps_stride, Flags::COLD, &stores, |this| this.store_group(&stores));
+    }
+
+    /// Runs `store` where `condition` holds, and elsewhere stores lane by lane, on a path with these flags.
+    fn store_if(&mut self, condition: Value, flags: Flags, stores: &[Value], store: impl FnOnce(&mut Self)) {
+        let (b, done) = (self.b, self.b.begin_block());
+        b.begin_if(b.not(condition), flags);
+        if b.is_reachable() {
+            self.store_each_lane(stores);
+        }
+        b.jump(done);
+        b.end();
+        store(self);
+        b.jump(done);
+        b.end();
+    }
+
+    fn store_group(&mut self, stores: &[Value]) {
+        let (first, inst) = (stores[0], self.source[stores[0]]);
         let is_run = |stride| stores.len() == 1 && stride == inst.stored.bytes() as i32;
         let likely = likely_stride(&inst, self.uniformity).filter(|&stride| is_run(stride));
         match (self.byte_stride(first), likely) {
             (Some(stride), _) if is_run(stride) => self.store_run(first),
-            (Some(0), _) if self.all_uniform(&stores) => {
+            (Some(0), _) if self.all_uniform(stores) => {
                 let access = self.access_of(first);
-                let values = self.spread_values(&stores);
-                self.store_lane(&stores, access, &values, Value::NONE);
+                let values = self.spread_values(stores);
+                self.store_lane(stores, access, &values, Value::NONE);
             }
-            (Some(stride @ 1..), _) if self.walk.rows() == 1 => self.store_strided(&stores, stride),
+            (Some(stride @ 1..), _) if self.walk.rows() == 1 => self.store_strided(stores, stride),
             (None, Some(stride)) if inst.stored == Type::B32 => {
-                let (access, value) = (self.access_of(first), self.lanes(inst.args[2]));
-                let (start, regular) = self.test_stride(access, stride);
-                let done = b.begin_block();
-                b.when(regular, || {
-                    self.store_words(self.locate(start), value, self.mask, inst.space);
-                    b.jump(done);
+                let (value, (start, regular, flags)) = (self.lanes(inst.args[2]), self.test_stride(first, stride));
+                self.store_if(regular, flags, stores, |this| {
+                    this.store_words(this.locate(start), value, this.mask, inst.space)
                 });
-                self.store_each_lane(&stores);
-                b.jump(done);
-                b.end();
             }
-            _ => self.store_each_lane(&stores),
+            _ => self.store_each_lane(stores),
         }
     }
 
@@ -90,8 +104,12 @@ impl Vectoriser<'_, '_> {
         if space == Space::Shared {
             return self.write_own(place.unchecked(b), words, mask);
         }
-        let whole = if self.target.has_mask_registers() { mask } else { b.bool(true) };
-        let is_whole = if whole == mask { b.bool(true) } else { self.query(Op::All, Type::Bool, mask) };
+        // Without mask registers, a masked store is slow; with them, making the mask may still be saved.
+        let (whole, is_whole) = match (self.target.has_mask_registers(), mask == self.mask) {
+            (true, _) if mask != self.mask || self.surely_full.is_none() => (mask, b.bool(true)),
+            (_, true) => (b.bool(true), self.all_active()),
+            (_, false) => (b.bool(true), self.query(Op::All, Type::Bool, mask)),
+        };
         let partly = || {
             let fitting = Place { offset: b.add(place.offset, self.ramp(4)), ..place }.fits(b, 4);
             // Lane 0 may lie before the buffer.
@@ -148,7 +166,7 @@ impl Vectoriser<'_, '_> {
         let (b, access) = (self.b, self.row_access(stores[0], 0));
         let place = self.locate(access);
         let fits = place.fits_and(b, self.extent(stride, self.span(stores)).1, self.all_active());
-        b.mostly(fits, || write(place.unchecked(b)), || self.store_each_lane(stores));
+        self.store_if(fits, Flags::COLD, stores, |_| write(place.unchecked(b)));
     }
 
     fn spread_values(&mut self, stores: &[Value]) -> heapless::Vec<Spread, { MAX_GROUP_SPAN as usize }> {

@@ -6,7 +6,7 @@ use crate::simd::frame::as_number;
 
 impl Vectoriser<'_, '_> {
     pub(super) fn subgroup(&mut self, old: Value) -> Value {
-        let (b, inst, lanes) = (self.b, self.rewriter.renamed(old), self.walk.lanes);
+        let (b, inst, lanes) = (self.b, self.renamed(old), self.walk.lanes);
         let (value, lane) = (inst.args[0], self.ramp(1));
         match inst.op {
             Op::Ballot => return self.query(Op::MaskBits, Type::B32, b.and(self.mask, value)),

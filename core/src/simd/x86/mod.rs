@@ -140,6 +140,20 @@ impl Encoder<'_, '_> {
         Ok(())
     }
 
+    /// Whether a jump from `position` to `block` leaves the loop that the block holds at its end.
+    fn leaves_loop(&self, block: usize, position: usize) -> bool {
+        let last = &self.code.insts[self.code.insts[block].link() - 1];
+        last.opcode == Opcode::End && self.code.insts[last.link()].opcode == Opcode::Loop && last.link() < position
+    }
+
+    /// The first instruction from `start` on that makes code, unless a move from `next_move` on comes before it.
+    fn next_without_moves(&self, start: usize, next_move: usize) -> Option<usize> {
+        let code = self.code;
+        let found =
+            (start..code.insts.len()).find(|&at| !matches!(code.insts[at].opcode, Opcode::Arg | Opcode::Dead))?;
+        code.moves.get(next_move).is_none_or(|pending| pending.before as usize > found).then_some(found)
+    }
+
     fn first_move_from(&self, position: usize) -> usize {
         self.code.moves.partition_point(|pending| (pending.before as usize) < position)
     }
@@ -162,10 +176,20 @@ impl Encoder<'_, '_> {
                             .iter()
                             .all(|inst| matches!(inst.opcode, Opcode::Arg | Opcode::Dead));
                     let has_moves = code.moves.get(next_move).is_some_and(|pending| (pending.before as usize) < end);
-                    if only_jumps && !has_moves {
+                    let then = self.next_without_moves(end + 1, next_move);
+                    let falls_out = |&repeat: &usize| {
+                        code.insts[repeat].opcode == Opcode::Repeat && code.insts[last.link()].link() == repeat + 2
+                    };
+                    if let Some(repeat) = then.filter(|_| only_jumps && !has_moves).filter(falls_out) {
+                        self.asm.jump_if(condition.negated().0, label(code.insts[repeat].link()));
+                        position = repeat;
+                    } else if only_jumps && !has_moves {
                         self.asm.jump_if(condition.0, label(code.insts[last.link()].link()));
                         position = end;
-                    } else if cold || only_jumps {
+                    } else if cold
+                        || only_jumps
+                        || (last.opcode == Opcode::Jump && self.leaves_loop(last.link(), position))
+                    {
                         self.asm.jump_if(condition.0, label(position));
                         self.cold.push(Cold::Arm(position))?;
                         (position, next_move) = (end, self.first_move_from(end));

@@ -18,6 +18,12 @@ const CONSTRUCTS: &[[&str; 3]] = &[
     ["block if move jump end work jump end", "j$cc #arm; $work; out:", "arm: $move; jmp #out"],
     ["block cold work jump end move work jump end", "j$cc #arm; $move; $work; out:", "arm: $work; jmp #out"],
     ["block loop work if jump end move repeat end end", "head: $work; j$cc #out; $move; jmp #head; out:", ""],
+    ["block loop work if jump end repeat end end", "head: $work; j$ncc #head", ""],
+    [
+        "block loop if work jump end work repeat end end",
+        "head: j$cc #arm; $work; jmp #head; out:",
+        "arm: $work; jmp #out",
+    ],
     [
         "block move loop if jump end work repeat end end work",
         "$move; head: j$cc #out; $work; jmp #head; out: $work",

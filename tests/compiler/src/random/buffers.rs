@@ -72,7 +72,8 @@ impl Buffers {
 impl Generator<'_, '_> {
     pub fn dispatch(&mut self) -> Dispatch {
         let cell_bytes = self.buffers.edge.map_or(0, |edge| edge.components * edge.ty.bytes());
-        let step = if self.buffers.ragged { 1 } else { 4 };
+        // Cells are written and then read, so these buffers end between two of their scalars.
+        let step = self.buffers.edge.map_or(1, |edge| edge.ty.bytes()).max(if self.buffers.ragged { 1 } else { 4 });
         let edge_bytes = [(); ARRAY_LEN].map(|()| self.rng.u32(..=self.shape.invocations() * cell_bytes) / step * step);
         let mut buffers = vec![self.data(self.buffers.output_bytes), vec![0; 256]];
         buffers.extend([self.buffers.input_bytes, edge_bytes].concat().into_iter().map(|bytes| self.data(bytes)));
