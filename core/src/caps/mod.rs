@@ -16,7 +16,7 @@ bitflags::bitflags! {
         /// In buffers and push constants.
         const STORAGE16 = 1 << 6;
         const INT64_ATOMICS = 1 << 7;
-        /// Load, store, exchange and add, at 32 and 64 bits.
+        /// Load, store, exchange, add, minimum and maximum, at 32 and 64 bits.
         const FLOAT_ATOMICS = 1 << 8;
         const VARIABLE_POINTERS = 1 << 9;
         const DEVICE_ADDRESSES = 1 << 10;
@@ -29,6 +29,8 @@ bitflags::bitflags! {
         const NON_UNIFORM_INDEXING = 1 << 14;
         /// Denormals, signed zero, infinities and NaN are kept, and rounding is to nearest even.
         const EXACT_FLOATS = 1 << 15;
+        /// Blocks in shared memory that alias each other, in any layout and with members of any width.
+        const SHARED_LAYOUT = 1 << 16;
     }
 }
 
@@ -95,7 +97,9 @@ fn needed_for(capability: Capability) -> Option<Features> {
             Features::STORAGE16
         }
         C::Int64Atomics => Features::INT64_ATOMICS,
-        C::AtomicFloat32AddEXT | C::AtomicFloat64AddEXT => Features::FLOAT_ATOMICS,
+        C::AtomicFloat32AddEXT | C::AtomicFloat64AddEXT | C::AtomicFloat32MinMaxEXT | C::AtomicFloat64MinMaxEXT => {
+            Features::FLOAT_ATOMICS
+        }
         C::VariablePointers | C::VariablePointersStorageBuffer => Features::VARIABLE_POINTERS,
         C::PhysicalStorageBufferAddresses => Features::DEVICE_ADDRESSES,
         C::VulkanMemoryModel | C::VulkanMemoryModelDeviceScope => Features::MEMORY_MODEL,
@@ -105,7 +109,13 @@ fn needed_for(capability: Capability) -> Option<Features> {
         | C::GroupNonUniformShuffle
         | C::GroupNonUniformShuffleRelative
         | C::GroupNonUniformClustered
-        | C::GroupNonUniformQuad => Features::SUBGROUP_OPERATIONS,
+        | C::GroupNonUniformQuad
+        | C::GroupNonUniformRotateKHR
+        | C::SubgroupBallotKHR
+        | C::SubgroupVoteKHR => Features::SUBGROUP_OPERATIONS,
+        C::WorkgroupMemoryExplicitLayoutKHR
+        | C::WorkgroupMemoryExplicitLayout8BitAccessKHR
+        | C::WorkgroupMemoryExplicitLayout16BitAccessKHR => Features::SHARED_LAYOUT,
         C::DotProduct | C::DotProductInputAll | C::DotProductInput4x8Bit | C::DotProductInput4x8BitPacked => {
             Features::INTEGER_DOT_PRODUCT
         }

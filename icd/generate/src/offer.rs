@@ -11,6 +11,9 @@ pub const EXTENSIONS: &[&str] = &[
     "VK_EXT_private_data",
     "VK_EXT_scalar_block_layout",
     "VK_EXT_shader_atomic_float",
+    "VK_EXT_shader_atomic_float2",
+    "VK_EXT_shader_subgroup_ballot",
+    "VK_EXT_shader_subgroup_vote",
     "VK_EXT_subgroup_size_control",
     "VK_EXT_tooling_info",
     "VK_KHR_16bit_storage",
@@ -44,6 +47,7 @@ pub const EXTENSIONS: &[&str] = &[
     "VK_KHR_shader_integer_dot_product",
     "VK_KHR_shader_non_semantic_info",
     "VK_KHR_shader_subgroup_extended_types",
+    "VK_KHR_shader_subgroup_rotate",
     "VK_KHR_spirv_1_4",
     "VK_KHR_storage_buffer_storage_class",
     "VK_KHR_synchronization2",
@@ -51,6 +55,7 @@ pub const EXTENSIONS: &[&str] = &[
     "VK_KHR_uniform_buffer_standard_layout",
     "VK_KHR_variable_pointers",
     "VK_KHR_vulkan_memory_model",
+    "VK_KHR_workgroup_memory_explicit_layout",
     "VK_KHR_zero_initialize_workgroup_memory",
 ];
 

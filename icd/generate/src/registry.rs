@@ -12,7 +12,19 @@ pub struct Registry<'x> {
 }
 
 pub fn children<'x>(node: Node<'x, 'x>, tag: &'static str) -> impl Iterator<Item = Node<'x, 'x>> {
-    node.children().filter(move |child| child.has_tag_name(tag))
+    node.children().filter(move |child| child.has_tag_name(tag) && is_vulkan(child))
+}
+
+/// The registry also describes Vulkan SC.
+fn is_vulkan(node: &Node) -> bool {
+    node.is_element() && node.attribute("api").is_none_or(|apis| apis.split(',').any(|api| api == "vulkan"))
+}
+
+/// Whether the driver offers what a block depends on: alternatives, each a list of versions and extensions.
+fn is_met(block: &Node) -> bool {
+    let is_offered =
+        |name: &str| VERSIONS.iter().chain(EXTENSIONS).any(|&offer| offer == name.trim_matches(['(', ')']));
+    block.attribute("depends").is_none_or(|text| text.split(',').any(|all| all.split('+').all(is_offered)))
 }
 
 pub fn child_text<'x>(node: Node<'x, 'x>, tag: &'static str) -> Option<&'x str> {
@@ -41,7 +53,7 @@ pub fn rust_type(name: &str) -> String {
 impl<'x> Registry<'x> {
     pub fn new(document: &'x Document) -> Self {
         let sections = document.root_element().children();
-        let nodes = sections.clone().chain(sections.flat_map(|section| section.children())).filter(Node::is_element);
+        let nodes = sections.clone().chain(sections.flat_map(|section| section.children())).filter(is_vulkan);
         Self { definitions: nodes.map(|node| ((node.tag_name().name(), name(node)), node)).collect() }
     }
 
@@ -65,8 +77,8 @@ impl<'x> Registry<'x> {
     pub fn offered(&self, tag: &'static str) -> impl Iterator<Item = (Node<'x, 'x>, &'x str)> {
         let versions = VERSIONS.iter().map(|name| self.get("feature", name));
         versions.chain(EXTENSIONS.iter().map(|name| self.get("extension", name))).flat_map(move |source| {
-            let unconditional = children(source, "require").filter(|block| !block.has_attribute("extension"));
-            unconditional.flat_map(move |block| children(block, tag)).map(move |item| (source, name(item)))
+            let blocks = children(source, "require").filter(is_met);
+            blocks.flat_map(move |block| children(block, tag)).map(move |item| (source, name(item)))
         })
     }
 }

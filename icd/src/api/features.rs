@@ -57,11 +57,22 @@ fn needed_for(feature: Feature) -> Option<Features> {
         | ShaderSharedFloat32Atomics
         | ShaderSharedFloat32AtomicAdd
         | ShaderSharedFloat64Atomics
-        | ShaderSharedFloat64AtomicAdd => Features::FLOAT_ATOMICS,
+        | ShaderSharedFloat64AtomicAdd
+        | ShaderBufferFloat32AtomicMinMax
+        | ShaderBufferFloat64AtomicMinMax
+        | ShaderSharedFloat32AtomicMinMax
+        | ShaderSharedFloat64AtomicMinMax => Features::FLOAT_ATOMICS,
         VariablePointers | VariablePointersStorageBuffer => Features::VARIABLE_POINTERS,
         BufferDeviceAddress => Features::DEVICE_ADDRESSES,
         VulkanMemoryModel | VulkanMemoryModelDeviceScope => Features::MEMORY_MODEL,
-        ShaderSubgroupExtendedTypes | SubgroupBroadcastDynamicId => Features::SUBGROUP_OPERATIONS,
+        ShaderSubgroupExtendedTypes
+        | SubgroupBroadcastDynamicId
+        | ShaderSubgroupRotate
+        | ShaderSubgroupRotateClustered => Features::SUBGROUP_OPERATIONS,
+        WorkgroupMemoryExplicitLayout
+        | WorkgroupMemoryExplicitLayoutScalarBlockLayout
+        | WorkgroupMemoryExplicitLayout8BitAccess
+        | WorkgroupMemoryExplicitLayout16BitAccess => Features::SHARED_LAYOUT,
         ShaderIntegerDotProduct => Features::INTEGER_DOT_PRODUCT,
         RuntimeDescriptorArray
         | ShaderStorageBufferArrayNonUniformIndexing

@@ -150,7 +150,9 @@ impl PhysicalDevice {
             | Ops::SHUFFLE
             | Ops::SHUFFLE_RELATIVE
             | Ops::CLUSTERED
-            | Ops::QUAD;
+            | Ops::QUAD
+            | Ops::ROTATE_KHR
+            | Ops::ROTATE_CLUSTERED_KHR;
         let has_optional = self.capabilities.features.contains(Features::SUBGROUP_OPERATIONS);
         vk::PhysicalDeviceVulkan11Properties {
             device_uuid: padded(&["scoria cpu"]),
