@@ -79,6 +79,7 @@ fn compile_file(arguments: &Arguments, bytes: &[u8]) -> Result<Vec<u8>> {
     if text.contains('\0') {
         bail!("this is neither a SPIR-V binary nor IR text");
     }
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     compile(arguments, Source::IrText(&text)).map_err(|error| match () {
         () if text.contains("#version") => anyhow!("this is GLSL; make SPIR-V of it first, with glslangValidator -V"),
         () if text.contains("OpMemoryModel") => anyhow!("this is SPIR-V assembly; assemble it first, with spirv-as"),

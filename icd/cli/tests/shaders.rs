@@ -77,6 +77,7 @@ fn files_saved_in_other_ways_give_the_same_code() {
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let utf16: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!([asm(windows.as_bytes()), asm(&utf16)], [asm(text.as_bytes()), asm(text.as_bytes())]);
+    assert_eq!(asm(text.replace('\n', "\r").as_bytes()), asm(text.as_bytes()));
 }
 
 #[test]
