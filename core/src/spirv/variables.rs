@@ -178,10 +178,12 @@ impl Translator<'_, '_, '_> {
     /// Gives the bytes taken. Blocks all start at zero; variables with an initialiser come next, to be cleared at once.
     fn place_shared(&mut self) -> Result<u32> {
         let (mut end, mut unpadded) = (0u32, 0u32);
+        let has_blocks =
+            self.variables.iter().any(|variable| self.shared_kind(variable, false) == Some(SharedKind::Block));
         for round in [SharedKind::Block, SharedKind::Cleared, SharedKind::Plain] {
             for index in 0..self.variables.len() {
                 let variable = self.variables[index];
-                if self.shared_kind(&variable) != Some(round) {
+                if self.shared_kind(&variable, has_blocks) != Some(round) {
                     continue;
                 }
                 self.position = variable.position;
@@ -211,12 +213,14 @@ impl Translator<'_, '_, '_> {
         Ok(align_up(end, Type::B32.bytes()))
     }
 
-    fn shared_kind(&self, variable: &Variable) -> Option<SharedKind> {
-        if variable.class != StorageClass::Workgroup || variable.usage == Usage::Unused {
-            return None;
-        }
+    fn shared_kind(&self, variable: &Variable, has_blocks: bool) -> Option<SharedKind> {
         let is_block =
             self.entry.may_lay_out_shared && self.info(variable.pointee).qualifiers.contains(Qualifiers::BLOCK);
+        // Even unused, a block clears the blocks that alias it.
+        let clears_others = has_blocks && is_block && variable.initialiser.is_some();
+        if variable.class != StorageClass::Workgroup || (variable.usage == Usage::Unused && !clears_others) {
+            return None;
+        }
         Some(match variable.initialiser {
             _ if is_block => SharedKind::Block,
             Some(_) => SharedKind::Cleared,

@@ -8,6 +8,8 @@ use crate::case::require;
 pub const HEADER_WORDS: usize = 5;
 
 const PRELUDE: &str = "#version 460
+#extension GL_ARB_shader_ballot : enable
+#extension GL_ARB_shader_group_vote : enable
 #extension GL_EXT_buffer_reference2 : enable
 #extension GL_EXT_buffer_reference_uvec2 : enable
 #extension GL_EXT_control_flow_attributes : enable
@@ -15,6 +17,7 @@ const PRELUDE: &str = "#version 460
 #extension GL_EXT_null_initializer : enable
 #extension GL_EXT_scalar_block_layout : enable
 #extension GL_EXT_shader_atomic_float : enable
+#extension GL_EXT_shader_atomic_float2 : enable
 #extension GL_EXT_shader_atomic_int64 : enable
 #extension GL_EXT_shader_explicit_arithmetic_types : enable
 #extension GL_EXT_shader_subgroup_extended_types_float16 : enable

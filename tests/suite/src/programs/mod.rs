@@ -4,6 +4,7 @@ mod assembly;
 mod barriers;
 mod built_ins;
 mod control_flow;
+mod extensions;
 mod specialisation;
 mod subgroups;
 mod variables;
@@ -37,6 +38,7 @@ pub fn add(cases: &mut Cases) {
     variables::add(cases.subject("variables"));
     barriers::add(cases.subject("barriers"));
     subgroups::add(cases.subject("subgroups"));
+    extensions::add(cases.subject("extensions"));
     assembly::add(cases.subject("assembly"));
     specialisation::add(cases.subject("specialisation"));
     built_ins::add(cases.subject("built_ins"));

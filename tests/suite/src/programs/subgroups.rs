@@ -82,7 +82,25 @@ const TABLE: &[(&str, &str, Reference)] = &[
     ("barrier", "throughShared(x)", |l| Some(l.active().next()?.1)),
 ];
 
+/// As for `super::extensions`, these run without the validation layers.
+const EXTENSIONS: &[(&str, &str, Reference)] = &[
+    ("rotate", "rotate(3, x, 3)", |l| l.at((l.id + 3) % l.lanes.len())),
+    ("rotate_clustered", "rotate(3, x, 3, 4)", |l| l.at(l.id & !3 | (l.id + 3) & 3)),
+    ("ext_ballot", "ballotARB(x % 2 == 1) & gl_SubGroupLeMaskARB", |l| l.mask(l.odd().filter(|&id| id <= l.id))),
+    ("ext_read", "readInvocationARB(x, 2) + 1000 * readFirstInvocationARB(x)", |l| {
+        Some(l.at(2)? + 1000 * l.active().next()?.1)
+    }),
+    ("ext_all", "allInvocationsARB(x > 100)", |l| Some(l.active().all(|(_, x)| x > 100).into())),
+    ("ext_any", "anyInvocationARB(x > 900)", |l| Some(l.active().any(|(_, x)| x > 900).into())),
+    ("ext_all_equal", "allInvocationsEqualARB(x > 900)", |l| {
+        Some(l.active().all(|(_, x)| (x > 900) == (l.x > 900)).into())
+    }),
+];
+
 pub fn add(cases: &mut Cases) {
+    for &(name, code, reference) in EXTENSIONS {
+        cases.add(name, move |gpu| check(gpu, code, reference)).scoria_only();
+    }
     for &(name, code, reference) in TABLE {
         cases.add(name, move |gpu| check(gpu, code, reference));
     }
@@ -150,6 +168,9 @@ fn check(gpu: &Gpu, code: &str, reference: impl Fn(&Lane) -> Option<u32>) {
         layout(binding = 1) buffer Results {{ uvec4 results[]; }};
         #define LANE gl_SubgroupInvocationID
         #define ODD subgroupBallot(x % 2 == 1)
+        #define ROTATION spirv_instruction(extensions = [\"SPV_KHR_subgroup_rotate\"], capabilities = [6026], id = 4431)
+        ROTATION uint rotate(uint scope, uint value, uint delta);
+        ROTATION uint rotate(uint scope, uint value, uint delta, uint cluster);
         uint countRounds(uint x) {{
             uint total = 0;
             for (uint i = 0; i < x % 4; i++) total += subgroupBallotBitCount(subgroupBallot(true));
