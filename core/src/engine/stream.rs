@@ -1,8 +1,6 @@
 //! Walks a stream. Each command is over before the next starts, so barriers cost nothing.
 
 use core::ops::Range;
-use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::{Acquire, Release};
 
 use zerocopy::{FromZeros, IntoBytes};
 
@@ -11,7 +9,7 @@ use super::{Engine, pointer};
 use crate::abi::{BufferDescriptor, KernelArguments, MAX_DESCRIPTOR_SETS};
 use crate::command::{BindKernel, Command, Dispatch, Reader, ResultFormat};
 use crate::platform::{FOREVER, Platform};
-use crate::queue::Query;
+use crate::queue::{Event, Query};
 
 /// What earlier commands have bound.
 struct Bound<'s> {
@@ -40,7 +38,7 @@ impl<P: Platform> Engine<P> {
     unsafe fn run_command<'s>(&self, command: Command<'s>, bound: &mut Bound<'s>, leader: Leader) {
         // SAFETY: this thread leads, and each address is valid and aligned for what its command does with it.
         unsafe {
-            let event = |address| AtomicU32::from_ptr(pointer(address));
+            let event = |address| &*pointer::<Event>(address);
             let queries = |first, count: u64| core::slice::from_raw_parts(pointer::<Query>(first), count as usize);
             let finish_query = |query, value| {
                 queries(query, 1)[0].finish(value);
@@ -70,11 +68,9 @@ impl<P: Platform> Engine<P> {
                     pointer::<u8>(write.destination).copy_from(tail.as_ptr(), tail.len())
                 }
                 Command::Barrier(..) => {}
-                Command::WriteEvent(write, _) => event(write.event).store(write.value as u32, Release),
+                Command::WriteEvent(write, _) => event(write.event).write(write.value != 0),
                 // The wait fails only if the device is lost, which ends the stream.
-                Command::WaitEvent(wait, _) => {
-                    _ = self.queue.wait_until(FOREVER, || event(wait.event).load(Acquire) != 0)
-                }
+                Command::WaitEvent(wait, _) => _ = self.queue.wait_until(FOREVER, || event(wait.event).is_set()),
                 Command::ResetQueries(reset, _) => queries(reset.first, reset.count).iter().for_each(Query::reset),
                 Command::EndQuery(end, _) => finish_query(end.query, 0),
                 Command::WriteTimestamp(write, _) => finish_query(write.query, P::now()),

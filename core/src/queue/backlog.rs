@@ -24,7 +24,7 @@ impl<P: Platform, T> Backlog<P, T> {
 
     /// Makes room for `count` more items.
     pub fn reserve(&mut self, count: usize) -> Result<(), Exhausted> {
-        let needed = (self.pushed - self.popped) as usize + count;
+        let needed = self.count() + count;
         if needed > self.capacity {
             let capacity = needed.next_power_of_two().max(FIRST_CAPACITY);
             let memory = Mapping::new(capacity * size_of::<T>()).ok_or(Exhausted("submissions"))?;
@@ -40,7 +40,7 @@ impl<P: Platform, T> Backlog<P, T> {
 
     /// Adds an item for which room was reserved.
     pub fn push(&mut self, item: T) {
-        assert!(self.pushed - self.popped < self.capacity as u64);
+        assert!(self.count() < self.capacity);
         // SAFETY: the list is not full, so the slot exists and is empty.
         unsafe { self.slot(self.pushed).write(item) };
         self.pushed += 1;
@@ -58,6 +58,10 @@ impl<P: Platform, T> Backlog<P, T> {
     pub fn iter(&self) -> impl Iterator<Item = (u64, &T)> {
         // SAFETY: these slots are full.
         (self.popped..self.pushed).map(|position| (position + 1, unsafe { &*self.slot(position) }))
+    }
+
+    pub fn count(&self) -> usize {
+        (self.pushed - self.popped) as usize
     }
 
     pub fn last_popped(&self) -> u64 {

@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod backlog;
+mod events;
 mod query;
 mod step;
 
@@ -14,6 +15,8 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use backlog::Backlog;
+pub use events::Event;
+use events::Events;
 pub use query::Query;
 pub use step::{LastUse, Point, Step, Timeline};
 
@@ -79,6 +82,7 @@ struct State<P: Platform> {
 
 pub struct Queue<P: Platform> {
     state: Mutex<P, State<P>>,
+    events: Mutex<P, Events<P>>,
     /// An [`Activity`], changed under the lock.
     activity: AtomicU8,
     /// The number of the last step that is over.
@@ -98,6 +102,7 @@ impl<P: Platform> Queue<P> {
     pub fn new(may_spin: bool) -> Self {
         Self {
             state: Mutex::new(State { backlog: Backlog::new(), awaited: u64::MAX, running: &[] }),
+            events: Mutex::new(Events::new()),
             activity: AtomicU8::new(Activity::Idle as u8),
             finished: AtomicU64::new(0),
             lost: AtomicU32::new(0),

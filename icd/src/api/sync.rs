@@ -1,17 +1,19 @@
 //! Fences, semaphores, events and barriers.
 
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU32, AtomicU64};
+use core::ops::Deref;
+use core::ptr::NonNull;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
 
 use ash::vk;
 use scoria_core::command::{Barrier, WaitEvent, WriteEvent};
 use scoria_core::platform::{FOREVER, Platform};
-use scoria_core::queue::{Point, Timeline};
+use scoria_core::queue::{self, Point, Timeline};
 use scoria_os_linux::host::Host;
 
 use super::{CommandBuffer, Device, queue_error};
 use crate::Result;
-use crate::allocator::Callbacks;
+use crate::allocator::{Callbacks, OUT_OF_MEMORY};
 use crate::boundary::{Out, chained, slice};
 use crate::object::Handle;
 
@@ -132,33 +134,40 @@ pub unsafe fn signal_semaphore(device: &Device, info: &vk::SemaphoreSignalInfo) 
     Ok(())
 }
 
-#[derive(Default)]
-pub struct Event(AtomicU32);
+pub struct Event(NonNull<queue::Event>);
 
-impl Event {
-    fn address(&self) -> u64 {
-        self.0.as_ptr().expose_provenance() as u64
+impl Deref for Event {
+    type Target = queue::Event;
+
+    fn deref(&self) -> &queue::Event {
+        // SAFETY: it lasts as long as the device.
+        unsafe { self.0.as_ref() }
     }
 }
 
 pub fn create_event(device: &Device, _: &vk::EventCreateInfo, callbacks: Callbacks, out: Out<vk::Event>) -> Result {
-    device.create(callbacks, out, Event::default())
+    let event = device.queue().create_event().or(Err(OUT_OF_MEMORY))?;
+    // SAFETY: the event is new, and has no handle.
+    device.create(callbacks, out, Event(event.into())).inspect_err(|_| unsafe { device.queue().destroy_event(event) })
 }
 
-destructors!(destroy_event: Event);
+pub unsafe fn destroy_event(device: &Device, event: vk::Event, callbacks: Callbacks) {
+    // SAFETY: valid usage.
+    unsafe { device.take(event, callbacks).inspect(|event| device.queue().destroy_event(event)) };
+}
 
 pub fn get_event_status(device: &Device, event: &Event) -> Result {
-    device.check().and(Err(if event.0.load(Acquire) == 0 { vk::Result::EVENT_RESET } else { vk::Result::EVENT_SET }))
+    device.check().and(Err(if event.is_set() { vk::Result::EVENT_SET } else { vk::Result::EVENT_RESET }))
 }
 
 pub fn set_event(device: &Device, event: &Event) -> Result {
-    event.0.store(1, Release);
+    event.write(true);
     device.queue().announce();
     Ok(())
 }
 
 pub fn reset_event(_: &Device, event: &Event) -> Result {
-    event.0.store(0, Release);
+    event.write(false);
     Ok(())
 }
 
@@ -212,6 +221,7 @@ pub fn cmd_pipeline_barrier(
 }
 
 /// Every barrier is a full one.
+#[inline]
 pub fn cmd_pipeline_barrier2(commands: &mut CommandBuffer, _: *const vk::DependencyInfo) {
     commands.stream.push(Barrier {});
 }

@@ -16,6 +16,7 @@ pub fn add(cases: &mut Cases) {
     add_functions!(cases => fence_states, fence_after_earlier_work, polling_makes_progress, binary_semaphores);
     add_functions!(cases => timeline_on_the_host, wait_before_signal, host_wakes_from_another_thread);
     add_functions!(cases => event_states, event_orders_commands, event_set_by_the_host);
+    cases.add("events_destroyed_while_pending", events_destroyed_while_pending).scoria_only();
 }
 
 /// Asserts that a wait fails, and no sooner than it should.
@@ -163,4 +164,20 @@ fn event_set_by_the_host(gpu: &Gpu) {
     gpu.submit(&Submission::of(&commands), Some(&fence));
     fence.wait();
     assert_eq!(digits.value(), 1);
+}
+
+fn events_destroyed_while_pending(gpu: &Gpu) {
+    let (digits, gate, fence) = (Digits::new(gpu), gpu.timeline(0), gpu.fence());
+    let (written, awaited) = (gpu.event(), gpu.event());
+    let commands = gpu.record(|commands| {
+        digits.append(commands.set_event(&written).wait_event(&awaited, vk::PipelineStageFlags::HOST), 1);
+    });
+    gpu.submit(&Submission::of(&commands).wait(&gate, 1), Some(&fence));
+    drop((written, awaited));
+    let later: Vec<_> = (0..3000).map(|_| gpu.event()).collect();
+    gate.signal(1);
+    fence.wait();
+    assert_eq!(digits.value(), 1);
+    assert!(!later.iter().any(|event| event.is_set()), "work on a destroyed event reached a new one");
+    assert!(!gpu.event().is_set(), "a new event has the state of a destroyed one");
 }
