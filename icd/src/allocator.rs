@@ -155,22 +155,15 @@ impl<T> Drop for Array<T> {
 }
 
 impl Storage for Array<u64> {
-    #[inline]
-    fn grow(&mut self, count: usize) -> Option<&mut [u64]> {
-        const FIRST_CAPACITY: usize = 64;
-        let start = self.len;
-        self.reserve(if start == 0 { count.max(FIRST_CAPACITY) } else { count }).ok()?;
-        // SAFETY: there is room for the words.
-        unsafe { self.items.add(start).write_bytes(0, count) };
-        self.len += count;
-        Some(&mut self[start..])
-    }
-
-    fn words(&self) -> &[u64] {
-        self
-    }
-
-    fn clear(&mut self) {
-        self.len = 0;
+    fn grow(&mut self, len: usize) {
+        // Short steps leave the rest of the capacity untouched.
+        const FIRST_STEP: usize = 64;
+        const LONGEST_STEP: usize = 1024;
+        let count = len.saturating_sub(self.len).max(self.len.clamp(FIRST_STEP, LONGEST_STEP));
+        if self.reserve(count).is_ok() {
+            // SAFETY: there is room for the words.
+            unsafe { self.items.add(self.len).write_bytes(0, count) };
+            self.len += count;
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Turns C arguments into Rust ones, and Rust results and panics into C results.
 
+use core::any::Any;
 use core::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -219,7 +220,14 @@ pack_as_is!(() = (), u64 = 0, vk::PFN_vkVoidFunction = None);
 
 #[inline]
 pub fn guard<Returned, Packed: Pack<Returned>>(call: impl FnOnce() -> Returned) -> Packed {
-    catch_unwind(AssertUnwindSafe(call)).map_or(Packed::PANICKED, Packed::pack)
+    catch_unwind(AssertUnwindSafe(call)).map_err(discard).map_or(Packed::PANICKED, Packed::pack)
+}
+
+/// Out of line, or every entry point would save registers for it.
+#[cold]
+#[inline(never)]
+fn discard(panic: Box<dyn Any + Send>) {
+    drop(panic);
 }
 
 /// Logs why a call fails.

@@ -2,9 +2,10 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use super::Cycles;
+use super::{Cycles, DESCRIPTOR_BYTES};
 use crate::abi::{
-    BufferDescriptor, MAX_BUFFER_RANGE, MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS, MAX_PUSH_CONSTANT_BYTES,
+    BufferBinding, BufferDescriptor, DescriptorTable, KernelInfo, MAX_BUFFER_RANGE, MAX_DESCRIPTOR_SETS,
+    MAX_DYNAMIC_BUFFERS, MAX_PUSH_CONSTANT_BYTES,
 };
 
 pub trait Record: IntoBytes + Immutable {
@@ -23,6 +24,7 @@ macro_rules! records {
         pub enum Command<'s> { $($name(&'s $name, &'s [u8])),* }
 
         impl<'s> Command<'s> {
+            #[inline]
             pub(super) fn decode(kind: u32, bytes: &'s [u8]) -> Option<Self> {
                 match kind {
                     $($name::KIND => $name::ref_from_prefix(bytes).ok().map(|(record, tail)| record.as_command(tail)),)*
@@ -40,6 +42,7 @@ macro_rules! records {
             impl Record for $name {
                 const KIND: u32 = Kind::$name as u32;
 
+                #[inline]
                 fn as_command<'s>(&'s self, tail: &'s [u8]) -> Command<'s> {
                     Command::$name(self, tail)
                 }
@@ -100,6 +103,41 @@ records! {
     }
 }
 
+/// What a kernel reads of each set, gathered while it is compiled.
+#[derive(Clone, Copy, Default)]
+pub struct SetUse {
+    bytes: [u32; MAX_DESCRIPTOR_SETS],
+    needed: [u32; MAX_DESCRIPTOR_SETS],
+}
+
+impl SetUse {
+    /// Adds a binding that the shader uses. If `is_partially_bound`, its buffer may have been destroyed.
+    pub fn with(mut self, binding: BufferBinding, is_partially_bound: bool) -> Self {
+        if let DescriptorTable::Set(set) = binding.table {
+            let set = usize::from(set);
+            self.bytes[set] = self.bytes[set].max(binding.offset + binding.count * DESCRIPTOR_BYTES);
+            if binding.count == 1 && !is_partially_bound {
+                self.needed[set] |= 1u32.unbounded_shl(binding.offset / DESCRIPTOR_BYTES);
+            }
+        }
+        self
+    }
+}
+
+impl BindKernel {
+    pub fn new(code: u64, code_bytes: u64, info: KernelInfo, sets: SetUse) -> Self {
+        Self {
+            code,
+            code_bytes,
+            scratch_bytes: info.scratch_bytes,
+            group_cost: info.group_cost.map_or(Cycles::UNKNOWN.0, u64::from),
+            groups_per_vector: info.groups_per_vector.into(),
+            set_bytes: sets.bytes,
+            needed_descriptors: sets.needed,
+        }
+    }
+}
+
 /// The room that one query takes.
 pub const QUERY_BYTES: u64 = 16;
 
@@ -128,7 +166,8 @@ impl ResultFormat {
 
 impl Command<'_> {
     /// Whether indices are in range, addresses aligned and sums free of overflow.
-    #[inline]
+    // Inlined where the writer knows the kind, little of this is left.
+    #[inline(always)]
     pub fn is_sound(&self) -> bool {
         let fits = |start: u64, len: u64, limit: usize| start.checked_add(len).is_some_and(|end| end <= limit as u64);
         let spans = |start: u64, bytes: u64| fits(start, bytes, isize::MAX as usize);
@@ -173,7 +212,7 @@ impl Command<'_> {
     }
 
     /// The cost of running the command, where one group of the bound kernel costs `group`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn cost(&self, group: Cycles) -> Cycles {
         const DECODING: Cycles = Cycles(20);
         DECODING.plus(match *self {

@@ -8,28 +8,14 @@ use super::*;
 use crate::abi::MAX_PUSH_CONSTANT_BYTES;
 
 /// Holds at most the vector's first capacity.
-struct Bounded(Vec<u64>);
-
-impl Storage for Bounded {
-    fn grow(&mut self, count: usize) -> Option<&mut [u64]> {
-        let start = self.0.len();
-        (start + count <= self.0.capacity()).then(|| {
-            self.0.resize(start + count, 0);
-            &mut self.0[start..]
-        })
-    }
-
-    fn words(&self) -> &[u64] {
-        &self.0
-    }
-
-    fn clear(&mut self) {
-        self.0.clear();
+impl Storage for Vec<u64> {
+    fn grow(&mut self, len: usize) {
+        self.resize(len.min(self.capacity()), u64::MAX);
     }
 }
 
-fn writer(words: usize) -> Writer<Bounded> {
-    Writer::new(Bounded(Vec::with_capacity(words)))
+fn writer(words: usize) -> Writer<Vec<u64>> {
+    Writer::new(Vec::with_capacity(words))
 }
 
 fn kernel(group_cost: Cycles) -> BindKernel {
@@ -93,4 +79,35 @@ fn cost_follows_the_groups_that_run() {
     let empty = cost(Cycles::UNKNOWN, [5, 0, 7]);
     assert_eq!(cost(Cycles(100), [2, 3, 4]), empty.plus(Cycles(2400)));
     assert_eq!(cost(Cycles::UNKNOWN, [1; 3]), Cycles::UNKNOWN);
+}
+
+#[test]
+fn a_kernel_is_bound_again_only_when_it_may_have_changed() {
+    let [first, second] = [64, 128].map(|code| BindKernel { code, ..kernel(Cycles(1)) });
+    let (mut stream, mut secondary) = (writer(256), writer(64));
+    secondary.bind_kernel(&second);
+    stream.bind_kernel(&first);
+    stream.clear();
+    [first, first, second, first].iter().for_each(|kernel| stream.bind_kernel(kernel));
+    stream.append(&secondary);
+    stream.bind_kernel(&first);
+    let bound = Reader::new(stream.words()).map(|command| match command {
+        Ok(Command::BindKernel(kernel, _)) => kernel.code,
+        other => panic!("{other:?}"),
+    });
+    assert_eq!(bound.collect::<Vec<_>>(), [64, 128, 64, 128, 64]);
+}
+
+#[test]
+fn elements_go_on_in_the_next_binding() {
+    let binding = |(number, count)| Binding::new(number, DescriptorKind::Buffer, count);
+    let mut bindings: Vec<_> = [(7, 4), (0, 2), (1, 0), (2, 1)].into_iter().filter_map(binding).collect();
+    assert_eq!(Binding::lay_out(&mut bindings).total_bytes, 7 * DESCRIPTOR_BYTES);
+    let place = |part: Elements| (part.offset / DESCRIPTOR_BYTES as usize, part.count);
+    let span = |number, first, count| Binding::span(&bindings, number, first, count).map(place).collect::<Vec<_>>();
+    assert_eq!(span(0, 1, 4), [(1, 1), (2, 1), (3, 2)]);
+    assert_eq!(span(0, 4, u32::MAX), [(4, 3)]);
+    assert_eq!(span(8, 0, 1), []);
+    let buffer_at = |(number, element)| Binding::buffer_at(&bindings, number, element);
+    assert_eq!([(0, 1), (0, 2), (1, 0)].map(buffer_at), [Some(DESCRIPTOR_BYTES as usize), None, None]);
 }

@@ -1,78 +1,100 @@
 //! Appends commands to a stream.
 
+use core::ops::DerefMut;
+
 use zerocopy::IntoBytes;
 
-use super::{Command, Cycles, Header, Record, WORD_BYTES};
+use super::{BindKernel, Command, Cycles, Header, Record, WORD_BYTES};
 use crate::storage::Exhausted;
 
-/// Words that a shim lends, and that can grow.
-pub trait Storage {
-    /// Adds `count` zeroed words and returns them.
-    fn grow(&mut self, count: usize) -> Option<&mut [u64]>;
-
-    fn words(&self) -> &[u64];
-
-    fn clear(&mut self);
+/// Words that a shim lends.
+pub trait Storage: DerefMut<Target = [u64]> {
+    /// Adds words until there are at least `len`, if it can.
+    fn grow(&mut self, len: usize);
 }
 
 /// A stream being recorded. Running out of storage is remembered until [`Writer::finish`].
 pub struct Writer<S> {
     storage: S,
+    len: usize,
     cost: Cycles,
-    group_cost: Cycles,
+    /// The address of the bound kernel's code, and the cost of one of its groups.
+    kernel: (u64, Cycles),
     is_exhausted: bool,
 }
 
+const NO_KERNEL: (u64, Cycles) = (u64::MAX, Cycles::UNKNOWN);
+
 impl<S: Storage> Writer<S> {
     pub fn new(storage: S) -> Self {
-        Self { storage, cost: Cycles(0), group_cost: Cycles::UNKNOWN, is_exhausted: false }
+        Self { storage, len: 0, cost: Cycles(0), kernel: NO_KERNEL, is_exhausted: false }
     }
 
+    /// Keeps the storage.
     pub fn clear(&mut self) {
-        self.storage.clear();
-        (self.cost, self.group_cost, self.is_exhausted) = (Cycles(0), Cycles::UNKNOWN, false);
+        (self.len, self.cost, self.kernel, self.is_exhausted) = (0, Cycles(0), NO_KERNEL, false);
     }
 
+    /// Programs bind their pipeline before every dispatch, and this is the longest record, so a repeat is left out.
     #[inline]
+    pub fn bind_kernel(&mut self, kernel: &BindKernel) {
+        if kernel.code != self.kernel.0 {
+            self.push(*kernel);
+        }
+    }
+
+    #[inline(always)]
     pub fn push(&mut self, record: impl Record) {
         self.push_with_tail(record, &[]);
     }
 
     /// A command that the reader would refuse is left out, with a log line.
-    #[inline]
+    #[inline(always)]
     pub fn push_with_tail<R: Record>(&mut self, record: R, tail: &[u8]) {
         let command = record.as_command(tail);
         let bytes = size_of::<R>() + tail.len();
-        let Some(header) = u32::try_from(bytes).ok().filter(|_| command.is_sound()) else {
-            return log::error!(
-                "ignored a command that is out of range or misaligned: {}",
-                core::any::type_name::<R>()
-            );
+        let (Ok(header), true) = (u32::try_from(bytes), command.is_sound()) else {
+            return log_unsound(core::any::type_name::<R>());
         };
-        let Some(room) = self.storage.grow(1 + bytes.div_ceil(WORD_BYTES)) else {
-            self.is_exhausted = true;
-            return;
-        };
+        if let Command::BindKernel(kernel, _) = command {
+            self.kernel = (kernel.code, Cycles(kernel.group_cost));
+        }
+        self.cost = self.cost.plus(command.cost(self.kernel.1));
+
+        let Some(room) = self.extend(1 + bytes.div_ceil(WORD_BYTES)) else { return };
+        // Clears the padding.
+        room[room.len() - 1] = 0;
         let (room_for_header, room) = room.as_mut_bytes().split_at_mut(size_of::<Header>());
         room_for_header.copy_from_slice(Header { kind: R::KIND, bytes: header }.as_bytes());
         room[..size_of::<R>()].copy_from_slice(record.as_bytes());
         room[size_of::<R>()..bytes].copy_from_slice(tail);
-
-        if let Command::BindKernel(kernel, _) = command {
-            self.group_cost = Cycles(kernel.group_cost);
-        }
-        self.cost = self.cost.plus(command.cost(self.group_cost));
     }
 
     /// Copies in all the commands of `other`.
     pub fn append(&mut self, other: &Self) {
-        match self.storage.grow(other.words().len()) {
-            Some(room) => room.copy_from_slice(other.words()),
-            None => self.is_exhausted = true,
+        if let Some(room) = self.extend(other.len) {
+            room.copy_from_slice(other.words());
         }
         self.is_exhausted |= other.is_exhausted;
         self.cost = self.cost.plus(other.cost);
-        self.group_cost = Cycles::UNKNOWN;
+        self.kernel = NO_KERNEL;
+    }
+
+    #[inline(always)]
+    fn extend(&mut self, count: usize) -> Option<&mut [u64]> {
+        let (start, end) = (self.len, self.len + count);
+        if end > self.storage.len() && !self.grow(end) {
+            return None;
+        }
+        self.len = end;
+        Some(&mut self.storage[start..end])
+    }
+
+    #[cold]
+    fn grow(&mut self, len: usize) -> bool {
+        self.storage.grow(len);
+        self.is_exhausted |= self.storage.len() < len;
+        self.storage.len() >= len
     }
 
     pub fn finish(&self) -> Result<(), Exhausted> {
@@ -80,10 +102,15 @@ impl<S: Storage> Writer<S> {
     }
 
     pub fn words(&self) -> &[u64] {
-        self.storage.words()
+        &self.storage[..self.len]
     }
 
     pub fn cost(&self) -> Cycles {
         self.cost
     }
+}
+
+#[cold]
+fn log_unsound(record: &str) {
+    log::error!("ignored a command that is out of range or misaligned: {record}");
 }

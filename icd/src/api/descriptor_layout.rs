@@ -1,10 +1,8 @@
-//! Where a set keeps each binding, and pipeline layouts.
-//!
-//! A set's memory is the table of buffer descriptors that kernels read, then its dynamic buffers, then the bytes of
-//! its inline uniform blocks. Sets and pipeline layouts copy the bindings, so a layout may be destroyed at any time.
+//! Set layouts and pipeline layouts. Sets and pipeline layouts copy the bindings, so a layout may be destroyed at once.
 
 use ash::vk;
-use scoria_core::abi::{BufferBinding, BufferDescriptor, DescriptorTable, MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS};
+use scoria_core::abi::{BufferBinding, MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS};
+use scoria_core::command::{Binding, DESCRIPTOR_BYTES, DescriptorKind, SetSize};
 
 use super::Device;
 use crate::Result;
@@ -12,59 +10,17 @@ use crate::allocator::{Allocator, Array, Callbacks, OUT_OF_MEMORY};
 use crate::boundary::{Out, chained, refuse, slice};
 use crate::object::Handle;
 
-pub const DESCRIPTOR_BYTES: u32 = size_of::<BufferDescriptor>() as u32;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    Buffer,
-    DynamicBuffer,
-    /// Its elements are bytes.
-    InlineBlock,
-    /// Images, samplers and texel buffers, which no shader can use. They take no room.
-    Other,
-}
-
-impl Kind {
-    pub fn of(kind: vk::DescriptorType) -> Self {
-        use vk::DescriptorType as Type;
-        match kind {
-            Type::UNIFORM_BUFFER | Type::STORAGE_BUFFER => Self::Buffer,
-            Type::UNIFORM_BUFFER_DYNAMIC | Type::STORAGE_BUFFER_DYNAMIC => Self::DynamicBuffer,
-            Type::INLINE_UNIFORM_BLOCK => Self::InlineBlock,
-            _ => Self::Other,
-        }
+pub fn kind_of(kind: vk::DescriptorType) -> DescriptorKind {
+    use vk::DescriptorType as Type;
+    match kind {
+        Type::UNIFORM_BUFFER | Type::STORAGE_BUFFER => DescriptorKind::Buffer,
+        Type::UNIFORM_BUFFER_DYNAMIC | Type::STORAGE_BUFFER_DYNAMIC => DescriptorKind::DynamicBuffer,
+        Type::INLINE_UNIFORM_BLOCK => DescriptorKind::InlineBlock,
+        _ => DescriptorKind::Other,
     }
-
-    pub fn element_bytes(self) -> u32 {
-        match self {
-            Self::Buffer | Self::DynamicBuffer => DESCRIPTOR_BYTES,
-            Self::InlineBlock => 1,
-            Self::Other => 0,
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Binding {
-    pub number: u32,
-    pub kind: Kind,
-    /// At least one.
-    pub count: u32,
-    /// Of the elements in the set's memory.
-    pub offset: u32,
-    /// Of what kernels read: in the set's table, or among its dynamic buffers.
-    pub table_offset: u32,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct SetSize {
-    pub table_bytes: u32,
-    pub dynamic_bytes: u32,
-    pub total_bytes: u32,
 }
 
 pub struct SetLayout {
-    /// In order of number.
     pub bindings: Array<Binding>,
     pub size: SetSize,
     /// Whether a descriptor that a shader names may still refer to a destroyed buffer.
@@ -72,11 +28,7 @@ pub struct SetLayout {
 }
 
 fn is_supported(device: &Device, bindings: &[vk::DescriptorSetLayoutBinding]) -> bool {
-    // An inline block counts as the descriptors that would fill it.
-    let descriptors = bindings.iter().map(|binding| match Kind::of(binding.descriptor_type) {
-        Kind::InlineBlock => 1 + u64::from(binding.descriptor_count / DESCRIPTOR_BYTES),
-        _ => binding.descriptor_count.into(),
-    });
+    let descriptors = bindings.iter().map(|binding| kind_of(binding.descriptor_type).weight(binding.descriptor_count));
     descriptors.sum::<u64>() <= device.physical.capabilities.max_set_descriptors.into()
 }
 
@@ -86,35 +38,11 @@ impl SetLayout {
         described: &[vk::DescriptorSetLayoutBinding],
         is_partially_bound: bool,
     ) -> Result<Self> {
-        let bindings = described.iter().filter(|binding| binding.descriptor_count > 0).map(|binding| Binding {
-            number: binding.binding,
-            kind: Kind::of(binding.descriptor_type),
-            count: binding.descriptor_count,
-            offset: 0,
-            table_offset: 0,
+        let bindings = described.iter().filter_map(|binding| {
+            Binding::new(binding.binding, kind_of(binding.descriptor_type), binding.descriptor_count)
         });
         let mut bindings = Array::collect(allocator, bindings)?;
-        bindings.sort_unstable_by_key(|binding| binding.number);
-
-        let append =
-            |end: &mut u32, bytes: u32| core::mem::replace(end, *end + bytes.next_multiple_of(DESCRIPTOR_BYTES));
-        let mut size = SetSize::default();
-        for binding in bindings.iter_mut() {
-            binding.table_offset = match binding.kind {
-                Kind::Buffer => append(&mut size.table_bytes, binding.count * DESCRIPTOR_BYTES),
-                Kind::DynamicBuffer => append(&mut size.dynamic_bytes, binding.count * DESCRIPTOR_BYTES),
-                Kind::InlineBlock => append(&mut size.table_bytes, DESCRIPTOR_BYTES),
-                Kind::Other => 0,
-            };
-        }
-        size.total_bytes = size.table_bytes + size.dynamic_bytes;
-        for binding in bindings.iter_mut() {
-            binding.offset = match binding.kind {
-                Kind::Buffer | Kind::Other => binding.table_offset,
-                Kind::DynamicBuffer => size.table_bytes + binding.table_offset,
-                Kind::InlineBlock => append(&mut size.total_bytes, binding.count),
-            };
-        }
+        let size = Binding::lay_out(&mut bindings);
         Ok(Self { bindings, size, is_partially_bound })
     }
 }
@@ -164,20 +92,7 @@ impl PipelineLayout {
     }
 
     pub fn buffer_binding(&self, set: u32, number: u32) -> Option<BufferBinding> {
-        let bindings = &self.sets.get(set as usize)?.bindings;
-        let Binding { kind, count, table_offset: offset, .. } =
-            bindings[bindings.binary_search_by_key(&number, |binding| binding.number).ok()?];
-        let table = DescriptorTable::Set(set as u8);
-        match kind {
-            Kind::Buffer => Some(BufferBinding { table, offset, count }),
-            Kind::InlineBlock => Some(BufferBinding { table, offset, count: 1 }),
-            Kind::DynamicBuffer => Some(BufferBinding {
-                table: DescriptorTable::Dynamic,
-                offset: self.dynamic_offset(set as usize) + offset,
-                count,
-            }),
-            Kind::Other => None,
-        }
+        Binding::locate(&self.sets.get(set as usize)?.bindings, set as u8, number, self.dynamic_offset(set as usize))
     }
 }
 

@@ -3,42 +3,15 @@
 use core::mem::MaybeUninit;
 
 use ash::vk;
-use scoria_core::abi::{BufferDescriptor, MAX_BUFFER_RANGE};
+use scoria_core::abi::BufferDescriptor;
+use scoria_core::command::{Binding, DESCRIPTOR_BYTES, DynamicBuffer, SetSize};
 
-use super::{Binding, Buffer, DESCRIPTOR_BYTES, Device, Kind, SetLayout, SetSize};
+use super::{Device, SetLayout};
 use crate::Result;
 use crate::allocator::Callbacks;
 use crate::boundary::{Out, slice};
 use crate::heap::Heap;
 use crate::object::{Handle, Headed};
-
-/// A dynamic buffer as its set holds it, before any offset is applied.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct DynamicBuffer {
-    address: u64,
-    size: u32,
-    /// Bytes between the end of the range and the end of the buffer.
-    slack: u32,
-}
-
-const _: () = assert!(size_of::<DynamicBuffer>() == DESCRIPTOR_BYTES as usize);
-
-impl DynamicBuffer {
-    pub fn new(buffer: Option<&Buffer>, offset: u64, range: u64) -> Self {
-        let (address, room) = buffer.map_or((0, 0), |buffer| buffer.clamp(offset, vk::WHOLE_SIZE));
-        let size = range.min(room).min(MAX_BUFFER_RANGE.into());
-        Self { address, size: size as u32, slack: (room - size).try_into().unwrap_or(u32::MAX) }
-    }
-
-    /// The range moved by `offset`, and cut short at the end of the buffer.
-    pub fn at(self, offset: u32) -> BufferDescriptor {
-        match self.size.saturating_sub(offset.saturating_sub(self.slack)) {
-            0 => BufferDescriptor::default(),
-            size => BufferDescriptor { address: self.address + u64::from(offset), size: size.into() },
-        }
-    }
-}
 
 /// The start of a block that also holds the set's memory and its bindings.
 pub struct DescriptorSet {
@@ -78,10 +51,10 @@ impl DescriptorPool {
         unsafe {
             let memory = block.as_ptr().add(DescriptorSet::MEMORY_OFFSET);
             memory.write_bytes(0, layout.size.total_bytes as usize);
-            for inline in layout.bindings.iter().filter(|binding| binding.kind == Kind::InlineBlock) {
-                let address = memory.add(inline.offset as usize).expose_provenance() as u64;
-                let descriptor = memory.add(inline.table_offset as usize).cast::<BufferDescriptor>();
-                descriptor.write(BufferDescriptor { address, size: inline.count.into() });
+            let address = memory.expose_provenance() as u64;
+            for (offset, descriptor) in layout.bindings.iter().filter_map(|binding| binding.inline_descriptor(address))
+            {
+                memory.add(offset).cast::<BufferDescriptor>().write(descriptor);
             }
             let bindings = memory.add(layout.size.total_bytes as usize).cast::<Binding>();
             bindings.copy_from_nonoverlapping(layout.bindings.as_ptr(), layout.bindings.len());

@@ -4,16 +4,42 @@ use core::ffi::c_void;
 
 use ash::vk;
 use scoria_core::abi::BufferDescriptor;
-use scoria_core::command::PushSet;
+use scoria_core::command::{Binding, DescriptorKind, DynamicBuffer, Elements, PushSet, SetSize};
 use zerocopy::IntoBytes;
 
-use super::{Binding, CommandBuffer, DescriptorSet, Device, DynamicBuffer, Kind, PipelineLayout};
+use super::{CommandBuffer, DescriptorSet, Device, PipelineLayout, kind_of};
 use crate::Result;
 use crate::allocator::{Array, Callbacks};
 use crate::boundary::{Out, chained, slice};
 use crate::object::Handle;
 
 pub const MAX_PUSH_DESCRIPTORS: usize = 32;
+
+type Entry = vk::DescriptorUpdateTemplateEntry;
+
+fn entry_of(write: &vk::WriteDescriptorSet) -> Entry {
+    Entry {
+        dst_binding: write.dst_binding,
+        dst_array_element: write.dst_array_element,
+        descriptor_count: write.descriptor_count,
+        descriptor_type: write.descriptor_type,
+        offset: 0,
+        stride: size_of::<vk::DescriptorBufferInfo>(),
+    }
+}
+
+/// # Safety
+/// `source` must be a valid `VkDescriptorBufferInfo`, at any alignment.
+#[inline(always)]
+unsafe fn read_buffer(source: *const c_void) -> DynamicBuffer {
+    // SAFETY: as the caller promises.
+    let (info, buffer) = unsafe {
+        let info = source.cast::<vk::DescriptorBufferInfo>().read_unaligned();
+        (info, info.buffer.try_get())
+    };
+    let (address, room) = buffer.map_or((0, 0), |buffer| buffer.clamp(info.offset, vk::WHOLE_SIZE));
+    DynamicBuffer::new(address, room, info.range)
+}
 
 /// A set's memory and the bindings that describe it. Kernels may be reading other parts of it.
 #[derive(Clone, Copy)]
@@ -27,83 +53,117 @@ impl<'a> Target<'a> {
         Self { memory: set.memory, bindings: set.bindings() }
     }
 
-    /// The elements from one onwards. Past the end of a binding they go on in the next.
-    fn elements(self, number: u32, mut skip: u32) -> impl Iterator<Item = (Kind, *mut u8)> {
-        let is_dense = self.bindings.get(number as usize).is_some_and(|binding| binding.number == number);
-        let first =
-            if is_dense { number as usize } else { self.bindings.partition_point(|binding| binding.number < number) };
-        self.bindings[first..].iter().flat_map(move |binding| {
-            let elements = skip..binding.count;
-            skip = skip.saturating_sub(binding.count);
-            let offset = |element| (binding.offset + element * binding.kind.element_bytes()) as usize;
-            elements.map(move |element| (binding.kind, self.memory.wrapping_add(offset(element))))
-        })
+    /// Writes the usual descriptor, one plain buffer, without a search or a call. False for any other.
+    ///
+    /// # Safety
+    /// `data` must hold what `entry` describes.
+    #[inline(always)]
+    unsafe fn write_buffer(self, entry: &Entry, data: *const c_void) -> bool {
+        let is_buffer = entry.descriptor_count == 1 && kind_of(entry.descriptor_type) == DescriptorKind::Buffer;
+        let place = is_buffer.then(|| Binding::buffer_at(self.bindings, entry.dst_binding, entry.dst_array_element));
+        let Some(Some(offset)) = place else { return false };
+        // SAFETY: the source is as the caller promises, and the set has a descriptor there.
+        unsafe {
+            self.memory.add(offset).cast::<BufferDescriptor>().write(read_buffer(data.byte_add(entry.offset)).at(0))
+        };
+        true
     }
 
     /// # Safety
     /// `data` must hold what `entry` describes.
-    unsafe fn write(self, entry: &vk::DescriptorUpdateTemplateEntry, data: *const c_void) {
-        let kind = Kind::of(entry.descriptor_type);
-        let stride = if kind == Kind::InlineBlock { 1 } else { entry.stride };
-        let elements = self.elements(entry.dst_binding, entry.dst_array_element).take(entry.descriptor_count as usize);
-        for (index, (_, element)) in elements.take_while(|&(found, _)| found == kind).enumerate() {
-            // SAFETY: the source is as the caller promises, and the element is of its kind.
+    unsafe fn write(self, entry: &Entry, data: *const c_void) {
+        let (wanted, mut source) = (kind_of(entry.descriptor_type), data.wrapping_byte_add(entry.offset));
+        let stride = if wanted == DescriptorKind::InlineBlock { 1 } else { entry.stride };
+        let parts = Binding::span(self.bindings, entry.dst_binding, entry.dst_array_element, entry.descriptor_count);
+        for Elements { kind, offset, count } in parts.take_while(|elements| elements.kind == wanted) {
+            // SAFETY: the source is as the caller promises, and the elements are of its kind.
             unsafe {
-                let source = data.wrapping_byte_add(entry.offset + index * stride);
-                let buffer = || {
-                    let info = source.cast::<vk::DescriptorBufferInfo>().read_unaligned();
-                    DynamicBuffer::new(info.buffer.try_get(), info.offset, info.range)
-                };
+                let start = self.memory.add(offset);
+                let buffers = (0..count).map(|index| (index, read_buffer(source.byte_add(index * stride))));
                 match kind {
-                    Kind::Buffer => element.cast::<BufferDescriptor>().write(buffer().at(0)),
-                    Kind::DynamicBuffer => element.cast::<DynamicBuffer>().write(buffer()),
-                    Kind::InlineBlock => element.write(source.cast::<u8>().read()),
-                    Kind::Other => return,
+                    DescriptorKind::Buffer => buffers
+                        .for_each(|(index, buffer)| start.cast::<BufferDescriptor>().add(index).write(buffer.at(0))),
+                    DescriptorKind::DynamicBuffer => {
+                        buffers.for_each(|(index, buffer)| start.cast::<DynamicBuffer>().add(index).write(buffer))
+                    }
+                    DescriptorKind::InlineBlock => start.copy_from(source.cast(), count),
+                    DescriptorKind::Other => return,
                 }
             }
+            source = source.wrapping_byte_add(count.wrapping_mul(stride));
         }
     }
 
     /// # Safety
     /// The pointers in `write` that its type uses must be valid.
+    #[inline]
     unsafe fn apply(self, write: &vk::WriteDescriptorSet) {
-        let entry = vk::DescriptorUpdateTemplateEntry {
-            dst_binding: write.dst_binding,
-            dst_array_element: write.dst_array_element,
-            descriptor_count: write.descriptor_count,
-            descriptor_type: write.descriptor_type,
-            offset: 0,
-            stride: size_of::<vk::DescriptorBufferInfo>(),
-        };
         // SAFETY: as the caller promises.
         unsafe {
-            let inline = chained::<vk::WriteDescriptorSetInlineUniformBlock>(write.p_next).as_ref();
-            let inline = inline.filter(|_| write.descriptor_type == vk::DescriptorType::INLINE_UNIFORM_BLOCK);
-            self.write(&entry, inline.map_or(write.p_buffer_info.cast(), |inline| inline.p_data));
+            if !self.write_buffer(&entry_of(write), write.p_buffer_info.cast()) {
+                let inline = chained::<vk::WriteDescriptorSetInlineUniformBlock>(write.p_next).as_ref();
+                let inline = inline.filter(|_| write.descriptor_type == vk::DescriptorType::INLINE_UNIFORM_BLOCK);
+                self.write(&entry_of(write), inline.map_or(write.p_buffer_info.cast(), |inline| inline.p_data));
+            }
+        }
+    }
+
+    /// The kind and place of each element of a span.
+    fn each(self, number: u32, first: u32, count: u32) -> impl Iterator<Item = (DescriptorKind, *mut u8)> {
+        Binding::span(self.bindings, number, first, count).flat_map(move |Elements { kind, offset, count }| {
+            (0..count)
+                .map(move |index| (kind, self.memory.wrapping_add(offset + index * kind.element_bytes() as usize)))
+        })
+    }
+}
+
+/// An array as the entry point got it.
+type Raw<T> = (*const T, u32);
+
+/// Many programs write each buffer in a call of its own. Setting up the loops would cost more than the write.
+#[inline(always)]
+pub unsafe fn update_descriptor_sets(
+    _: vk::Device,
+    writes: Raw<vk::WriteDescriptorSet>,
+    copies: Raw<vk::CopyDescriptorSet>,
+) {
+    // SAFETY: valid usage.
+    unsafe {
+        if (writes.1, copies.1) != (1, 0) {
+            return update_any(writes, copies);
+        }
+        let write = &*writes.0;
+        if !Target::of(write.dst_set.get()).write_buffer(&entry_of(write), write.p_buffer_info.cast()) {
+            update_any((write, 1), (core::ptr::null(), 0));
         }
     }
 }
 
-pub unsafe fn update_descriptor_sets(_: &Device, writes: &[vk::WriteDescriptorSet], copies: &[vk::CopyDescriptorSet]) {
+#[inline(never)]
+unsafe fn update_any(writes: Raw<vk::WriteDescriptorSet>, copies: Raw<vk::CopyDescriptorSet>) {
+    // SAFETY: valid usage.
+    unsafe {
+        slice(writes.0, writes.1).iter().for_each(|write| Target::of(write.dst_set.get()).apply(write));
+        slice(copies.0, copies.1).iter().for_each(|copy| copy_descriptors(copy));
+    }
+}
+
+unsafe fn copy_descriptors(copy: &vk::CopyDescriptorSet) {
+    let count = copy.descriptor_count;
     // SAFETY: valid usage. Elements of one kind have one size.
     unsafe {
-        writes.iter().for_each(|write| Target::of(write.dst_set.get()).apply(write));
-        for copy in copies {
-            let sources = Target::of(copy.src_set.get()).elements(copy.src_binding, copy.src_array_element);
-            let destinations = Target::of(copy.dst_set.get()).elements(copy.dst_binding, copy.dst_array_element);
-            for ((kind, source), (other_kind, destination)) in
-                sources.zip(destinations).take(copy.descriptor_count as usize)
-            {
-                if kind == other_kind {
-                    destination.copy_from(source, kind.element_bytes() as usize);
-                }
+        let sources = Target::of(copy.src_set.get()).each(copy.src_binding, copy.src_array_element, count);
+        let destinations = Target::of(copy.dst_set.get()).each(copy.dst_binding, copy.dst_array_element, count);
+        for ((kind, source), (other_kind, destination)) in sources.zip(destinations) {
+            if kind == other_kind {
+                destination.copy_from(source, kind.element_bytes() as usize);
             }
         }
     }
 }
 
 pub struct UpdateTemplate {
-    entries: Array<vk::DescriptorUpdateTemplateEntry>,
+    entries: Array<Entry>,
     /// For a template that pushes.
     bind_point: vk::PipelineBindPoint,
 }
@@ -113,7 +173,12 @@ impl UpdateTemplate {
     /// `data` must hold what the entries describe.
     unsafe fn apply(&self, target: Target, data: *const c_void) {
         // SAFETY: as the caller promises.
-        self.entries.iter().for_each(|entry| unsafe { target.write(entry, data) });
+        unsafe {
+            self.entries
+                .iter()
+                .filter(|entry| !target.write_buffer(entry, data))
+                .for_each(|entry| target.write(entry, data));
+        }
     }
 }
 
@@ -153,7 +218,7 @@ fn push(
         return;
     }
     let pushed = commands.pushed.as_mut_bytes();
-    let fits = |size: super::SetSize| size.total_bytes == size.table_bytes && size.total_bytes as usize <= pushed.len();
+    let fits = |size: SetSize| size.total_bytes == size.table_bytes && size.total_bytes as usize <= pushed.len();
     let Some(set) = layout.sets.get(index as usize).filter(|set| fits(set.size)) else {
         return log::error!("ignored descriptors pushed to set {index}, whose layout does not allow that");
     };

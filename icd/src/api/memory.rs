@@ -101,6 +101,7 @@ pub struct Buffer {
 
 impl Buffer {
     /// The address and length of as much of a range as lies within the buffer.
+    #[inline]
     pub fn clamp(&self, offset: u64, bytes: u64) -> (u64, u64) {
         match self.bytes.checked_sub(offset) {
             Some(room) if self.address != 0 => (self.address + offset, bytes.min(room)),

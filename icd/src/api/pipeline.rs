@@ -6,13 +6,12 @@ use core::mem::MaybeUninit;
 use std::time::Instant;
 
 use ash::vk;
-use scoria_core::abi::{DescriptorTable, MAX_DESCRIPTOR_SETS};
-use scoria_core::command::{BindKernel, Cycles};
+use scoria_core::command::{BindKernel, SetUse};
 use scoria_core::spirv::Options;
 use zerocopy::IntoBytes;
 
 use super::descriptor_set::nulled;
-use super::{DESCRIPTOR_BYTES, Device, Stateless};
+use super::{Device, Stateless};
 use crate::allocator::{Array, Callbacks};
 use crate::boundary::{Out, chained, refuse, slice, slice_mut};
 use crate::compiler::Code;
@@ -62,7 +61,7 @@ impl Pipeline {
         // SAFETY: as the caller promises.
         let (module, layout, name) =
             unsafe { (info.stage.module.get(), info.layout.get(), CStr::from_ptr(info.stage.p_name)) };
-        let [set_bytes, needed_descriptors]: [[Cell<u32>; MAX_DESCRIPTOR_SETS]; 2] = Default::default();
+        let used = Cell::new(SetUse::default());
         let capabilities = device.physical.capabilities;
         let options = Options {
             entry_point: name.to_bytes(),
@@ -72,14 +71,7 @@ impl Pipeline {
             },
             binding: &|set, number| {
                 let binding = layout.buffer_binding(set, number)?;
-                if let DescriptorTable::Set(set) = binding.table {
-                    let set = usize::from(set);
-                    set_bytes[set].update(|bytes| bytes.max(binding.offset + binding.count * DESCRIPTOR_BYTES));
-                    if binding.count == 1 && !layout.sets[set].is_partially_bound {
-                        let bit = 1u32.unbounded_shl(binding.offset / DESCRIPTOR_BYTES);
-                        needed_descriptors[set].update(|mask| mask | bit);
-                    }
-                }
+                used.update(|used| used.with(binding, layout.sets[set as usize].is_partially_bound));
                 Some(binding)
             },
             accepts: &|capability| capabilities.accepts(capability),
@@ -89,15 +81,7 @@ impl Pipeline {
         };
         let settings = &device.physical.instance().settings;
         let Code { memory, info } = device.compiler.compile(settings, device.physical.isa, &module.words, options)?;
-        let kernel = BindKernel {
-            code: memory.address(),
-            code_bytes: memory.bytes() as u64,
-            scratch_bytes: info.scratch_bytes,
-            group_cost: info.group_cost.map_or(Cycles::UNKNOWN.0, u64::from),
-            groups_per_vector: info.groups_per_vector.into(),
-            set_bytes: set_bytes.map(Cell::into_inner),
-            needed_descriptors: needed_descriptors.map(Cell::into_inner),
-        };
+        let kernel = BindKernel::new(memory.address(), memory.bytes() as u64, info, used.get());
         Ok(Self { code: memory, kernel })
     }
 }

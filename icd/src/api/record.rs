@@ -1,18 +1,21 @@
 //! Records compute and transfer commands.
 
+use core::slice::Iter;
+
 use ash::vk;
 use scoria_core::abi::{BufferDescriptor, MAX_DYNAMIC_BUFFERS};
 use scoria_core::command::{
-    BindDynamicBuffers, BindSet, CopyBytes, Dispatch, DispatchIndirect, FillWords, PushConstants, WriteBytes,
+    BindDynamicBuffers, BindSet, CopyBytes, DESCRIPTOR_BYTES, Dispatch, DispatchIndirect, FillWords, PushConstants,
+    WriteBytes,
 };
 use zerocopy::IntoBytes;
 
-use super::{Buffer, CommandBuffer, DESCRIPTOR_BYTES, Pipeline, PipelineLayout};
+use super::{Buffer, CommandBuffer, DescriptorSet, Pipeline, PipelineLayout};
 use crate::boundary::slice;
 use crate::object::Handle;
 
 pub fn cmd_bind_pipeline(commands: &mut CommandBuffer, _: vk::PipelineBindPoint, pipeline: &Pipeline) {
-    commands.stream.push(pipeline.kernel);
+    commands.stream.bind_kernel(&pipeline.kernel);
 }
 
 pub unsafe fn cmd_bind_descriptor_sets(
@@ -26,8 +29,9 @@ pub unsafe fn cmd_bind_descriptor_sets(
     if bind_point != vk::PipelineBindPoint::COMPUTE {
         return;
     }
-    let mut dynamic_offsets = dynamic_offsets.iter().copied();
-    for (index, set) in (first..=u32::MAX).zip(sets) {
+    let mut dynamic_offsets = dynamic_offsets.iter();
+    for (position, set) in sets.iter().enumerate() {
+        let index = first.saturating_add(position as u32);
         // SAFETY: valid usage.
         let Some(set) = (unsafe { set.try_get() }) else { continue };
         commands.stream.push(BindSet {
@@ -35,14 +39,25 @@ pub unsafe fn cmd_bind_descriptor_sets(
             bytes: set.size.table_bytes,
             index,
         });
-        if !set.dynamic_buffers().is_empty() {
-            let mut moved = [BufferDescriptor::default(); MAX_DYNAMIC_BUFFERS];
-            let pairs = moved.iter_mut().zip(set.dynamic_buffers());
-            let count = pairs.map(|(moved, buffer)| *moved = buffer.at(dynamic_offsets.next().unwrap_or(0))).count();
-            let first = (layout.dynamic_offset(index as usize) / DESCRIPTOR_BYTES).into();
-            commands.stream.push_with_tail(BindDynamicBuffers { first }, moved[..count].as_bytes());
+        if set.size.dynamic_bytes > 0 {
+            bind_dynamic_buffers(commands, layout, index, set, &mut dynamic_offsets);
         }
     }
+}
+
+#[inline(never)]
+fn bind_dynamic_buffers(
+    commands: &mut CommandBuffer,
+    layout: &PipelineLayout,
+    index: u32,
+    set: &DescriptorSet,
+    offsets: &mut Iter<u32>,
+) {
+    let mut moved = [BufferDescriptor::default(); MAX_DYNAMIC_BUFFERS];
+    let pairs = moved.iter_mut().zip(set.dynamic_buffers());
+    let count = pairs.map(|(moved, buffer)| *moved = buffer.at(*offsets.next().unwrap_or(&0))).count();
+    let first = (layout.dynamic_offset(index as usize) / DESCRIPTOR_BYTES).into();
+    commands.stream.push_with_tail(BindDynamicBuffers { first }, moved[..count].as_bytes());
 }
 
 pub fn cmd_push_constants(
@@ -61,6 +76,7 @@ pub fn cmd_dispatch(commands: &mut CommandBuffer, x: u32, y: u32, z: u32) {
     cmd_dispatch_base(commands, 0, 0, 0, x, y, z);
 }
 
+#[inline(always)]
 pub fn cmd_dispatch_base(commands: &mut CommandBuffer, base_x: u32, base_y: u32, base_z: u32, x: u32, y: u32, z: u32) {
     commands.stream.push(Dispatch { base: [base_x, base_y, base_z], count: [x, y, z] });
 }
