@@ -97,6 +97,12 @@ const EXTENSIONS: &[(&str, &str, Reference)] = &[
     }),
 ];
 
+/// Older versions of glslang have no rotation. Declaring it adds its capability, which their layers do not know.
+const ROTATE: &str = r#"
+#define ROTATION spirv_instruction(extensions = ["SPV_KHR_subgroup_rotate"], capabilities = [6026], id = 4431)
+ROTATION uint rotate(uint scope, uint value, uint delta);
+ROTATION uint rotate(uint scope, uint value, uint delta, uint cluster);"#;
+
 pub fn add(cases: &mut Cases) {
     for &(name, code, reference) in EXTENSIONS {
         cases.add(name, move |gpu| check(gpu, code, reference)).scoria_only();
@@ -162,15 +168,14 @@ fn identity(operation: &str, scalar: Scalar) -> Option<i128> {
 }
 
 fn check(gpu: &Gpu, code: &str, reference: impl Fn(&Lane) -> Option<u32>) {
+    let declarations = if code.starts_with("rotate") { ROTATE } else { "" };
     let source = format!(
         "layout(local_size_x_id = 0) in;
         layout(binding = 0) buffer Inputs {{ uint inputs[]; }};
         layout(binding = 1) buffer Results {{ uvec4 results[]; }};
         #define LANE gl_SubgroupInvocationID
         #define ODD subgroupBallot(x % 2 == 1)
-        #define ROTATION spirv_instruction(extensions = [\"SPV_KHR_subgroup_rotate\"], capabilities = [6026], id = 4431)
-        ROTATION uint rotate(uint scope, uint value, uint delta);
-        ROTATION uint rotate(uint scope, uint value, uint delta, uint cluster);
+        {declarations}
         uint countRounds(uint x) {{
             uint total = 0;
             for (uint i = 0; i < x % 4; i++) total += subgroupBallotBitCount(subgroupBallot(true));
