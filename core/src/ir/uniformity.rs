@@ -11,6 +11,8 @@ const MAX_ROUNDS: usize = 12;
 pub enum Scope {
     /// A whole group. Every value is `Uniform` or `Varying`.
     Group,
+    /// The same for those that differ only in x.
+    Row,
     /// Lanes in lock step, whose ids all derive from `Op::LaneIndex`, as `rows` rows of `row_lanes`.
     Lanes { row_lanes: u32, rows: u32 },
 }
@@ -187,11 +189,15 @@ impl<'a, 'w> Uniformity<'a, 'w> {
         let uniform_if = |uniform| if uniform { Fact::UNIFORM } else { Fact::VARYING };
         let Scope::Lanes { row_lanes, rows } = self.scope else {
             return uniform_if(match (inst.op, inst.op.class()) {
-                (Op::LocalId | Op::GlobalId | Op::LocalIndex | Op::SubgroupId | Op::LaneIndex, _) => false,
+                (Op::LocalId | Op::GlobalId, _) => self.scope == Scope::Row && inst.imm != 0,
+                (Op::LocalIndex | Op::SubgroupId | Op::LaneIndex, _) => false,
                 (Op::Local, _) => true,
                 (_, Class::Subgroup | Class::Effect) => false,
                 // One subgroup may change memory before the next reads it.
-                (_, Class::Read) => all_uniform && inst.flags.contains(Flags::READ_ONLY),
+                (_, Class::Read) => {
+                    let is_steady = inst.flags.contains(Flags::READ_ONLY) || self.scope == Scope::Row;
+                    all_uniform && is_steady && inst.space != Space::Private
+                }
                 _ => all_uniform,
             });
         };

@@ -146,7 +146,7 @@ fn optimise(program: &mut Program) -> Result<(), Error> {
         program.run("build_ssa", passes::build_ssa)?;
     }
     for round in 0..=UNROLL_ROUNDS {
-        program.run("remove_dead_code", passes::remove_dead_code)?;
+        program.run("prune", passes::prune)?;
         program.try_run("flatten_branches", passes::flatten_branches)?;
         if round == UNROLL_ROUNDS || !program.has(Op::Loop) || !program.try_run("unroll", passes::unroll)? {
             break;

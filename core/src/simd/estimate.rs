@@ -16,7 +16,7 @@ pub(super) fn widest(module: &Module, target: Target, mut arena: Arena) -> Resul
     if len > MAX_WIDENED_INSTS {
         return Ok(1);
     }
-    let uniformity = Uniformity::analyse(module, Scope::Group, 0, &mut arena)?;
+    let uniformity = Uniformity::analyse(module, Scope::Row, 0, &mut arena)?;
     let pressure = peak_pressure(module, &uniformity, &mut arena)?;
     let has_divergent_loop = module.iter().any(|(block, inst)| {
         let ends_in_loop = || module.insts()[module.end(block).index() - 1].op == Op::End;

@@ -1,6 +1,6 @@
 //! Structured control flow.
 //!
-//! A block that a header names as its merge, continue target or case gets an IR block, whose end is where its code
+//! A merge block, a continue target or a case that another falls into gets an IR block, whose end is where its code
 //! goes; a branch to it is a jump. Any other block has one way in, and its code goes where that branch is.
 //! The back edge of a loop jumps to an IR block around the loop's content, which the builder dissolves.
 
@@ -10,7 +10,7 @@ use super::dispatch::Operation;
 use super::error::{Cause, Result, require};
 use super::ids::Definition;
 use super::reader::{Instruction, Operands};
-use super::switches::{Case, Ranking};
+use super::switches::{Case, Ranking, Switch, WaysIn};
 use super::translator::Translator;
 use super::types::Number;
 use super::values::Object;
@@ -33,6 +33,7 @@ pub(super) struct Block {
     pub label: Option<Label>,
     is_translated: bool,
     pub ranking: Ranking,
+    pub ways_in: WaysIn,
 }
 
 /// What one edge gives one phi.
@@ -46,13 +47,15 @@ struct Move {
 }
 
 #[derive(Clone, Copy)]
-enum Task {
+pub(super) enum Task {
     Enter(BlockIndex),
     Branch {
         from: BlockIndex,
         to: BlockIndex,
     },
     EndIf,
+    /// Tests for the next case.
+    Switch(Switch),
     /// Ends the IR block that branches to this block jump to, and enters it.
     Arrive(BlockIndex),
     /// Ends the loop with this header.
@@ -65,7 +68,8 @@ pub(super) struct Flow<'a> {
     /// Sorted by edge.
     moves: List<'a, Move>,
     /// What is left to do, last first.
-    tasks: List<'a, Task>,
+    pub tasks: List<'a, Task>,
+    /// Those not yet tested, of each switch that is open.
     pub cases: List<'a, Case>,
 }
 
@@ -75,7 +79,7 @@ impl<'a> Flow<'a> {
             blocks: arena.list(blocks, "SPIR-V blocks")?,
             moves: arena.list(words / 2, "SPIR-V phis")?,
             tasks: arena.list(3 * blocks + 1, "nested SPIR-V constructs")?,
-            cases: arena.list(words.min(u16::MAX.into()) / 2, "SPIR-V switch cases")?,
+            cases: arena.list(words / 2, "SPIR-V switch cases")?,
         })
     }
 }
@@ -137,6 +141,7 @@ impl Translator<'_, '_, '_> {
             label: None,
             is_translated: false,
             ranking,
+            ways_in: WaysIn::None,
         })?)
     }
 
@@ -167,6 +172,7 @@ impl Translator<'_, '_, '_> {
                 Task::Enter(block) => self.enter(block, result, exit)?,
                 Task::Branch { from, to } => self.branch(from, to)?,
                 Task::EndIf => b.end(),
+                Task::Switch(switch) => self.test_next_case(switch)?,
                 Task::Arrive(block) => {
                     self.block(block).label = None;
                     b.end();
@@ -275,15 +281,14 @@ impl Translator<'_, '_, '_> {
             (None, Some(taken), Some(other)) => other < taken,
             (None, _, other) => other.is_some(),
         };
-        match inverts {
-            true => self.fork(from, self.b.not(condition), other, taken),
-            false => self.fork(from, condition, taken, other),
-        }
+        let (condition, inside, to) =
+            if inverts { (self.b.not(condition), other, taken) } else { (condition, taken, other) };
+        self.fork(from, condition, inside, Task::Branch { from, to })
     }
 
-    fn fork(&mut self, from: BlockIndex, condition: Value, inside: BlockIndex, after: BlockIndex) -> Result {
+    pub(super) fn fork(&mut self, from: BlockIndex, condition: Value, inside: BlockIndex, after: Task) -> Result {
         self.b.begin_if(condition, Flags::empty());
-        self.flow.tasks.extend_from_slice(&[Task::Branch { from, to: after }, Task::EndIf])?;
+        self.flow.tasks.extend_from_slice(&[after, Task::EndIf])?;
         self.branch(from, inside)
     }
 }

@@ -1,14 +1,14 @@
-//! Switches, as nested blocks with the tests innermost.
+//! Switches, as a chain of tests. A case that another falls into stands after a block around that chain.
 
 use spirv::Op;
 
 use super::error::{Cause, Result, require};
-use super::flow::BlockIndex;
+use super::flow::{BlockIndex, Task};
 use super::ids::Definition;
 use super::reader::{Instruction, Operands, literal};
 use super::translator::Translator;
 use super::types::Number;
-use crate::ir::{Flags, Type};
+use crate::ir::{Type, Value};
 
 /// A block's part in a depth-first search of its function.
 #[derive(Clone, Copy)]
@@ -20,6 +20,23 @@ pub(super) enum Ranking {
     },
     /// In post-order: lower than that of any block which falls through to it.
     Ranked(u32),
+}
+
+/// The blocks that branch to one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum WaysIn {
+    None,
+    Only(BlockIndex),
+    Several,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Switch {
+    from: BlockIndex,
+    default: BlockIndex,
+    selector: Value,
+    /// Where its cases start in `Flow::cases`.
+    first_case: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -45,6 +62,9 @@ impl Translator<'_, '_, '_> {
                 continue;
             };
             self.block(block).ranking = Ranking::Searching { parent, next_successor: next_successor + 1 };
+            let ways_in = &mut self.block(successor).ways_in;
+            let only = WaysIn::Only(block);
+            *ways_in = if [WaysIn::None, only].contains(ways_in) { only } else { WaysIn::Several };
             if let Ranking::Unreached = self.block(successor).ranking {
                 self.block(successor).ranking = Ranking::Searching { parent: Some(block), next_successor: 0 };
                 current = Some(successor);
@@ -97,32 +117,43 @@ impl Translator<'_, '_, '_> {
     }
 
     pub(super) fn switch(&mut self, from: BlockIndex, operands: Operands) -> Result {
-        let b = self.b;
         let ([selector, default], cases) = operands.split()?;
         let (case_words, selector) = (self.case_words(selector), self.integer(selector)?);
         require(cases.0.len() % case_words == 0, "the literals of a switch are not as wide as its selector")?;
-        self.flow.cases.clear();
+        let first_case = self.flow.cases.len();
         self.add_case(default, None)?;
         for case in cases.0.chunks(case_words).filter(|case| case[case_words - 1] != default) {
             self.add_case(case[case_words - 1], Some(literal(&case[..case_words - 1])))?;
         }
-        self.flow.cases.sort_unstable_by_key(|case| (case.rank, case.literal));
-        for index in 0..self.flow.cases.len() {
-            self.open(self.flow.cases[index].target)?;
-        }
-        let mut matched = None;
-        for index in (0..self.flow.cases.len()).rev() {
-            let Case { target, literal: Some(literal), .. } = self.flow.cases[index] else { continue };
-            let equal = b.eq(selector, literal);
-            let condition = matched.take().map_or(equal, |earlier| b.or(earlier, equal));
-            if self.flow.cases[..index].last().is_some_and(|next| next.target == target) {
-                matched = Some(condition);
-                continue;
+        self.flow.cases[first_case..].sort_unstable_by_key(|case| (case.rank, case.literal));
+        for index in first_case..self.flow.cases.len() {
+            let target = self.flow.cases[index].target;
+            if self.block(target).ways_in == WaysIn::Several {
+                self.open(target)?;
             }
-            b.begin_if(condition, Flags::empty());
-            self.branch(from, target)?;
-            b.end();
         }
-        self.branch(from, self.block_index(default)?)
+        self.test_next_case(Switch {
+            from,
+            default: self.block_index(default)?,
+            selector,
+            first_case: first_case as u32,
+        })
+    }
+
+    pub(super) fn test_next_case(&mut self, switch: Switch) -> Result {
+        let (b, cases) = (self.b, &mut self.flow.cases);
+        let by_target = cases[switch.first_case as usize..].chunk_by(|a, b| a.target == b.target);
+        let Some(next) = by_target.rev().find(|cases| cases[0].target != switch.default) else {
+            cases.truncate(switch.first_case as usize);
+            return self.branch(switch.from, switch.default);
+        };
+        let (target, literals) = (next[0].target, next.iter().filter_map(|case| case.literal));
+        let condition = literals.map(|literal| b.eq(switch.selector, literal)).reduce(|either, or| b.or(either, or));
+        while cases.len() > switch.first_case as usize
+            && cases.last().is_some_and(|last| [target, switch.default].contains(&last.target))
+        {
+            cases.pop();
+        }
+        self.fork(switch.from, condition.unwrap_or(b.bool(false)), target, Task::Switch(switch))
     }
 }

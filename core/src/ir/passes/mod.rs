@@ -2,13 +2,15 @@
 
 mod build_ssa;
 mod flatten;
+mod hoist;
 mod inline;
 mod liveness;
-mod tidy;
+mod prune;
 mod unroll;
 
 pub use build_ssa::build_ssa;
 pub use flatten::flatten_branches;
+pub use hoist::hoist_invariants;
 pub use inline::inline;
-pub use tidy::{hoist_invariants, remove_dead_code};
+pub use prune::prune;
 pub use unroll::unroll;

@@ -4,6 +4,7 @@ use super::{Allocator, EMPTY, Holders, bit, members};
 use crate::simd::machine::{
     Code, File, Home, Location, Move, OPERANDS, Opcode, Physical, RESULT, Reg, RegInfo, SOURCES,
 };
+use crate::simd::x86;
 use crate::storage::{Arena, Exhausted, List};
 
 /// Registers of each file that parameters leave for the instructions that use them.
@@ -21,7 +22,7 @@ pub(super) struct Scratch<'a> {
     /// For each location, how many copies that are not done read it, and which copy writes it, plus one.
     traffic: &'a mut [(u32, u32)],
     invariants: List<'a, Reg>,
-    /// For each file, a register whose slot breaks cycles of copies.
+    /// For each file, a register whose slot breaks cycles of copies when no real one is free.
     spares: [Reg; File::ALL.len()],
 }
 
@@ -188,7 +189,7 @@ impl Allocator<'_, '_> {
 
     fn location(&mut self, reg: Reg) -> Location {
         match reg.index().map(|reg| self.lives.regs[reg].place) {
-            None => Location::In(crate::simd::x86::FRAME),
+            None => Location::In(x86::FRAME),
             Some(Physical::MEMORY) => self.read_home(reg),
             Some(place) => Location::In(place),
         }
@@ -217,12 +218,18 @@ impl Allocator<'_, '_> {
         (0..self.edge.copies.len()).try_for_each(|index| self.copy_chain(index))?;
         for index in 0..self.edge.copies.len() {
             let Copy { from, done: false, .. } = self.edge.copies[index] else { continue };
-            let spare = self.edge.spares[self.file_of(from) as usize];
-            let life = self.life(spare);
-            (life.needs_slot, life.end) = (true, u32::MAX);
-            self.code.moves.push(Move { before: self.position as u32, from, to: Location::HomeOf(spare) })?;
-            self.edge.copies[index].from = Location::HomeOf(spare);
-            self.edge.traffic(Location::HomeOf(spare)).0 += 1;
+            let file = self.file_of(from) as usize;
+            let aside = match members(self.usable[file] & !self.taken & !taken(holders)).next() {
+                Some(free) => Location::In(free),
+                None => {
+                    let life = self.life(self.edge.spares[file]);
+                    (life.needs_slot, life.end) = (true, u32::MAX);
+                    Location::HomeOf(self.edge.spares[file])
+                }
+            };
+            self.code.moves.push(Move { before: self.position as u32, from, to: aside })?;
+            self.edge.copies[index].from = aside;
+            self.edge.traffic(aside).0 += 1;
             self.edge.traffic(from).0 -= 1;
             let writer = self.edge.traffic(from).1;
             self.copy_chain(writer as usize - 1)?;

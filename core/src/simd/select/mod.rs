@@ -18,8 +18,8 @@ use survey::Survey;
 
 /// The most parts of one value: 32 lanes of 64 bits in the narrowest registers.
 const MAX_PARTS: usize = 8;
-/// Machine instructions that one IR instruction may become, for each part.
-const INSTS_PER_PART: usize = 4;
+/// Workspace for each machine instruction of capacity: a third for the code, the rest for the stages that read it.
+const BYTES_PER_INST: usize = 288;
 
 /// The registers that hold a value.
 #[derive(Clone, Copy)]
@@ -54,14 +54,13 @@ struct Selector<'a, 's, 'w> {
 
 pub fn select<'a>(module: &Module, layout: &mut Layout, arena: &mut Arena<'a>) -> Selected<Code<'a>> {
     let (len, target) = (module.insts().len(), layout.target);
-    let capacity = (len + 16) * INSTS_PER_PART * layout.parts() as usize;
+    let capacity = arena.remaining() / BYTES_PER_INST;
     let code = Code {
         target,
         insts: arena.list(capacity, "machine instructions")?,
         regs: arena.list(capacity, "virtual registers")?,
-        constants: arena
-            .list((module.constants().len() + len / 4 + 64) * target.vector_bytes() as usize, "vector constants")?,
-        moves: arena.list(arena.remaining() / 8 / size_of::<super::machine::Move>(), "register moves")?,
+        constants: arena.list(capacity * size_of::<u64>(), "vector constants")?,
+        moves: arena.list(capacity, "register moves")?,
         slot_bytes: 0,
     };
     let arena = &mut arena.scope();

@@ -1,4 +1,4 @@
-//! Removes dead code, moves what a loop does not change in front of it, and what only cold paths use into them.
+//! Moves what a loop does not change in front of it, and what only cold paths use into them.
 
 use super::liveness::find_live;
 use crate::ir::{Builder, Class, Flags, Inst, Module, Op, Rewriter, Space, Value};
@@ -6,15 +6,6 @@ use crate::storage::{Arena, Exhausted};
 
 /// The largest expression that a cold path computes anew. It also bounds that recursion.
 const MAX_SUNK: u8 = 40;
-
-pub fn remove_dead_code<'w>(source: &Module<'w>, out: &Builder<'w>, mut arena: Arena) -> Result<(), Exhausted> {
-    let live = find_live(source, source.parents(&mut arena)?, &mut arena)?;
-    let mut rewriter = Rewriter::new(source, out, &mut arena)?;
-    source.iter().filter(|(value, _)| live[value.index()]).try_for_each(|(value, _)| {
-        rewriter.copy(value);
-        out.status()
-    })
-}
 
 /// Also removes dead code.
 pub fn hoist_invariants<'w>(source: &Module<'w>, out: &Builder<'w>, mut arena: Arena) -> Result<(), Exhausted> {
