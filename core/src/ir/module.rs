@@ -2,7 +2,7 @@
 
 use core::ops::{Index, Range};
 
-use super::{Inst, Op, Type, Value};
+use super::{Inst, Op, Space, Type, Value};
 use crate::storage::{Arena, Exhausted, List};
 
 /// What a module declares besides its code.
@@ -83,6 +83,12 @@ impl<'w> Module<'w> {
     #[inline]
     pub fn constant(&self, value: Value) -> Option<u64> {
         value.is_constant().then(|| &self.constants[value.index()]).filter(|c| c.op == Op::Const).map(|c| c.imm)
+    }
+
+    /// Whether `inst` uses a buffer handle that the program picked as it ran, and which may therefore be null.
+    pub fn uses_chosen_buffer(&self, inst: &Inst) -> bool {
+        let uses_buffer = inst.op == Op::BufferSize || (inst.is_access() && inst.space == Space::Buffer);
+        uses_buffer && self[inst.args[0]].op != Op::Buffer
     }
 
     /// The `End` of a construct.

@@ -17,7 +17,7 @@ pub use regions::split_into_regions;
 pub use select::select;
 pub use vectorise::vectorise;
 
-use crate::ir::Module;
+use crate::ir::{Module, Op};
 use crate::storage::{Arena, Exhausted};
 use frame::Frame;
 use walk::Walk;
@@ -69,13 +69,16 @@ pub struct Layout {
     records: u32,
     /// Of one invocation.
     private_bytes: u64,
+    /// Whether an atomic may release earlier writes.
+    has_fences: bool,
 }
 
 impl Layout {
     /// For a module that is optimised and has no dead code.
     pub fn new(module: &Module, target: Target, arena: Arena) -> Result<Self, Exhausted> {
         let walk = Walk::choose(module, target, estimate::widest(module, target, arena)?);
-        Ok(Self { target, walk, frame: Frame::default(), slots: 0, records: 1, private_bytes: 0 })
+        let has_fences = module.contains(|inst| matches!(inst.op, Op::Barrier | Op::Fence));
+        Ok(Self { target, walk, frame: Frame::default(), slots: 0, records: 1, private_bytes: 0, has_fences })
     }
 
     /// Registers that a 32-bit value spans.

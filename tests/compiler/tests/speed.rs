@@ -146,3 +146,46 @@ fn short_constant_loops_over_a_local_array_leave_no_private_memory() {
         assert!(small.iter().zip(&large).all(|(small, large)| (small < large) == stays), "{small:?}, {large:?}");
     }
 }
+
+#[test]
+fn a_bounds_test_and_a_clamp_cost_no_vector_work() {
+    let body = "%done = block \n %outside = ule bool %count %id \n if %outside \n jump %done \n end
+        %left = sub b32 %id b32:1 \n %above = smax b32 %left b32:0 \n %index = smin b32 %above %count
+        %at = shl b32 %index b32:2 \n %x = load b32 %in %at \n store %out %own %x \n jump %done \n end";
+    for_each_target(body, |_, decoded| {
+        let mut on_vectors = usual_path(decoded)
+            .iter()
+            .filter(|instruction| instruction.op0_register().is_vector_register() || instruction.op0_register().is_k());
+        assert!(on_vectors.all(|instruction| instruction.mnemonic() == Mnemonic::Vmovups));
+    });
+}
+
+#[test]
+fn a_short_table_needs_no_gather() {
+    let body = "%x = load b32 %in %own \n %index = and b32 %x b32:15 \n %at = shl b32 %index b32:2
+        %y = load b32 push none %at \n store %out %own %y";
+    for_each_target(body, |_, decoded| assert!(!has_gather(&decoded.instructions)));
+}
+
+#[test]
+fn an_address_made_by_arithmetic_is_whole_vectors() {
+    let body = "%base = load b64 push none b32:8 \n %wide = zero_extend b64 %id \n %far = shl b64 %wide b64:2
+        %address = add b64 %base %far \n %x = load b32 address %address b32:0 \n store %out %own %x";
+    for_each_target(body, |kernel, decoded| {
+        let reads = buffer_reads(usual_path(decoded));
+        assert_eq!(reads.len() as u32, kernel.stats.lanes / kernel.isa.subgroup_size());
+    });
+}
+
+#[test]
+fn a_continue_leaves_a_loop_uniform() {
+    let body = "%done = block \n arg b32:0 \n arg %id \n loop \n %i = param b32 \n %x = param b32
+        %next = block
+          %stop = ule bool %count %i \n if %stop \n arg %x \n jump %done \n end
+          %root = sqrt b32 %x \n %skip = flt bool %x b32:2.0 \n if %skip \n arg %x \n jump %next \n end
+          %small = flt bool %root b32:9.0 \n if %small \n arg %id \n jump %next \n end
+          arg %root \n jump %next \n end
+        %y = param b32 \n %i1 = add b32 %i b32:1 \n arg %i1 \n arg %y \n repeat \n end \n end
+        %result = param b32 \n store %out %own %result";
+    for_each_target(body, |_, decoded| assert!(!loop_around(decoded, Mnemonic::Vsqrtps).iter().any(tests_a_mask)));
+}

@@ -7,8 +7,9 @@ use crate::storage::{Arena, Exhausted};
 const MAX_COST: u32 = 12;
 
 /// The cost of running `inst` on a path that did not ask for it; `None` if that is too dear or unsafe.
-fn speculation_cost(inst: &Inst) -> Option<u32> {
+fn speculation_cost(module: &Module, inst: &Inst) -> Option<u32> {
     match (inst.op, inst.op.class()) {
+        _ if module.uses_chosen_buffer(inst) => None,
         (Op::Nop | Op::Arg | Op::Param, _) | (_, Class::Query) => Some(0),
         (Op::Load, _) => {
             let is_parameter = inst.flags.contains(Flags::READ_ONLY) && inst.args[1].is_constant();
@@ -33,7 +34,7 @@ fn find_branch(module: &Module, block: Value, parents: &[Value], costs: &[Option
             cost += costs[index]?;
             index = module.end(value).index();
         } else if value != first && value != module.end(branch) {
-            cost += speculation_cost(&module[value])?;
+            cost += speculation_cost(module, &module[value])?;
         }
         index += 1;
     }
@@ -51,7 +52,8 @@ pub fn flatten_branches<'w>(source: &Module<'w>, out: &Builder<'w>, mut arena: A
         let found = (source[block].op == Op::Block).then(|| find_branch(source, block, parents, costs)).flatten();
         if let Some((branch, cost)) = found {
             (branches[block.index()], branches[branch.index()]) = (branch, branch);
-            let mut before = source.insts()[block.index() + 1..branch.index()].iter().map(speculation_cost);
+            let mut before =
+                source.insts()[block.index() + 1..branch.index()].iter().map(|inst| speculation_cost(source, inst));
             costs[block.index()] =
                 before.try_fold(cost + source.params(block).len() as u32, |sum, more| Some(sum + more?));
         }

@@ -129,7 +129,7 @@ fn chain_invariants<'a>(
             }
             Op::End if module[inst.args[0]].op == Op::Loop => _ = loops.pop(),
             Op::If if inst.flags.contains(Flags::COLD) => cold_until = cold_until.max(module.end(value)),
-            _ if depth > 0 && value > cold_until && can_speculate(inst) => {
+            _ if depth > 0 && value > cold_until && can_speculate(inst) && !module.uses_chosen_buffer(inst) => {
                 let operands = inst.operands().iter().filter(|operand| !operand.is_constant());
                 depth = operands.map(|operand| depths[operand.index()] as usize).max().unwrap_or(0);
                 if inst.op.class() == Class::Read && !inst.flags.contains(Flags::READ_ONLY) {

@@ -1,6 +1,6 @@
 //! How values are used, which selection must know before it gets to the uses.
 
-use crate::ir::{Class, Inst, Module, Op, Type, Value};
+use crate::ir::{Class, Flags, Inst, Module, Op, Type, Value};
 use crate::simd::kinds::{Kind, Kinds};
 use crate::storage::{Arena, Exhausted};
 
@@ -25,9 +25,11 @@ impl<'a> Survey<'a> {
             splat_early: arena.slice(len, false, "selection")?,
             wanted_as_scalar: arena.slice(len, false, "selection")?,
         };
-        let mut depth = 0;
+        let (mut depth, mut cold_until) = (0, Value::at(0));
         for (value, inst) in module.iter() {
             survey.depths[value.index()] = depth;
+            // A use on a cold path is as good as one in no loop.
+            let heat = if value < cold_until { 0 } else { depth };
             let owner = match inst.op {
                 Op::Loop => value,
                 Op::Jump => inst.args[0],
@@ -37,13 +39,14 @@ impl<'a> Survey<'a> {
             };
             if owner != Value::NONE {
                 for (param, arg) in (module.params_start(owner)..).zip(module.arg_values(value)) {
-                    survey.note_use(arg, kinds.of(Value::at(param)) != Kind::Scalar, depth);
+                    survey.note_use(arg, kinds.of(Value::at(param)) != Kind::Scalar, heat);
                 }
             }
             for (position, &operand) in inst.operands().iter().enumerate() {
-                survey.note_use(operand, wants_lanes(inst, kinds.of(value), position), depth);
+                survey.note_use(operand, wants_lanes(inst, kinds.of(value), position), heat);
             }
             match inst.op {
+                Op::If if inst.flags.contains(Flags::COLD) => cold_until = cold_until.max(module.end(value)),
                 Op::Loop => depth += 1,
                 Op::End if module[inst.args[0]].op == Op::Loop => depth -= 1,
                 _ => {}

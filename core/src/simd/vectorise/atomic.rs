@@ -138,8 +138,10 @@ impl Vectoriser<'_, '_> {
         b.begin_loop(Flags::BOUNDED);
         let expected = b.get(seen);
         let new = combine(expected);
-        // An update that changes nothing is only a load too.
-        b.jump_if(b.eq(new, expected), done);
+        // An update that changes nothing and releases nothing is only a load too.
+        if !self.layout.has_fences {
+            b.jump_if(b.eq(new, expected), done);
+        }
         b.set(seen, at.apply(b, Op::LockedCompareExchange, ty, ty, &[new, expected]));
         b.jump_if(b.eq(b.get(seen), expected), done);
         b.repeat();

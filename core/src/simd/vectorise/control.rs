@@ -69,6 +69,7 @@ fn cost(inst: &Inst) -> u64 {
         (Op::Nop | Op::Arg | Op::Param | Op::Block | Op::If | Op::End, _) => 0,
         (op, _) if op.is_slow() => 10,
         (Op::Restore, _) => 1,
+        (Op::BufferSize, _) => NEEDS_A_LANE,
         (_, Class::Structure | Class::Read | Class::Subgroup | Class::Effect) => NEEDS_A_LANE,
         _ => 1,
     }

@@ -23,6 +23,8 @@ pub(super) struct Areas {
     shared_reach: u32,
     pub lane_buffers: i32,
     pub call_values: i32,
+    /// Whether some buffer handle may be null.
+    chooses_buffers: bool,
 }
 
 impl Areas {
@@ -38,6 +40,7 @@ impl Areas {
             call_values: layout.frame.take((longest_list + 1) * vector_bytes),
             shared: layout.frame.take(5 * reach).wrapping_add(2 * reach as i32),
             shared_reach: reach as u32,
+            chooses_buffers: module.contains(|inst| module.uses_chosen_buffer(inst)),
         }
     }
 }
@@ -91,11 +94,7 @@ impl Vectoriser<'_, '_> {
     pub(super) fn locate(&self, access: Access) -> Place {
         let b = self.b;
         let (start, size) = match access.space {
-            Space::Buffer => {
-                let field = |field: usize, ty| Pointer::constant(b, access.handle).at(field as i32).read(b, ty);
-                let address = field(offset_of!(BufferDescriptor, address), Type::B64);
-                (address, field(offset_of!(BufferDescriptor, size), Type::B32))
-            }
+            Space::Buffer => self.read_descriptor(access.handle),
             Space::Push => {
                 let start = Pointer::arguments(b).at(offset_of!(KernelArguments, push_constants) as i32);
                 let offset = b.add(access.offset, access.displacement);
@@ -112,6 +111,19 @@ impl Vectoriser<'_, '_> {
         let flags = if access.space == Space::Table { Flags::READ_ONLY } else { access.flags };
         let offset = b.add(access.offset, access.displacement);
         Place { start: Pointer::new(b, access.space, start, flags), offset, size: Some(size) }
+    }
+
+    /// The address and size of the buffer with a uniform handle. A null one has no bytes.
+    fn read_descriptor(&self, handle: Value) -> (Value, Value) {
+        let b = self.b;
+        let is_null = if self.areas.chooses_buffers { b.eq(handle, 0) } else { b.bool(false) };
+        let mut descriptor = Pointer::constant(b, b.select(is_null, Pointer::frame(b, 0).address(b), handle));
+        if self.areas.chooses_buffers {
+            descriptor = descriptor.in_space(Space::Address, Flags::READ_ONLY);
+        }
+        let address = descriptor.at(offset_of!(BufferDescriptor, address) as i32).read(b, Type::B64);
+        let size = descriptor.at(offset_of!(BufferDescriptor, size) as i32).read(b, Type::B32);
+        (address, b.select(is_null, b.u32(0), size))
     }
 
     /// Wrapping needs no branch, and leaves alone the offset of any vector that has a lane in range.
@@ -173,12 +185,11 @@ impl Vectoriser<'_, '_> {
     pub(super) fn descriptor(&mut self, old: Value) -> Value {
         let (b, inst) = (self.b, self.renamed(old));
         if inst.op == Op::BufferSize {
-            let size_of = |handle| Pointer::constant(b, handle).at(offset_of!(BufferDescriptor, size) as i32);
             if self.uniformity.is_uniform(old) {
-                return size_of(inst.args[0]).read(b, Type::B32);
+                return self.read_descriptor(inst.args[0]).1;
             }
             let [handles] = self.spread([self.source[old].args[0]]);
-            return self.collect_lanes(Type::B32, |lane| size_of(handles.get(b, lane)).read(b, Type::B32));
+            return self.collect_lanes(Type::B32, |lane| self.read_descriptor(handles.get(b, lane)).1);
         }
         let (arguments, (table, offset)) = (Pointer::arguments(b), inst.binding());
         let table = match table {

@@ -1,6 +1,7 @@
 //! Subgroup operations. A shader that has any runs one register wide.
 
 use super::Vectoriser;
+use super::load::quad_shuffle;
 use crate::ir::{Flags, Inst, Op, Type, Value, identity};
 use crate::simd::frame::as_number;
 
@@ -21,7 +22,7 @@ impl Vectoriser<'_, '_> {
         let width = if inst.op == Op::Reduce && inst.imm != 0 { inst.imm.min(lanes.into()) as u32 } else { lanes };
         let (distances, active) = ((0..width.ilog2()).map(|step| 1 << step), b.select(self.mask, value, neutral));
         match inst.op {
-            Op::Reduce => distances.fold(active, |x, distance| combine(x, self.permute(x, b.xor(lane, distance)))),
+            Op::Reduce => distances.fold(active, |x, distance| combine(x, self.swap_lanes(x, distance))),
             op => {
                 let first = if op == Op::ExclusiveScan { from_below(active, 1) } else { active };
                 distances.fold(first, |x, distance| combine(from_below(x, distance), x))
@@ -30,8 +31,22 @@ impl Vectoriser<'_, '_> {
     }
 
     fn permute(&self, value: Value, lanes: Value) -> Value {
+        self.rearrange(value, |words| self.b.emit(Inst::new(Op::Permute, Type::B32, [words, lanes])))
+    }
+
+    /// Exchanges the lanes whose numbers differ in this bit. Within a quad that is several times as quick.
+    fn swap_lanes(&self, value: Value, bit: u32) -> Value {
+        if bit >= 4 {
+            return self.permute(value, self.b.xor(self.ramp(1), bit));
+        }
+        self.rearrange(value, |words| {
+            quad_shuffle(self.b, words, words, [0, 1, 2, 3].map(|lane| lane ^ u64::from(bit)))
+        })
+    }
+
+    /// Moves the lanes of any type as `words` moves those of 32 bits.
+    fn rearrange(&self, value: Value, words: impl Fn(Value) -> Value) -> Value {
         let b = self.b;
-        let words = |words| b.emit(Inst::new(Op::Permute, Type::B32, [words, lanes]));
         match b.ty(value) {
             Type::Bool => b.ne(words(as_number(b, value)), 0),
             Type::B64 => {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use scoria_harness::{Gpu, vk};
 
-use crate::case::{Cases, add_functions, require};
+use crate::case::{Cases, add_functions, assert_same, require};
 use crate::glsl;
 use crate::scalar::Scalar::{Float, Signed, Unsigned};
 use crate::scalar::{F32, I32, Scalar, U32};
@@ -37,7 +37,7 @@ pub fn add(cases: &mut Cases) {
             }
         }
     }
-    add_functions!(cases => compare_swap_loop, last_group_sees_all);
+    add_functions!(cases => compare_swap_loop, last_group_sees_all, unread_tallies, tally_read_by_another_name, lock_between_groups);
 }
 
 fn check(gpu: &Gpu, (_, call, apply): Atomic, scalar: Scalar, shared: bool) {
@@ -158,4 +158,66 @@ fn last_group_sees_all(gpu: &Gpu) {
     let state = gpu.zeroed(4 * 5002);
     gpu.compute(&glsl::compile(gpu, source), &[state.storage()], &[], [5000, 1, 1]);
     assert_eq!(state.read::<u32>()[..2], [5000, 5000 + 5000 * 5001 / 2]);
+}
+
+/// Nothing looks at these atomics' results, in buffers of every size and for dispatches of every size.
+fn unread_tallies(gpu: &Gpu) {
+    let source = "layout(local_size_x = 64) in;
+        layout(binding = 0) readonly buffer Samples { uint samples[]; };
+        layout(binding = 1) buffer Counts { uint counts[]; };
+        layout(binding = 2) buffer Least { int least[]; };
+        layout(binding = 3) buffer Largest { uint largest; };
+        void main() {
+            uint x = samples[gl_GlobalInvocationID.x], bin = x % counts.length();
+            if (x % 3 != 0) atomicAdd(counts[bin], x >> 20);
+            atomicMin(least[bin], int(x));
+            atomicMax(largest, x);
+        }";
+    let spirv = glsl::compile(gpu, source);
+    for (bins, groups) in [(1, 1), (7, 3), (256, 700), (16_384, 700), (16_385, 700), (5000, 2)] {
+        let samples: Vec<_> = (0..64 * groups).map(|_| fastrand::u32(..)).collect();
+        let (mut counts, mut least) = (vec![9u32; bins], vec![-5i32; bins]);
+        let buffers = [gpu.upload(&samples), gpu.upload(&counts), gpu.upload(&least), gpu.upload(&[0u32])];
+        gpu.compute(&spirv, &buffers.each_ref().map(|buffer| buffer.storage()), &[], [groups, 1, 1]);
+        for &x in &samples {
+            let bin = x as usize % bins;
+            counts[bin] += if x % 3 == 0 { 0 } else { x >> 20 };
+            least[bin] = least[bin].min(x as i32);
+        }
+        assert_same(&buffers[1].read::<u32>(), &counts, format_args!("counts of {bins} bins"));
+        assert_same(&buffers[2].read::<i32>(), &least, format_args!("minima of {bins} bins"));
+        assert_eq!(buffers[3].read::<u32>().first(), samples.iter().max());
+    }
+}
+
+/// An invocation sees its own atomic through a second binding of the same buffer.
+fn tally_read_by_another_name(gpu: &Gpu) {
+    let source = "layout(local_size_x = 64) in;
+        layout(binding = 0) buffer Counts { uint counts[]; };
+        layout(binding = 1) buffer Same { uint same[]; };
+        layout(binding = 2) buffer Seen { uint seen[]; };
+        void main() {
+            atomicAdd(counts[gl_GlobalInvocationID.x], 5);
+            memoryBarrierBuffer();
+            seen[gl_GlobalInvocationID.x] = same[gl_GlobalInvocationID.x];
+        }";
+    let (counts, seen) = (gpu.upload(&[2u32; 128]), gpu.zeroed(4 * 128));
+    gpu.compute(&glsl::compile(gpu, source), &[counts.storage(), counts.storage(), seen.storage()], &[], [2, 1, 1]);
+    assert_eq!(seen.read::<u32>(), [7; 128]);
+}
+
+/// Groups of one that took the lock in the same vector would wait for each other for ever.
+fn lock_between_groups(gpu: &Gpu) {
+    let source = "layout(local_size_x = 1) in;
+        layout(binding = 0) coherent buffer State { uint lock; uint sum; };
+        void main() {
+            while (atomicCompSwap(lock, 0, 1) != 0) {}
+            memoryBarrierBuffer();
+            sum += gl_WorkGroupID.x;
+            memoryBarrierBuffer();
+            atomicExchange(lock, 0);
+        }";
+    let state = gpu.zeroed(8);
+    gpu.compute(&glsl::compile(gpu, source), &[state.storage()], &[], [100, 1, 1]);
+    assert_eq!(state.read::<u32>(), [0, 4950]);
 }

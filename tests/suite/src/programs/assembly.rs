@@ -166,6 +166,16 @@ fn pointers(cases: &mut Cases) {
     };
     module.add(cases, "variable_pointers", |at| if at.x % 4 < 2 { at.x } else { 3 });
 
+    // The pointer is null for every invocation, so nothing may be read through it ahead of the test.
+    let body = "%first = OpAccessChain %word_pointer %inputs %u0 %u0 %some = OpLoad %uint %first
+        %never = OpIEqual %bool %some %large %chosen = OpSelect %word_pointer %never %first %null
+        %is_null = OpPtrEqual %bool %chosen %null
+        OpSelectionMerge %done None OpBranchConditional %is_null %done %read
+        %read = OpLabel %value = OpLoad %uint %chosen OpBranch %done
+        %done = OpLabel %result = OpPhi %uint %x %entry %value %read";
+    let globals = "%null = OpConstantNull %word_pointer %large = OpConstant %uint 5000";
+    Module { globals, body, ..module }.add(cases, "unread_null_pointer", |at| at.x);
+
     let body = "%first = OpAccessChain %word_pointer %inputs %u0 %u0
         %distance = OpPtrDiff %uint %source %first %error = OpISub %uint %distance %i
         %chosen = OpSelect %word_pointer %small %source %null %is_null = OpPtrEqual %bool %chosen %null

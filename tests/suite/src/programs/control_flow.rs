@@ -11,6 +11,10 @@ pub fn add(cases: &mut Cases) {
 }
 
 fn branches(cases: &mut Cases) {
+    let arms: String = (0..900).map(|case| format!("case {case}: r = x * {case}u + FIRST; break;\n")).collect();
+    let source = format!("uint f(uint x) {{ uint r = 1; switch (x) {{ {arms} }} return r; }}");
+    program(cases, "long_switch", source.leak(), |at| if at.x < 900 { at.x * at.x + at.group[0] } else { 1 });
+
     let source = "uint f(uint x) {
         uint r = 1;
         if (x % 2 == 0) { if (x % 3 == 0) r = x * 5; else if (FIRST > 500) r += 7; }
