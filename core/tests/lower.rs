@@ -13,7 +13,7 @@ use scoria_core::storage::Arena;
 const SCALAR: Machine = Machine { vector: false, unsigned_conversions: false };
 const AVX2: Machine = Machine { vector: true, unsigned_conversions: false };
 const AVX512: Machine = Machine { vector: true, unsigned_conversions: true };
-const DIVISIONS: [Op; 4] = [Op::UDiv, Op::SDiv, Op::URem, Op::SRem];
+const DIVISIONS: [Op; 5] = [Op::UDiv, Op::SDiv, Op::URem, Op::SRem, Op::SMod];
 const CAPACITY: usize = 512;
 
 /// A function's live instructions, with its constants first and operands as positions in the list.
@@ -121,7 +121,7 @@ fn is_defined(inst: &Inst, source: Type, [x, y, _]: [u64; 3]) -> bool {
     let half_range = inst.ty.sign_bit() as f64;
     match inst.op {
         Op::UDiv | Op::URem => y != 0,
-        Op::SDiv | Op::SRem => y != 0 && (x, y) != (source.sign_bit(), source.mask()),
+        Op::SDiv | Op::SRem | Op::SMod => y != 0 && (x, y) != (source.sign_bit(), source.mask()),
         Op::Shl | Op::UShr | Op::SShr => y < source.bits().into(),
         Op::FToS => (-half_range..half_range).contains(&float_value(source, x).trunc()),
         Op::FToU => (0.0..2.0 * half_range).contains(&float_value(source, x).trunc()),
@@ -132,7 +132,7 @@ fn is_defined(inst: &Inst, source: Type, [x, y, _]: [u64; 3]) -> bool {
 fn machine_has(machine: Machine, inst: &Inst, source: Type) -> bool {
     use Op::*;
     match inst.op {
-        BitReverse | InverseSqrt | Exp2 | Log2 | Sin | Cos => false,
+        BitReverse | SMod | InverseSqrt | Exp2 | Log2 | Sin | Cos => false,
         UDiv | SDiv | URem | SRem => !machine.vector && !inst.args[1].is_constant(),
         BitCount | LeadingZeros | TrailingZeros => !machine.vector,
         Mul | UMulHigh | SMulHigh | SShr | UMin | UMax | SMin | SMax => !machine.vector || inst.ty == B32,

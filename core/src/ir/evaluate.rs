@@ -66,6 +66,10 @@ fn integer(op: Op, ty: Type, a: u64, b: u64) -> u64 {
         Op::SDiv => signed_a.checked_div(signed_b).unwrap_or(0) as u64,
         Op::URem => a.checked_rem(b).unwrap_or(0),
         Op::SRem => signed_a.checked_rem(signed_b).unwrap_or(0) as u64,
+        Op::SMod => match signed_a.checked_rem(signed_b).unwrap_or(0) {
+            remainder if remainder != 0 && (remainder ^ signed_b) < 0 => (remainder + signed_b) as u64,
+            remainder => remainder as u64,
+        },
         Op::Shl => a.wrapping_shl(amount),
         Op::UShr => a.wrapping_shr(amount),
         Op::SShr => signed_a.wrapping_shr(amount) as u64,

@@ -92,12 +92,14 @@ operations! {
     Mul "mul" 2 Integer,
     UMulHigh "umul_high" 2 Integer,
     SMulHigh "smul_high" 2 Integer,
-    /// The four divisions give any value for a zero divisor or on overflow.
+    /// The five divisions give any value for a zero divisor or on overflow.
     UDiv "udiv" 2 Integer,
     SDiv "sdiv" 2 Integer,
     URem "urem" 2 Integer,
     /// Takes the sign of the dividend.
     SRem "srem" 2 Integer,
+    /// Takes the sign of the divisor.
+    SMod "smod" 2 Integer,
     /// The three shifts give any value for an amount of the type's width or more.
     Shl "shl" 2 Integer,
     UShr "ushr" 2 Integer,
@@ -262,6 +264,10 @@ operations! {
     QuadShuffle "quad_shuffle" 2 Query,
     /// `Shuffle` of a `B32` within each register, whose lanes the index's low bits name.
     Permute "permute" 2 Query,
+    /// The even bytes, or with bit 0 of `imm` the odd ones, extended to 16 bits: by their sign with bit 1.
+    SpreadBytes "spread_bytes" 1 Query,
+    /// The sum of the products of the operands' signed 16-bit halves.
+    DotHalves "dot_halves" 2 Query,
     FirstLane "first_lane" 1 Query,
     /// `Ballot` over all lanes.
     MaskBits "mask_bits" 1 Query,
@@ -293,7 +299,7 @@ impl Op {
     #[inline]
     pub const fn is_slow(self) -> bool {
         use Op::*;
-        matches!(self, FDiv | Sqrt | InverseSqrt | Exp2 | Log2 | Sin | Cos | UDiv | SDiv | URem | SRem)
+        matches!(self, FDiv | Sqrt | InverseSqrt | Exp2 | Log2 | Sin | Cos | UDiv | SDiv | URem | SRem | SMod)
     }
 
     /// Whether only a back end may make it.

@@ -62,6 +62,16 @@ impl<'a, 'w> Rewriter<'a, 'w> {
         }
     }
 
+    /// Makes the parameters of `owner` stand for the arguments of `user`, all at once.
+    pub fn bind(&mut self, owner: Value, user: Value) {
+        let source = self.source;
+        // By way of the `Arg`s' own names, since one parameter may be passed to another.
+        for arg in source.args(user) {
+            self.values[arg] = self.get(source.insts()[arg].args[0]);
+        }
+        self.values.copy_within(source.args(user), source.params_start(owner));
+    }
+
     /// Copies the whole module. Where `replace`, given the old value and its renamed instruction, gives a value,
     /// that stands for it instead.
     pub fn replace_all(mut self, mut replace: impl FnMut(Value, &Inst) -> Option<Value>) -> Result<(), Exhausted> {

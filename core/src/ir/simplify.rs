@@ -101,6 +101,7 @@ fn integer_by_constant(b: &Builder, inst: &Inst, constant: u64) -> Option<Value>
         }
         (Op::UDiv, _) if constant.is_power_of_two() => Some(b.ushr(x, constant.trailing_zeros())),
         (Op::URem, _) if constant.is_power_of_two() => Some(b.and(x, constant - 1)),
+        (Op::SMod, _) if constant.is_power_of_two() && constant != ty.sign_bit() => Some(b.and(x, constant - 1)),
         (Op::UMin, _) if possible_bits(b, x) <= constant => Some(x),
         _ => None,
     }

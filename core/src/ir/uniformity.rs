@@ -297,7 +297,7 @@ fn guess(op: Op, a: i32, b: i32, constant: Option<u64>, row_lanes: u32) -> Shape
     let long_period = a != 0 && constant.is_none_or(|period| period >= span);
     match op {
         Op::UMin | Op::UMax | Op::SMin | Op::SMax | Op::Mul => Shape::Near(a | b),
-        Op::URem | Op::SRem if long_period => Shape::Near(a),
+        Op::URem | Op::SRem | Op::SMod if long_period => Shape::Near(a),
         Op::UDiv | Op::SDiv if long_period => Shape::Near(0),
         Op::UShr | Op::SShr if a != 0 && constant.is_none_or(|amount| amount < 32 && 1 << amount >= span) => {
             Shape::Near(0)

@@ -160,6 +160,9 @@ fn optimise(program: &mut Program) -> Result<(), Error> {
         program.run("widen_narrow_types", lower::widen_narrow_types)?;
     }
     program.run("hoist_invariants", passes::hoist_invariants)?;
+    if program.try_run("jam_rounds", passes::jam_rounds)? {
+        program.run("prune", passes::prune)?;
+    }
     program.list(Debug::IR, "optimising");
     Ok(())
 }

@@ -3,9 +3,9 @@
 //! The module itself does not say: a scalar may stand where lanes are wanted, and means itself in each. Lanes stand
 //! where a scalar is wanted only if they are all equal.
 
-use super::Target;
+use super::{Target, dot};
 use crate::ir::lower::{Machine, expand};
-use crate::ir::{Builder, Class, Inst, Module, Op, Rewriter, Value};
+use crate::ir::{Builder, Class, Inst, Module, Op, Rewriter, Type, Value};
 use crate::storage::{Arena, Exhausted};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,7 +60,8 @@ impl<'a> Kinds<'a> {
         let least = match (inst.op, inst.op.class()) {
             (Op::LaneIndex | Op::ReadRun | Op::ReadQuads | Op::Gather | Op::GatherQuads, _) => return Kind::Vector,
             (Op::FToS | Op::FToU | Op::SToF | Op::UToF | Op::FToF | Op::ToHalf | Op::FromHalf, _) => Kind::Splat,
-            (Op::QuadShuffle | Op::Permute, _) | (_, Class::Float | Class::FloatCompare) => Kind::Splat,
+            (Op::QuadShuffle | Op::Permute | Op::SpreadBytes | Op::DotHalves, _) => Kind::Splat,
+            (_, Class::Float | Class::FloatCompare) => Kind::Splat,
             (op, _) if op.is_arithmetic() => Kind::Scalar,
             _ => return Kind::Scalar,
         };
@@ -68,12 +69,15 @@ impl<'a> Kinds<'a> {
     }
 }
 
-/// Expands the operations that the register file of their operands lacks.
+/// Expands the operations that the register file of their operands lacks, and fuses those that it has as one.
 pub fn legalise<'w>(source: &Module<'w>, out: &Builder<'w>, mut arena: Arena, target: Target) -> Result<(), Exhausted> {
     let kinds = Kinds::find(source, &mut arena)?;
     let unsigned_conversions = target.has_unsigned_conversions();
     Rewriter::new(source, out, &mut arena)?.replace_all(|old, inst| {
         let machine = Machine { vector: kinds.of(old) != Kind::Scalar, unsigned_conversions };
-        inst.op.is_arithmetic().then(|| expand(out, inst, machine)).flatten()
+        match inst.op {
+            Op::Add if machine.vector && inst.ty == Type::B32 => dot::pair_products(out, inst),
+            op => op.is_arithmetic().then(|| expand(out, inst, machine)).flatten(),
+        }
     })
 }

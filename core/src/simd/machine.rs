@@ -131,6 +131,8 @@ pub enum Scalar {
     BitCount,
     LeadingZeros,
     TrailingZeros,
+    /// Clears the lowest bit that is set.
+    ClearLowest,
     /// From 32 to 64 bits.
     SignExtend,
     /// At 32 bits it clears the upper half.
@@ -152,11 +154,13 @@ pub enum Vector {
     /// The 64-bit products of the even 32-bit lanes.
     UMulEven,
     SMulEven,
+    /// `Op::DotHalves`
+    DotHalves,
     UMin,
     UMax,
     SMin,
     SMax,
-    /// The shifts take `imm` if there is no second source.
+    /// The shifts take `imm` if there is no second source, and then also 16-bit lanes.
     Shl,
     UShr,
     SShr,

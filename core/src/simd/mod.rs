@@ -1,6 +1,7 @@
 //! The back end for processors with vector registers: one invocation to a lane.
 
 pub mod allocate;
+mod dot;
 mod estimate;
 pub mod frame;
 mod kinds;

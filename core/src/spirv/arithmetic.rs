@@ -20,6 +20,7 @@ fn direct(op: Spv) -> Option<(Number, Op)> {
         Spv::SDiv => (Integer, Op::SDiv),
         Spv::UMod => (Integer, Op::URem),
         Spv::SRem => (Integer, Op::SRem),
+        Spv::SMod => (Integer, Op::SMod),
         Spv::BitwiseAnd => (Integer, Op::And),
         Spv::BitwiseOr => (Integer, Op::Or),
         Spv::BitwiseXor => (Integer, Op::Xor),
@@ -41,16 +42,6 @@ fn direct(op: Spv) -> Option<(Number, Op)> {
 }
 
 /// The remainder with the sign of the divisor.
-fn signed_modulo(b: &Builder, x: Value, y: Value) -> Value {
-    let ty = b.ty(x);
-    if let Some(divisor) = b.as_constant(y).filter(|&divisor| divisor.is_power_of_two() && divisor != ty.sign_bit()) {
-        return b.and(x, divisor - 1);
-    }
-    let remainder = b.binary(Op::SRem, x, y);
-    let has_other_sign = b.and(b.ne(remainder, 0), b.slt(b.xor(remainder, y), 0));
-    b.select(has_other_sign, b.add(remainder, y), remainder)
-}
-
 /// The lowest `count` bits set, where `count` may be the whole width.
 fn low_bits(b: &Builder, count: Value) -> Value {
     let ty = b.ty(count);
@@ -74,7 +65,6 @@ impl Translator<'_, '_, '_> {
         }
         let mut integers = |compute: &dyn Fn([Value; 2]) -> Value| self.componentwise(operation, Integer, compute);
         match operation.op {
-            Spv::SMod => integers(&|[x, y]| signed_modulo(b, x, y)),
             Spv::UGreaterThan => integers(&|[x, y]| b.ult(y, x)),
             Spv::UGreaterThanEqual => integers(&|[x, y]| b.ule(y, x)),
             Spv::SGreaterThan => integers(&|[x, y]| b.slt(y, x)),

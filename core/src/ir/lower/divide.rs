@@ -46,6 +46,15 @@ impl Lowering<'_, '_> {
         Some(if remainder { self.remainder(x, y, quotient) } else { quotient })
     }
 
+    pub(super) fn modulo(&self, x: Value, y: Value) -> Value {
+        let (b, remainder) = (self.b, self.binary(Op::SRem, x, y));
+        let has_other_sign = match b.as_constant(y) {
+            Some(divisor) if b.ty(y).signed(divisor) > 0 => b.slt(remainder, 0),
+            _ => b.and(b.ne(remainder, 0), b.slt(b.xor(remainder, y), 0)),
+        };
+        b.add(remainder, b.select(has_other_sign, y, 0))
+    }
+
     fn remainder(&self, x: Value, y: Value, quotient: Value) -> Value {
         self.b.sub(x, self.binary(Op::Mul, quotient, y))
     }

@@ -22,7 +22,7 @@ const FRACTION_BITS: u32 = f32::MANTISSA_DIGITS - 1;
 pub struct Machine {
     /// Whether they are in vector registers, as they must be for float operations and conversions.
     ///
-    /// General registers have all integer operations but `BitReverse`. Vector registers also lack divisions and
+    /// General registers have all integer operations but `BitReverse` and `SMod`. Vector registers also lack divisions and
     /// bit counts, and at 64 bits multiplications, `SShr`, minima and maxima. They convert between floats and
     /// signed 32-bit integers, and have no `InverseSqrt`, `Exp2`, `Log2`, `Sin` or `Cos`.
     pub vector: bool,
@@ -56,6 +56,7 @@ impl Lowering<'_, '_> {
         let wide = inst.ty == Type::B64;
         Some(match inst.op {
             Op::UDiv | Op::SDiv | Op::URem | Op::SRem => self.divide(inst.op, x, y)?,
+            Op::SMod => self.modulo(x, y),
             Op::BitReverse => self.bit_reverse(x),
             _ if !self.machine.vector => return None,
             Op::BitCount => self.bit_count(x),

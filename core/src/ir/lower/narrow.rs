@@ -136,7 +136,7 @@ impl Widening<'_, '_> {
             Op::SMulHigh => self.mask(b.sshr(b.mul(self.signed(x), self.signed(y)), from.bits())),
             // Masking again tells the division how short its operands are.
             Op::UDiv | Op::URem => self.mask(self.apply(Self::mask)),
-            Op::SDiv | Op::SRem | Op::SMin | Op::SMax => self.mask(self.apply(Self::signed)),
+            Op::SDiv | Op::SRem | Op::SMod | Op::SMin | Op::SMax => self.mask(self.apply(Self::signed)),
             Op::Shl => self.mask(b.shl(self.loose(x), y)),
             Op::SShr if y.is_constant() && b.inst(y).imm < from.bits().into() => {
                 self.mask(b.sshr(self.raised(x), b.add(y, self.spare_bits())))

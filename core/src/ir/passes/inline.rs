@@ -43,14 +43,14 @@ pub fn inline<'w>(source: &Module<'w>, out: &Builder<'w>, mut arena: Arena) -> R
             }
             (Op::Call, _) if functions[position(functions, inst.function_id())].inlined => {
                 let callee = functions[position(functions, inst.function_id())].start;
-                bind(&mut rewriter, callee, value);
+                rewriter.bind(callee, value);
                 for result in source.params(value).map(Value::at) {
                     rewriter.set(result, out.undef(source.ty(result)));
                 }
                 calls.push(value)?;
                 index = source.params(callee).end;
             }
-            (Op::Return, Some(call)) => bind(&mut rewriter, call, value),
+            (Op::Return, Some(call)) => rewriter.bind(call, value),
             (Op::End, Some(call)) if source[inst.args[0]].op == Op::Function => {
                 calls.pop();
                 index = source.params(call).end;
@@ -65,15 +65,6 @@ pub fn inline<'w>(source: &Module<'w>, out: &Builder<'w>, mut arena: Arena) -> R
         out.status()?;
     }
     Ok(())
-}
-
-/// Makes the parameters of `owner` stand for the arguments of `user`.
-fn bind(rewriter: &mut Rewriter, owner: Value, user: Value) {
-    let source = rewriter.source;
-    for (param, arg) in source.params(owner).zip(source.arg_values(user)) {
-        let arg = rewriter.get(arg);
-        rewriter.set(Value::at(param), arg);
-    }
 }
 
 fn position(functions: &[Function], id: u32) -> usize {

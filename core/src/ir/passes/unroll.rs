@@ -104,19 +104,15 @@ pub fn unroll<'w>(source: &Module<'w>, out: &Builder<'w>, mut arena: Arena) -> R
         index += 1;
         let looped = if inst.op == Op::Repeat { parents[value.index()] } else { value };
         if inst.op == Op::Arg {
-            let passed = rewriter.get(inst.args[0]);
-            rewriter.set(value, passed);
+            continue;
         } else if !chosen[looped.index()] {
             if inst.op.takes_args() {
-                source.args(value).for_each(|arg| out.arg(rewriter.get(Value::at(arg))));
+                rewriter.copy_args(value);
             }
             rewriter.copy(value);
         } else if out.is_reachable() {
             // The builder folds all that `count_trips` did, so the exit makes the last back edge unreachable.
-            for (param, arg) in source.params(looped).zip(source.args(value)) {
-                let passed = rewriter.get(Value::at(arg));
-                rewriter.set(Value::at(param), passed);
-            }
+            rewriter.bind(looped, value);
             index = source.params(looped).end;
         } else {
             index = source.end(looped).index() + 1;

@@ -171,6 +171,12 @@ impl Selector<'_, '_, '_> {
         match (inst.op, module.constant(y)) {
             (Op::FNeg, _) => with_constant(self, Vector::Xor, ty.sign_bit()),
             (Op::FAbs, _) => with_constant(self, Vector::And, !ty.sign_bit()),
+            (Op::SpreadBytes, _) if inst.imm == 0 => with_constant(self, Vector::And, 0x00ff_00ff),
+            (Op::SpreadBytes, _) => {
+                let odd =
+                    if inst.imm & 1 == 1 { first } else { self.vector_with(Vector::Shl, Type::B16, &[first], 8)? };
+                self.vector_with(if inst.imm & 2 == 0 { Vector::UShr } else { Vector::SShr }, Type::B16, &[odd], 8)
+            }
             (Op::Floor, _) => self.vector_with(Vector::Round, ty, &[first], ROUND_DOWN),
             (Op::Ceil, _) => self.vector_with(Vector::Round, ty, &[first], ROUND_UP),
             (Op::Trunc, _) => self.vector_with(Vector::Round, ty, &[first], ROUND_TO_ZERO),
@@ -261,6 +267,7 @@ fn vector_operation(op: Op) -> Vector {
         Op::Sqrt => Vector::Sqrt,
         Op::InverseSqrtEstimate => Vector::InverseSqrtEstimate,
         Op::QuadShuffle => Vector::QuadShuffle,
+        Op::DotHalves => Vector::DotHalves,
         _ => unreachable!("{op:?} has no vector form"),
     }
 }

@@ -290,7 +290,10 @@ impl Selector<'_, '_, '_> {
         let (start, code) = (self.code.constants.len(), &mut self.code);
         (0..self.target.lanes()).try_for_each(|lane| code.constants.extend_from_slice(&word(lane).to_le_bytes()))?;
         let (earlier, bytes) = code.constants.split_at(start);
-        let holds = |reg: &Reg| matches!(code.regs[reg.0 as usize].home, Home::Constant(at) if earlier[at as usize..].starts_with(bytes));
+        let holds = |reg: &Reg| match code.regs[reg.0 as usize].home {
+            Home::Constant(at) => earlier[at as usize..].starts_with(bytes),
+            _ => false,
+        };
         if let Some(reg) = self.recent_constants.iter().copied().find(holds) {
             code.constants.truncate(start);
             return Ok(reg);

@@ -56,6 +56,9 @@ impl Selector<'_, '_, '_> {
                 let first = if matches!(inst.op, Op::UMin | Op::SMin) { less } else { less.negated() };
                 Inst::new(Opcode::MoveIf(first), ty, &sources)
             }
+            Op::And if self.is_one_below(y, x) => {
+                Inst::new(Opcode::Scalar(Scalar::ClearLowest), ty, &[self.general(x)?])
+            }
             Op::High => Inst::new(Opcode::Scalar(Scalar::UShr), Type::B64, &[self.general(x)?]).with_imm(32),
             Op::Join => {
                 let (low, high) = (self.general(x)?, self.general(y)?);
@@ -71,6 +74,11 @@ impl Selector<'_, '_, '_> {
             }
         };
         self.emit(File::General, selected)
+    }
+
+    fn is_one_below(&self, lower: Value, value: Value) -> bool {
+        let sum = &self.module[lower];
+        (sum.op, sum.args[0], self.module.constant(sum.args[1])) == (Op::Add, value, Some(sum.ty.mask()))
     }
 
     fn mask_bits(&mut self, mask: Value) -> Selected<Reg> {

@@ -46,7 +46,7 @@ pub(super) struct Groups<'a> {
 }
 
 impl<'a> Groups<'a> {
-    pub fn find<'s: 'a>(module: &Module, uniformity: &Uniformity, arena: &mut Arena<'s>) -> Result<Self, Exhausted> {
+    pub fn find<'s: 'a>(module: &Module, arena: &mut Arena<'s>) -> Result<Self, Exhausted> {
         let (len, loads) = (module.insts().len(), module.insts().iter().filter(|inst| inst.op == Op::Load).count());
         let mut groups = arena.list::<Group>(loads, "groups of loads")?;
         let group_of = arena.slice(len, NO_GROUP, "groups of loads")?;
@@ -69,7 +69,7 @@ impl<'a> Groups<'a> {
             // Fixed bounds keep a group whole in whatever order its loads come.
             let section = low.div_euclid(MAX_GROUP_SPAN);
             let straddles = high.wrapping_sub(1).div_euclid(MAX_GROUP_SPAN) != section || high < low;
-            let alone = straddles || likely_stride(inst, uniformity).is_some();
+
             let takes = |group: &Group| {
                 group.first >= joinable_from[access.space as usize]
                     && Access { displacement: low, ..module[group.first].access() } == access
@@ -77,7 +77,7 @@ impl<'a> Groups<'a> {
             };
             let candidates =
                 core::iter::successors(Some(latest[key]), |&index| Some(groups.get(index as usize)?.earlier));
-            let mut candidates = candidates.take(if alone { 0 } else { MAX_CANDIDATES });
+            let mut candidates = candidates.take(if straddles { 0 } else { MAX_CANDIDATES });
             group_of[value.index()] = match candidates.find(|&index| groups.get(index as usize).is_some_and(takes)) {
                 Some(index) => {
                     let group = &mut groups[index as usize];
@@ -87,7 +87,7 @@ impl<'a> Groups<'a> {
                 }
                 None => {
                     groups.push(Group { first: value, low, high, members: 1, earlier: latest[key], source: None })?;
-                    if !alone {
+                    if !straddles {
                         latest[key] = groups.len() as u32 - 1;
                     }
                     groups.len() as u32 - 1
@@ -128,7 +128,7 @@ impl Vectoriser<'_, '_> {
         let span = group.high.wrapping_sub(group.low);
         let source = match group.source {
             Some(source) => source,
-            None if group.members == 1 && self.can_gather(load) => {
+            None if self.can_gather(load) && (group.members == 1 || self.is_usually_plain(load)) => {
                 return self.look_up(load).unwrap_or_else(|| self.load_alone(load));
             }
             None => self.find_source(load, group.low.wrapping_sub(inst.access().displacement), span),
@@ -144,6 +144,12 @@ impl Vectoriser<'_, '_> {
             && inst.stored <= Type::B32
             && self.uniformity.is_uniform(access.handle)
             && matches!(access.scale, 1 | 2 | 4 | 8)
+    }
+
+    /// Whether it is, as far as can be told, one scalar or one run, which beats any share in a group.
+    fn is_usually_plain(&mut self, load: Value) -> bool {
+        let inst = &self.source[load];
+        likely_stride(inst, self.uniformity).is_some() && self.predict(inst.args[1]).is_none_or(|index| index.is_likely)
     }
 
     fn load_alone(&mut self, load: Value) -> Value {

@@ -73,7 +73,7 @@ pub fn vectorise<'w>(
         surely_full: None,
         control: control::Control::new(source, uniformity, arena)?,
         record: record::Record::new(source, uniformity, layout, arena)?,
-        loads: load::Groups::find(source, uniformity, arena)?,
+        loads: load::Groups::find(source, arena)?,
         stores: store::Pending::new(),
         areas: place::Areas::new(source, layout),
         tallies: tally::Tallies::find(source, used, &mut layout.frame),

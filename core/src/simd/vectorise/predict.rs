@@ -133,7 +133,7 @@ impl Vectoriser<'_, '_> {
                 let (signed, below) = (matches!(inst.op, Op::SMin | Op::SMax), matches!(inst.op, Op::UMin | Op::SMin));
                 self.stays_beside(index, other, signed, below, false)
             }
-            Op::UDiv | Op::URem | Op::SDiv | Op::SRem => {
+            Op::UDiv | Op::URem | Op::SDiv | Op::SRem | Op::SMod => {
                 let (lowest, span) = self.range(index);
                 // Below 2^31, signed and unsigned agree and nothing wraps.
                 let is_small = b.ult(b.umax(lowest, other), i32::MAX as u32 - span);

@@ -165,6 +165,10 @@ impl Encoder<'_, '_> {
             (Scalar::BitCount, ..) => self.asm.general(&[0xf3, 0x0f, 0xb8], wide, to, x, &[]),
             (Scalar::TrailingZeros, ..) => self.asm.general(&[0xf3, 0x0f, 0xbc], wide, to, x, &[]),
             (Scalar::LeadingZeros, ..) => self.asm.general(&[0xf3, 0x0f, 0xbd], wide, to, x, &[]),
+            (Scalar::ClearLowest, ..) => {
+                let operands = Operands { reg: 1, vvvv: to, rm: x, imm: None, length: 0, reached: 1, mask: 0 };
+                self.asm.vex(Form { prefix: 0, map: 2, opcode: 0xf3, w: wide }, operands);
+            }
             (Scalar::SignExtend, ..) => self.asm.general(&[0x63], true, to, x, &[]),
             (Scalar::Copy, ..) => self.load(inst.size, to, x),
             _ => {

@@ -186,7 +186,7 @@ impl Encoder<'_, '_> {
                     Vector::UShr => 2,
                     _ => 4,
                 };
-                let form = map_0f(P66, 0x72 + u8::from(wide)).w(wide && evex);
+                let form = map_0f(P66, 0x70 + inst.size.bytes().ilog2() as u8).w(wide && evex);
                 return self.emit(form, self.whole(extension, to, source).imm(imm));
             }
             Vector::QuadShuffle => self.binary(inst).imm(imm),
@@ -219,6 +219,7 @@ impl Encoder<'_, '_> {
             Vector::Mul => map_38(0x40),
             Vector::UMulEven => map_0f(P66, 0xf4).w(evex),
             Vector::SMulEven => map_38(0x28).w(evex),
+            Vector::DotHalves => map_0f(P66, 0xf5),
             Vector::UMin => map_38(0x3b),
             Vector::UMax => map_38(0x3f),
             Vector::SMin => map_38(0x39),

@@ -98,7 +98,7 @@ impl Generator<'_, '_> {
     }
 
     fn divide(&mut self, kind: Kind, uniform: bool) -> Item {
-        let (b, op) = (self.b, self.choose(&[UDiv, URem, SDiv, SRem]));
+        let (b, op) = (self.b, self.choose(&[UDiv, URem, SDiv, SRem, SMod]));
         let x = self.pick(kind, uniform);
         let y = if self.rng.bool() { self.constant(kind) } else { self.pick_any(kind) };
         let is_valid = match op {

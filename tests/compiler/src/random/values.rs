@@ -224,7 +224,7 @@ impl Generator<'_, '_> {
                 10 => b.binary(self.choose(&[Op::UMin, Op::SMin, Op::UMax]), value, bound),
                 11 => b.smin(b.smax(b.sub(value, 1), 0), bound),
                 12 => {
-                    let op = self.choose(&[Op::UDiv, Op::URem, Op::SDiv, Op::SRem]);
+                    let op = self.choose(&[Op::UDiv, Op::URem, Op::SDiv, Op::SRem, Op::SMod]);
                     let divisor = self.choose(&[2, 3, 4, 8, 16, 24, 32, 64, bound]);
                     let variable = self.chance(30).then(|| b.add(b.and(self.push_word(), 31), 1));
                     b.binary(op, value, variable.unwrap_or(b.u32(divisor)))

@@ -94,6 +94,39 @@ fn branches(cases: &mut Cases) {
 }
 
 fn loops(cases: &mut Cases) {
+    // Each invocation walks a row of its own, whose length is seldom a multiple of four.
+    let source = "uint f(uint x) {
+        uint sum = 0, length = min(FIRST % 23, SIZE), start = GLOBAL - LOCAL + LOCAL % (SIZE - length + 1);
+        for (uint k = 0; k < length; k++) sum = sum * 3 % 1009 + inputs[start + k];
+        for (int k = -2; k < int(length) - 2; k++) sum += inputs[start + 2 + k];
+        return sum;
+    }";
+    program(cases, "row_of_each_invocation", source, |Invocation { local, group, .. }| {
+        let length = (group[0] as usize % 23).min(group.len());
+        let row = &group[local % (group.len() - length + 1)..][..length];
+        row.iter().fold(0, |sum, x| sum * 3 % 1009 + x) + row.iter().sum::<u32>()
+    });
+
+    let source = "uint f(uint x) {
+        uint a = x * 0x9e3779b9u, b = FIRST * 0x85ebca6bu + 77;
+        int sum = int(x);
+        for (int k = 0; k < 32; k += 8) sum += bitfieldExtract(int(a), k, 8) * bitfieldExtract(int(b), k, 8);
+        for (int k = 0; k < 32; k += 8) sum += int(a >> k & 255) * (int(b << 24 - k) >> 24);
+        for (int k = 0; k < 32; k += 8) sum += int((a >> k + 4 & 15) * (b >> k & 255));
+        for (int k = 0; k < 24; k += 8) sum += int((a >> k & 255) * (a >> k & 127));
+        return uint(sum);
+    }";
+    program(cases, "products_of_bytes", source, |Invocation { x, group, .. }| {
+        let [a, b] =
+            [x.wrapping_mul(0x9e37_79b9), group[0].wrapping_mul(0x85eb_ca6b).wrapping_add(77)].map(u32::to_le_bytes);
+        let (signed, unsigned) = (|byte: u8| i32::from(byte as i8), i32::from);
+        let products = (0..4).map(|k| {
+            let square = if k < 3 { unsigned(a[k]) * unsigned(a[k] & 127) } else { 0 };
+            (signed(a[k]) + unsigned(a[k])) * signed(b[k]) + unsigned(a[k] >> 4) * unsigned(b[k]) + square
+        });
+        x.wrapping_add_signed(products.sum())
+    });
+
     let source = "uint f(uint x) {
         uint r = 0;
         for (uint i = 0; i < x % 9; i++) {
