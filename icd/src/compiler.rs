@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use ash::vk;
 use scoria_core::abi::{Isa, KernelInfo};
-use scoria_core::pipeline::{self, Error, MAX_WORKSPACE_BYTES, Request, Source};
+use scoria_core::pipeline::{self, Request, Source};
 use scoria_core::spirv::Options;
 use scoria_os_linux::host::{code, floats};
 use zerocopy::IntoBytes;
@@ -19,7 +19,6 @@ use crate::{Mapping, Result};
 const KEPT_WORKSPACES: usize = 8;
 /// A shader with more instructions touches too much of its workspace for that to be kept.
 const LARGE_SHADER_INSTRUCTIONS: u32 = 30_000;
-const WORKSPACE_GROWTH: usize = 4;
 
 pub struct Code {
     pub memory: Mapping,
@@ -37,15 +36,15 @@ impl Compiler {
         let start = Instant::now();
         let request = Request { source: Source::Spirv { words, options }, isa, debug: settings.debug };
         dump(settings, words, None);
-        let mut bytes = request.workspace_bytes().min(MAX_WORKSPACE_BYTES);
+        let mut bytes = request.workspace_bytes();
         loop {
             let workspace = self.take_workspace(bytes).ok_or(OUT_OF_MEMORY)?;
             let mut listing = String::new();
             // SAFETY: the mapping is this call's alone.
             let room = unsafe { slice_mut(workspace.start(), workspace.bytes()) };
             let result = floats::with_default_state(|| pipeline::compile(&request, room, &mut listing));
-            if matches!(result, Err(Error::Workspace(_))) && workspace.bytes() < MAX_WORKSPACE_BYTES {
-                bytes = (workspace.bytes() * WORKSPACE_GROWTH).min(MAX_WORKSPACE_BYTES);
+            if let Some(larger) = result.as_ref().err().and_then(|error| error.larger_workspace(workspace.bytes())) {
+                bytes = larger;
                 continue;
             }
             if !listing.is_empty() {

@@ -248,7 +248,7 @@ impl Inst {
         match (self.op, self.op.class(), self.space) {
             (Op::Barrier | Op::Fence | Op::Call | Op::CallIndirect, ..) => u8::MAX,
             (Op::EnterSubgroup, ..) => Space::Private.bit() | Space::Frame.bit(),
-            (Op::Local | Op::Poll, ..) => 0,
+            (Op::Local | Op::Poll | Op::Prefetch, ..) => 0,
             (_, Class::Read, _) if !self.flags.contains(Flags::VOLATILE) => 0,
             (_, Class::Read | Class::Effect, Space::Buffer | Space::Address) => {
                 Space::Buffer.bit() | Space::Address.bit()

@@ -249,6 +249,8 @@ operations! {
     ReadRun "read_run" 2 Read,
     /// Sixteen bytes for each four lanes, `scale` bytes apart (signed).
     ReadQuads "read_quads" 2 Read,
+    /// Starts to fetch the cache line. The place may be any.
+    Prefetch "prefetch" 2 Effect,
     Write "write" 3 Effect,
     /// The fourth operand is a mask, which must be `true` unless 32 bits are stored.
     WriteRun "write_run" 4 Effect,

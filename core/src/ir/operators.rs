@@ -196,11 +196,11 @@ impl Builder<'_> {
         self.end();
     }
 
-    /// Begins a `BOUNDED` loop whose counter starts at `start`. Gives its exit and its counter.
-    pub fn begin_counting(&self, start: Value) -> (Label, Value) {
+    /// Begins a loop whose counter starts at `start`. Gives its exit and its counter.
+    pub fn begin_counting(&self, start: Value, flags: Flags) -> (Label, Value) {
         let done = self.begin_block();
         self.arg(start);
-        self.begin_loop(Flags::BOUNDED);
+        self.begin_loop(flags);
         (done, self.param(Type::B32))
     }
 
@@ -215,7 +215,7 @@ impl Builder<'_> {
 
     /// Runs `body` for `start`, and for each further step below `end`.
     pub fn count(&self, start: Value, end: Value, step: u32, body: impl FnOnce(Value)) {
-        let (done, counter) = self.begin_counting(start);
+        let (done, counter) = self.begin_counting(start, Flags::BOUNDED);
         body(counter);
         let next = self.add(counter, step);
         self.end_counting(done, self.ule(end, next), next);

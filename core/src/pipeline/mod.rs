@@ -95,7 +95,14 @@ impl fmt::Display for Error {
 impl core::error::Error for Error {}
 
 /// No compile needs a larger workspace: past it, the shader is refused.
-pub const MAX_WORKSPACE_BYTES: usize = 8 << 30;
+const MAX_WORKSPACE_BYTES: usize = 8 << 30;
+
+impl Error {
+    /// The workspace to try next, if this came from one of `bytes` and a larger one may help.
+    pub fn larger_workspace(&self, bytes: usize) -> Option<usize> {
+        (matches!(self, Self::Workspace(_)) && bytes < MAX_WORKSPACE_BYTES).then(|| MAX_WORKSPACE_BYTES.min(4 * bytes))
+    }
+}
 
 impl Request<'_> {
     /// The workspace to try first. Little of it is touched, so it is best mapped lazily.

@@ -270,6 +270,7 @@ pub enum Opcode {
     /// `size` is the width in memory.
     Load,
     Store,
+    Prefetch,
     LockedAdd,
     LockedExchange,
     LockedCompareExchange,

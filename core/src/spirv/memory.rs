@@ -140,34 +140,18 @@ impl Translator<'_, '_, '_> {
             match step {
                 Step::Leaf(leaf) => self.write_leaf(self.writable_access(pointer)?, leaf, b.constant(leaf.width, 0)),
                 Step::Repeat { len, stride } => {
-                    let (done, index) = self.begin_counting(b.u32(0));
+                    let (done, index) = b.begin_counting(b.u32(0), Flags::empty());
                     loops.push(Rolled { outside: pointer, index, len, done }).map_err(|_| TOO_LARGE)?;
                     self.advance(&mut pointer, index, stride);
                 }
                 Step::End => {
                     let Rolled { outside, index, len, done } = loops.pop().ok_or(TOO_LARGE)?;
                     let next = b.add(index, 1);
-                    b.jump_if(b.ule(b.u32(len), next), done);
-                    self.end_counting(next);
+                    b.end_counting(done, b.ule(b.u32(len), next), next);
                     pointer = outside;
                 }
             }
         }
         Ok(())
-    }
-
-    /// Opens a loop with a `B32` counter. Gives the label that leaves it, and the counter.
-    pub(super) fn begin_counting(&self, first: Value) -> (Label, Value) {
-        let done = self.b.begin_block();
-        self.b.arg(first);
-        self.b.begin_loop(Flags::empty());
-        (done, self.b.param(Type::B32))
-    }
-
-    pub(super) fn end_counting(&self, next: Value) {
-        self.b.arg(next);
-        self.b.repeat();
-        self.b.end();
-        self.b.end();
     }
 }

@@ -13,7 +13,7 @@ use super::survey::Usage;
 use super::translator::Translator;
 use super::types::{Kind, TypeId};
 use crate::abi::BufferBinding;
-use crate::ir::{Access, Interface, Op, Space, Type, Value};
+use crate::ir::{Access, Flags, Interface, Op, Space, Type, Value};
 
 /// For all Function and Private variables of one invocation.
 const MAX_PRIVATE_BYTES: u32 = 1 << 24;
@@ -237,10 +237,10 @@ impl Translator<'_, '_, '_> {
         }
         if self.entry.cleared_shared_bytes != 0 {
             let (b, word) = (self.b, Type::B32.bytes());
-            let (done, index) = self.begin_counting(b.input(Op::LocalIndex, 0));
+            let (done, index) = b.begin_counting(b.input(Op::LocalIndex, 0), Flags::empty());
             b.jump_if(b.ule(b.u32(self.entry.cleared_shared_bytes.div_ceil(word)), index), done);
             b.store(Access::new(Space::Shared, Value::NONE, b.mul(index, word)), b.u32(0));
-            self.end_counting(b.add(index, self.entry.group_size.iter().product::<u32>()));
+            b.end_counting(done, b.bool(false), b.add(index, self.entry.group_size.iter().product::<u32>()));
             self.effect(Op::Barrier);
         }
         Ok(())

@@ -10,7 +10,7 @@ use clap::ValueEnum;
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
 use scoria_core::abi::{BufferBinding, BufferDescriptor, DescriptorTable, Isa, MAX_DESCRIPTOR_SETS};
 use scoria_core::caps::CPU;
-use scoria_core::pipeline::{self, Debug, Error, Kernel, MAX_WORKSPACE_BYTES, Request, Source};
+use scoria_core::pipeline::{self, Debug, Kernel, Request, Source};
 use scoria_core::spirv;
 
 const SPIRV_MAGIC: u32 = 0x0723_0203;
@@ -110,8 +110,7 @@ fn compile(arguments: &Arguments, source: Source) -> Result<Vec<u8>> {
         let (mut workspace, mut listing) = (Vec::<u8>::new(), String::new());
         workspace.try_reserve_exact(size).with_context(|| format!("cannot get {} MiB to compile in", size >> 20))?;
         match pipeline::compile(&request, workspace.spare_capacity_mut(), &mut listing) {
-            Err(Error::Workspace(_)) if size < MAX_WORKSPACE_BYTES => size = (size * 4).min(MAX_WORKSPACE_BYTES),
-            Err(error) => bail!("{error}"),
+            Err(error) => size = error.larger_workspace(size).ok_or(error)?,
             Ok(kernel) => {
                 return Ok(match arguments.emit {
                     Emit::Ir => listing.into(),

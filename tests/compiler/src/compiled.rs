@@ -37,8 +37,8 @@ impl Compiled {
         let mut bytes = request(text, isa).workspace_bytes();
         loop {
             match Self::within(text, isa, bytes) {
-                Err(pipeline::Error::Workspace(_)) if bytes * 4 < pipeline::MAX_WORKSPACE_BYTES => bytes *= 4,
-                outcome => return outcome,
+                Ok(compiled) => return Ok(compiled),
+                Err(error) => bytes = error.larger_workspace(bytes).ok_or(error)?,
             }
         }
     }

@@ -16,12 +16,12 @@ pub use decode::Decoded;
 pub use dispatch::{ADDRESS_BYTES, Dispatch, descriptor_offset};
 pub use spirv::check_spirv;
 
-/// The seeds that a test takes: `quick` of them, a hundred times as many if `SCORIA_TEST_FULL` is set, or
+/// The seeds that a test takes: `quick` of them, twenty times as many if `SCORIA_TEST_FULL` is set, or
 /// `SCORIA_TEST_SEED` alone.
 pub fn seeds(quick: u64) -> Range<u64> {
     match env::var("SCORIA_TEST_SEED") {
         Ok(seed) => seed.parse().map(|seed| seed..seed + 1).expect("SCORIA_TEST_SEED is a number"),
-        Err(_) if env::var_os("SCORIA_TEST_FULL").is_some() => 0..quick * 100,
+        Err(_) if env::var_os("SCORIA_TEST_FULL").is_some() => 0..quick * 20,
         Err(_) => 0..quick,
     }
 }

@@ -26,12 +26,9 @@ impl Counted {
         let back_edge = module.back_edge(looped).filter(|edge| edge.index() - looped.index() <= MAX_BODY)?;
         let body = (module.params(looped).end..module.args(back_edge).start).map(Value::at);
         let test = body.clone().find(|&value| module[value].op == Op::If)?;
-        let is_plain = |value: Value| {
-            let inst = &module[value];
-            inst.op == Op::Nop
-                || inst.op.is_arithmetic()
-                || (inst.op.class() == Class::Query)
-                || inst.op == Op::Load && !inst.flags.contains(Flags::VOLATILE)
+        let is_plain = |value: Value| match &module[value] {
+            inst if inst.op == Op::Load => !inst.flags.contains(Flags::VOLATILE),
+            inst => inst.op == Op::Nop || inst.op.is_arithmetic() || inst.op.class() == Class::Query,
         };
         let negation = &module[module[test].args[0]];
         let comparison = &module[negation.args[0]];

@@ -32,7 +32,7 @@ impl Counter {
         if b.as_constant(steps.end) == Some(1) {
             return Self { value: steps.start, looped: None };
         }
-        let (done, value) = b.begin_counting(steps.start);
+        let (done, value) = b.begin_counting(steps.start, Flags::BOUNDED);
         Self { value, looped: Some((done, steps)) }
     }
 

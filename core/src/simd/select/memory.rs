@@ -40,6 +40,10 @@ impl Selector<'_, '_, '_> {
                     .define_parts(self.at, false, |this, part| this.emit(File::Vector, moved(load, part, part_bytes)));
             }
             Op::Gather | Op::GatherQuads => return self.gather(inst),
+            Op::Prefetch => {
+                let prefetch = self.addressed(Opcode::Prefetch, inst, &[])?;
+                return self.code.insts.push(prefetch);
+            }
             Op::Write => {
                 let value = self.general(value)?;
                 let store = self.addressed(Opcode::Store, inst, &[value])?;

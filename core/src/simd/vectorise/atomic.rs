@@ -19,6 +19,13 @@ impl Vectoriser<'_, '_> {
         }
         let (accesses, operands) = (self.spread_access(old), self.spread([inst.args[2], inst.args[3]]));
         self.with_tally(&inst, |copy| {
+            // A locked instruction waits out its own cache miss before the next can start one.
+            if inst.space != Space::Shared && copy.is_none() && !one_place {
+                self.each_lane(|lane| {
+                    let place = self.locate(accesses.get(b, lane)).unchecked(b);
+                    place.apply(b, Op::Prefetch, Type::Void, Type::B8, &[]);
+                });
+            }
             self.each_lane_giving(old, |lane| {
                 let [value, expected] = operands.map(|operand| operand.get(b, lane));
                 let combine = |held| b.binary_with(inst.combine, held, value, Flags::EXACT);

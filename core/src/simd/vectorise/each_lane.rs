@@ -1,7 +1,7 @@
 //! The last resort: a scalar loop over the active lanes.
 
 use super::Vectoriser;
-use crate::ir::{Access, Builder, Op, Type, Value};
+use crate::ir::{Access, Builder, Flags, Op, Type, Value};
 use crate::simd::frame::Pointer;
 
 /// A value put where a scalar loop can get at any lane of it.
@@ -83,7 +83,7 @@ impl Vectoriser<'_, '_> {
     /// Runs `body` for each active lane, lowest first. Some lane is active.
     pub(super) fn each_lane(&self, body: impl FnOnce(Value)) {
         let b = self.b;
-        let (done, remaining) = b.begin_counting(self.query(Op::MaskBits, Type::B32, self.mask));
+        let (done, remaining) = b.begin_counting(self.query(Op::MaskBits, Type::B32, self.mask), Flags::BOUNDED);
         body(b.unary(Op::TrailingZeros, remaining));
         let remaining = b.and(remaining, b.sub(remaining, 1));
         b.end_counting(done, b.eq(remaining, 0), remaining);

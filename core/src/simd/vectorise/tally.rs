@@ -11,9 +11,11 @@ use crate::abi::GroupRun;
 use crate::ir::{Access, Class, Flags, Inst, Module, Op, Space, Type, Value, identity};
 use crate::simd::frame::{Frame, Pointer};
 
-const MAX_BYTES: u32 = 64 << 10;
-/// Merging a word costs about as much as this part of a locked update.
-const BYTES_PER_INVOCATION: u32 = 8;
+const MAX_BYTES: u32 = 256 << 10;
+/// How much of the copy can be cleared and merged in the time of one locked update.
+const BYTES_PER_UPDATE: u32 = 8;
+/// A guess at the updates of an invocation that has a loop.
+const UPDATES_PER_LOOP: u32 = 16;
 const MAX_BUFFERS: usize = 16;
 
 #[derive(Clone, Copy)]
@@ -38,23 +40,22 @@ impl Tallies {
         has_blind_atomic.then(|| Self::survey(module, used, frame)).flatten().unwrap_or_default()
     }
 
-    /// `None` if the kernel orders its accesses, or reaches memory that cannot be told apart from the rest.
+    /// `None` if the kernel can watch other groups' progress, or reaches memory that cannot be told apart from the rest.
     fn survey(module: &Module, used: &[bool], frame: &mut Frame) -> Option<Self> {
         let mut found = Self::default();
         // For each buffer, its first update while all its accesses are like that one.
         let mut updates = heapless::Vec::<Option<Value>, MAX_BUFFERS>::new();
         for (value, inst) in module.iter() {
-            let is_global = inst.is_access() && matches!(inst.space, Space::Buffer | Space::Address);
-            let handle = &module[inst.args[0]];
-            let is_blind = inst.op == Op::Atomic && !used[value.index()];
-            let may_signal = is_global
-                && !is_blind
-                && (inst.flags.contains(Flags::VOLATILE) || inst.op != Op::Load && inst.op != Op::Store);
-            if may_signal || matches!(inst.op, Op::Call | Op::CallIndirect) {
+            if matches!(inst.op, Op::Call | Op::CallIndirect) {
                 return None;
-            } else if !is_global {
+            }
+            if !inst.is_access() || !matches!(inst.space, Space::Buffer | Space::Address) {
                 continue;
-            } else if inst.space == Space::Address || handle.op != Op::Buffer || !handle.args[0].is_constant() {
+            }
+            let (handle, is_blind) = (&module[inst.args[0]], inst.op == Op::Atomic && !used[value.index()]);
+            let is_plain = matches!(inst.op, Op::Load | Op::Store) && !inst.flags.contains(Flags::VOLATILE);
+            let is_named = inst.space == Space::Buffer && handle.op == Op::Buffer && handle.args[0].is_constant();
+            if !is_named || !(is_plain || is_blind) {
                 return None;
             }
             let commutes = is_blind && inst.ty == Type::B32 && inst.combine.class() != Class::Float;
@@ -68,7 +69,7 @@ impl Tallies {
                 }
             }
         }
-        let tally = |update| Tally { update, copy: frame.take(u64::from(MAX_BYTES) + 256), is_private: Value::NONE };
+        let tally = |update| Tally { update, copy: frame.take(MAX_BYTES.into()), is_private: Value::NONE };
         found.tallies.extend(updates.into_iter().flatten().map(tally));
         Some(found)
     }
@@ -81,7 +82,7 @@ impl Vectoriser<'_, '_> {
         (access, self.locate(access))
     }
 
-    /// Its first and last address plus one, and its size.
+    /// The addresses at which it starts and ends, and its size.
     fn bounds_of(&mut self, buffer: Value) -> (Value, Value, Value) {
         let (b, (_, Place { start, size, .. })) = (self.b, self.whole_buffer(buffer));
         let (start, size) = (start.address(b), size.unwrap_or(Value::NONE));
@@ -95,9 +96,8 @@ impl Vectoriser<'_, '_> {
             let buffer = source[update].args[0];
             let (start, end, size) = self.bounds_of(buffer);
             let groups = Pointer::run(b).at(offset_of!(GroupRun, count) as i32).read(b, Type::B32);
-            // An invocation with a loop may make any number of updates.
             let has_loop = source.contains(|inst| inst.op == Op::Loop && !inst.flags.contains(Flags::BOUNDED));
-            let each = source.interface.invocations() * BYTES_PER_INVOCATION * if has_loop { 16 } else { 1 };
+            let each = source.interface.invocations() * BYTES_PER_UPDATE * if has_loop { UPDATES_PER_LOOP } else { 1 };
             let worthwhile = b.umin(b.mul(b.umin(groups, MAX_BYTES.div_ceil(each)), each), MAX_BYTES);
             let mut is_private = b.ult(b.sub(size, 4), worthwhile);
             for other in self.tallies.buffers.clone().into_iter().filter(|&other| source[other] != source[buffer]) {

@@ -96,6 +96,7 @@ impl Encoder<'_, '_> {
                 self.asm.general(&[0x0f, 0x40 | condition.0], wide, to, x, &[]);
             }
             Opcode::Load => self.load(inst.size, register(RESULT), self.address(inst)),
+            Opcode::Prefetch => self.asm.general(&[0x0f, 0x18], false, 1, self.address(inst), &[]),
             Opcode::Store => self.store(inst.size, self.address(inst), register(first)),
             Opcode::LockedAdd | Opcode::LockedExchange => {
                 let opcode: &[u8] = if inst.opcode == Opcode::LockedAdd { &[0xf0, 0x0f, 0xc1] } else { &[0x87] };

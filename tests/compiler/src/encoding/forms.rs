@@ -257,6 +257,7 @@ fn memory() -> Vec<Form> {
         form(Store, &[B8], ":g+m", "mov $m.8, $a.8"),
         form(Store, &[B16], ":g+m", "mov $m.16, $a.16"),
         form(Store, BOTH, ":g+m", "mov $m.{32,64}, $a"),
+        form(Prefetch, &[B8], ":+m", "prefetcht0 $m.8"),
         form(LockedAdd, BOTH, "g:g+m", "mov {e,r}ax, $a; lock xadd $m.{32,64}, {e,r}ax; mov $r, {e,r}ax"),
         form(LockedExchange, BOTH, "g:g+m", "mov {e,r}ax, $a; xchg $m.{32,64}, {e,r}ax; mov $r, {e,r}ax"),
         form(LockedCompareExchange, BOTH, "g:gg+m", "mov {e,r}ax, $b; lock cmpxchg $m.{32,64}, $a; mov $r, {e,r}ax"),

@@ -174,7 +174,7 @@ fn unread_tallies(gpu: &Gpu) {
             atomicMax(largest, x);
         }";
     let spirv = glsl::compile(gpu, source);
-    for (bins, groups) in [(1, 1), (7, 3), (256, 700), (16_384, 700), (16_385, 700), (5000, 2)] {
+    for (bins, groups) in [(1, 1), (7, 3), (256, 700), (65_536, 20_000), (65_537, 700), (5000, 2)] {
         let samples: Vec<_> = (0..64 * groups).map(|_| fastrand::u32(..)).collect();
         let (mut counts, mut least) = (vec![9u32; bins], vec![-5i32; bins]);
         let buffers = [gpu.upload(&samples), gpu.upload(&counts), gpu.upload(&least), gpu.upload(&[0u32])];
