@@ -196,11 +196,14 @@ impl Vectoriser<'_, '_> {
     /// `before` leads from this load's displacement to the group's first byte.
     fn find_source(&mut self, load: Value, before: i32, span: i32) -> Source {
         let (b, access) = (self.b, self.source[load].access());
-        let Some(stride) = self.byte_stride(load) else {
-            if access.space == Space::Address || !self.uniformity.is_uniform(access.handle) {
-                let packed = (span + 3) & !3;
-                return Source::strided(self.copy_lanes(load, before, span, packed), packed);
-            }
+        let (stride, is_named) = (self.byte_stride(load), self.uniformity.is_uniform(access.handle));
+        // Wide reads are taken apart by words, which could tear an atomic of 64 bits.
+        let may_tear = access.flags.contains(Flags::VOLATILE) && span >= 8 && stride != Some(0);
+        if may_tear || (stride.is_none() && (access.space == Space::Address || !is_named)) {
+            let packed = (span + 3) & !3;
+            return Source::strided(self.copy_lanes(load, before, span, packed), packed);
+        }
+        let Some(stride) = stride else {
             return self
                 .predicted_source(load, before, span)
                 .unwrap_or_else(|| self.scattered_source(load, before, span));
@@ -223,7 +226,12 @@ impl Vectoriser<'_, '_> {
     /// Where lane 0's bytes are read, and the others' `stride` apart.
     fn strided_window(&self, first: Access, stride: i32, span: i32) -> Pointer {
         let (lowest, bytes) = self.extent(stride, span);
-        self.locate(first).moved(self.b, lowest).window(self.b, bytes).at(-lowest)
+        let mut place = self.locate(first).moved(self.b, lowest);
+        if first.flags.contains(Flags::VOLATILE) && span >= 4 {
+            // A buffer that ends inside a word is copied by bytes, which could tear an atomic.
+            place.size = place.size.map(|size| self.b.and(size, !3));
+        }
+        place.window(self.b, bytes).at(-lowest)
     }
 
     fn predicted_source(&mut self, load: Value, before: i32, span: i32) -> Option<Source> {

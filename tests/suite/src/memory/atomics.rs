@@ -37,7 +37,7 @@ pub fn add(cases: &mut Cases) {
             }
         }
     }
-    add_functions!(cases => compare_swap_loop, last_group_sees_all, unread_tallies, tally_read_by_another_name, lock_between_groups);
+    add_functions!(cases => compare_swap_loop, last_group_sees_all, unread_tallies, tally_read_by_another_name, lock_between_groups, wide_loads_are_whole);
 }
 
 fn check(gpu: &Gpu, (_, call, apply): Atomic, scalar: Scalar, shared: bool) {
@@ -220,4 +220,23 @@ fn lock_between_groups(gpu: &Gpu) {
     let state = gpu.zeroed(8);
     gpu.compute(&glsl::compile(gpu, source), &[state.storage()], &[], [100, 1, 1]);
     assert_eq!(state.read::<u32>(), [0, 4950]);
+}
+
+/// Groups keep storing values whose halves are equal, and loading each other's.
+fn wide_loads_are_whole(gpu: &Gpu) {
+    let source = "#pragma use_vulkan_memory_model
+        layout(local_size_x = 32) in;
+        layout(binding = 0) buffer State { uint torn; uint64_t cells[]; };
+        void main() {
+            uint cell = gl_LocalInvocationID.x * 5 % 7;
+            for (uint round = 0; round < 200; round++) {
+                uint64_t value = uint64_t(gl_GlobalInvocationID.x * 200 + round) * 0x100000001ul;
+                atomicStore(cells[cell], value, gl_ScopeDevice, 0, 0);
+                uint64_t seen = atomicLoad(cells[6 - cell], gl_ScopeDevice, 0, 0);
+                if (uint(seen) != uint(seen >> 32)) atomicAdd(torn, 1, gl_ScopeDevice, 0, 0);
+            }
+        }";
+    let state = gpu.zeroed(64);
+    gpu.compute(&glsl::compile(gpu, source), &[state.storage()], &[], [200, 1, 1]);
+    assert_eq!(state.read::<u32>()[0], 0);
 }
