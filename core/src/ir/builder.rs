@@ -150,11 +150,6 @@ impl<'w> Builder<'w> {
         self.0.borrow().reachable
     }
 
-    /// Whether the next instruction may use `value`.
-    pub fn is_visible(&self, value: Value) -> bool {
-        self.0.borrow().is_visible(value)
-    }
-
     /// Keeps the low bits that `ty` has.
     pub fn constant(&self, ty: Type, bits: u64) -> Value {
         self.0.borrow_mut().intern(Op::Const, ty, bits & ty.mask())

@@ -37,7 +37,8 @@ pub fn add(cases: &mut Cases) {
             }
         }
     }
-    add_functions!(cases => compare_swap_loop, last_group_sees_all, unread_tallies, tally_read_by_another_name, lock_between_groups, wide_loads_are_whole);
+    add_functions!(cases => compare_swap_loop, last_group_sees_all, unread_tallies, tally_read_by_another_name);
+    add_functions!(cases => lock_between_groups, wide_loads_are_whole);
 }
 
 fn check(gpu: &Gpu, (_, call, apply): Atomic, scalar: Scalar, shared: bool) {
