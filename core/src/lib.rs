@@ -17,6 +17,8 @@ pub mod ir;
 
 pub mod spirv;
 
+pub mod kernels;
+
 pub mod simd;
 
 pub mod pipeline;

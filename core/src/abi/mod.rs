@@ -1,5 +1,7 @@
 //! What the host, the engine and generated code agree on.
 
+use core::ops::Range;
+
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 pub const MAX_DESCRIPTOR_SETS: usize = 8;
@@ -12,6 +14,10 @@ pub const MAX_BUFFER_RANGE: u32 = 1 << 31;
 pub const MEMORY_PADDING: usize = 64;
 /// Alignment of a kernel's code and of its scratch memory.
 pub const KERNEL_ALIGNMENT: usize = 64;
+/// Where a card maps the host's memory, and nothing else. No locked instruction works there.
+pub const HOST_MEMORY: Range<u64> = 1 << 45..1 << 46;
+/// Of the table of locks that atomics on [`HOST_MEMORY`] take: one to a cache line, chosen by the address.
+pub const HOST_LOCK_BYTES: usize = 64 << 10;
 
 /// A uniform or storage buffer as a descriptor set holds it. All zeroes is an empty buffer.
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
@@ -46,6 +52,8 @@ pub enum DescriptorTable {
 pub struct KernelArguments {
     /// The address of an `AtomicU32`. Once it is not zero, loops end early.
     pub cancel_flag: u64,
+    /// On a card, the address of [`HOST_LOCK_BYTES`] that were zero to begin with, aligned to a cache line.
+    pub host_locks: u64,
     pub group_count: [u32; 3],
     pub padding: u32,
     /// The address of each set's memory. A kernel may read any binding that it names, on any path.
@@ -89,6 +97,8 @@ pub enum Isa {
     Avx512,
     /// With FMA, F16C, BMI1, BMI2, LZCNT and POPCNT.
     Avx2,
+    /// Knights Corner.
+    Imci,
     /// Data for `ir::interpreter::run`.
     Interpreter { subgroup_size: u32 },
 }
@@ -96,7 +106,7 @@ pub enum Isa {
 impl Isa {
     pub const fn subgroup_size(self) -> u32 {
         match self {
-            Self::Avx512 => 16,
+            Self::Avx512 | Self::Imci => 16,
             Self::Avx2 => 8,
             Self::Interpreter { subgroup_size } => subgroup_size,
         }

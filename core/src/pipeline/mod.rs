@@ -8,6 +8,7 @@ use core::mem::MaybeUninit;
 use crate::abi::{Isa, KernelInfo};
 use crate::ir::text::ParseError;
 use crate::ir::{Invalid, Op, Type, interpreter, lower, passes};
+use crate::kernels::Transfer;
 use crate::simd::machine::{Home, Location};
 use crate::simd::{self, Layout, Target};
 use crate::spirv;
@@ -19,6 +20,7 @@ use program::Program;
 pub enum Source<'a> {
     Spirv { words: &'a [u32], options: spirv::Options<'a> },
     IrText(&'a str),
+    Transfer(Transfer),
 }
 
 bitflags::bitflags! {
@@ -110,6 +112,7 @@ impl Request<'_> {
         let words = match self.source {
             Source::Spirv { words, .. } => words.len(),
             Source::IrText(text) => text.len() / 4,
+            Source::Transfer(_) => 0,
         };
         // Room for unrolling, and for each word to become a few instructions once lowered.
         let insts = words.saturating_mul(4).saturating_add(50_000);
@@ -127,6 +130,7 @@ pub fn compile<'w>(
     let target = match request.isa {
         Isa::Avx512 => Target::Avx512,
         Isa::Avx2 => Target::Avx2,
+        Isa::Imci => return Err(Error::Invalid { after: "reading", fault: Invalid::Module("IMCI has no encoder") }),
         Isa::Interpreter { subgroup_size } => return prepare_to_interpret(program, subgroup_size),
     };
     optimise(&mut program)?;

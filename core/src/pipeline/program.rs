@@ -41,6 +41,7 @@ impl<'a, 'w> Program<'a, 'w> {
                 ParseError::Exhausted(what) => Error::Workspace(what),
                 error => Error::Text(error),
             })?,
+            Source::Transfer(transfer) => transfer.build(&builder),
         }
         builder.finish(&mut module)?;
         let mut program = Self { module, arena, debug: request.debug, listing, builder };

@@ -37,6 +37,7 @@ impl PhysicalDevice {
         let path = match self.isa {
             Isa::Avx512 => "AVX-512",
             Isa::Avx2 => "AVX2",
+            Isa::Imci => "IMCI",
             Isa::Interpreter { .. } => "interpreter",
         };
         let mut version = VERSION.split('.').map(|number| number.parse().unwrap_or(0));
