@@ -1,5 +1,7 @@
 //! What the host, the engine and generated code agree on.
 
+pub mod gen9;
+
 use core::ops::Range;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
@@ -99,6 +101,8 @@ pub enum Isa {
     Avx2,
     /// Knights Corner.
     Imci,
+    /// Intel's execution units. Of a `KernelInfo` only the group's size applies: see [`gen9::Launch`].
+    Gen9(gen9::Target),
     /// Data for `ir::interpreter::run`.
     Interpreter { subgroup_size: u32 },
 }
@@ -108,6 +112,8 @@ impl Isa {
         match self {
             Self::Avx512 | Self::Imci => 16,
             Self::Avx2 => 8,
+            Self::Gen9(gen9::Target { subgroup_size: Some(size), .. }) => size as u32,
+            Self::Gen9(_) => gen9::SUBGROUP_SIZE,
             Self::Interpreter { subgroup_size } => subgroup_size,
         }
     }

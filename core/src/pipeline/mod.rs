@@ -131,6 +131,7 @@ pub fn compile<'w>(
         Isa::Avx512 => Target::Avx512,
         Isa::Avx2 => Target::Avx2,
         Isa::Imci => return Err(Error::Invalid { after: "reading", fault: Invalid::Module("IMCI has no encoder") }),
+        Isa::Gen9(_) => return Err(Error::Invalid { after: "reading", fault: Invalid::Module("Gen9 has no encoder") }),
         Isa::Interpreter { subgroup_size } => return prepare_to_interpret(program, subgroup_size),
     };
     optimise(&mut program)?;

@@ -38,6 +38,7 @@ impl PhysicalDevice {
             Isa::Avx512 => "AVX-512",
             Isa::Avx2 => "AVX2",
             Isa::Imci => "IMCI",
+            Isa::Gen9(_) => "Gen9",
             Isa::Interpreter { .. } => "interpreter",
         };
         let mut version = VERSION.split('.').map(|number| number.parse().unwrap_or(0));

@@ -13,6 +13,7 @@ pub const fn name(isa: Isa) -> &'static str {
         Isa::Avx512 => "avx512",
         Isa::Avx2 => "avx2",
         Isa::Imci => "imci",
+        Isa::Gen9(_) => "gen9",
         Isa::Interpreter { .. } => "interp",
     }
 }
@@ -33,6 +34,7 @@ pub fn missing_feature(isa: Isa) -> Option<&'static str> {
     match isa {
         Isa::Avx512 => first_missing!("avx512f", "avx512bw", "avx512dq", "avx512vl").or(missing_feature(Isa::Avx2)),
         Isa::Avx2 => first_missing!("avx2", "fma", "f16c", "bmi1", "bmi2", "lzcnt", "popcnt"),
+        Isa::Gen9(_) => Some("Intel graphics"),
         Isa::Interpreter { .. } => None,
         _ => Some("another device"),
     }
