@@ -1,0 +1,122 @@
+//! The description of the machine, which `scoria_sim::Tree` wrote.
+
+use std::ffi::{CStr, CString, OsStr, c_char};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Component, Path, PathBuf};
+use std::sync::OnceLock;
+
+use crate::interpose::{inside, is_inside};
+
+/// What tells one file from every other.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Inode {
+    pub file_system: u64,
+    pub number: u64,
+}
+
+pub struct Device {
+    pub driver: String,
+    pub number: libc::dev_t,
+    /// Of the empty file that stands for it.
+    inode: Inode,
+}
+
+#[derive(Default)]
+pub struct Tree {
+    pub root: PathBuf,
+    claims: Vec<PathBuf>,
+    devices: Vec<Device>,
+    /// An ELF machine number, and the program that runs such executables.
+    pub emulator: Option<(u16, CString)>,
+}
+
+/// Reads the description at load, before the program can change its environment or start threads.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static READ_AT_LOAD: extern "C" fn() = {
+    extern "C" fn read() {
+        Tree::get();
+    }
+    read
+};
+
+impl Tree {
+    /// The tree, unless the caller is to see the real machine.
+    pub fn get() -> Option<&'static Self> {
+        static TREE: OnceLock<Option<Tree>> = OnceLock::new();
+        if is_inside() {
+            return None;
+        }
+        TREE.get_or_init(|| inside(Self::read)).as_ref()
+    }
+
+    fn read() -> Option<Self> {
+        let mut tree = Self { root: std::env::var_os("SCORIA_SIM_ROOT")?.into(), ..Self::default() };
+        for line in std::fs::read_to_string(tree.root.join(".description")).ok()?.lines() {
+            match line.split(' ').collect::<Vec<_>>()[..] {
+                ["claim", path] => tree.claims.push(path.into()),
+                ["device", driver, major, minor, path] => {
+                    let file = tree.real(Path::new(path)).metadata().ok()?;
+                    tree.devices.push(Device {
+                        driver: driver.into(),
+                        number: libc::makedev(major.parse().ok()?, minor.parse().ok()?),
+                        inode: Inode { file_system: file.dev(), number: file.ino() },
+                    });
+                }
+                ["emulate", machine, path] => tree.emulator = Some((machine.parse().ok()?, CString::new(path).ok()?)),
+                _ => return None,
+            }
+        }
+        Some(tree)
+    }
+
+    fn real(&self, path: &Path) -> PathBuf {
+        let mut real = self.root.clone().into_os_string();
+        real.push(path);
+        real.into()
+    }
+
+    fn is_claimed(&self, path: &Path) -> bool {
+        // The machine's own folder is itself, even where a tree claims /tmp.
+        self.claims.iter().any(|claim| path.starts_with(claim))
+            && !self.root.parent().is_some_and(|folder| path.starts_with(folder))
+            && !leaves_root(path)
+    }
+
+    pub fn device(&self, inode: Inode) -> Option<&Device> {
+        self.devices.iter().find(|device| device.inode == inode)
+    }
+}
+
+fn leaves_root(path: &Path) -> bool {
+    let step = |depth: usize, component| match component {
+        Component::ParentDir => depth.checked_sub(1),
+        Component::Normal(_) => Some(depth + 1),
+        _ => Some(depth),
+    };
+    path.components().try_fold(0, step).is_none()
+}
+
+/// A program's path, or the one that replaces it.
+pub struct Redirected {
+    given: *const c_char,
+    real: Option<CString>,
+}
+
+impl Redirected {
+    /// # Safety
+    /// `given` is null or a C string.
+    pub unsafe fn new(given: *const c_char) -> Self {
+        let real = Tree::get().filter(|_| !given.is_null()).and_then(|tree| {
+            // SAFETY: the caller's promise.
+            let path = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(given) }.to_bytes()));
+            tree.is_claimed(path).then(|| CString::new(tree.real(path).as_os_str().as_bytes()).ok())?
+        });
+        Self { given, real }
+    }
+
+    pub fn as_ptr(&self) -> *const c_char {
+        self.real.as_ref().map_or(self.given, |real| real.as_ptr())
+    }
+}
