@@ -1,18 +1,20 @@
 //! Lowered arithmetic against the operations that it replaces.
 
+use std::cmp::Ordering;
 use std::f32::consts::PI;
 use std::mem::MaybeUninit;
 
 use fastrand::Rng;
 use scoria_core::ir::Type::{B8, B16, B32, B64, Bool};
-use scoria_core::ir::lower::{Machine, expand, widen_narrow_types};
+use scoria_core::ir::lower::{Divider, Machine, expand, split_wide, widen_narrow_types};
 use scoria_core::ir::{Access, Builder, Class, Flags, Inst, Module, Op, Space, Type, Value};
 use scoria_core::ir::{evaluate, float_bits, float_value};
 use scoria_core::storage::Arena;
 
-const SCALAR: Machine = Machine { vector: false, unsigned_conversions: false };
-const AVX2: Machine = Machine { vector: true, unsigned_conversions: false };
-const AVX512: Machine = Machine { vector: true, unsigned_conversions: true };
+const SCALAR: Machine = Machine { vector: false, ..AVX2 };
+const AVX2: Machine = Machine { vector: true, unsigned_conversions: false, divider: Divider::Quick };
+const AVX512: Machine = Machine { vector: true, unsigned_conversions: true, divider: Divider::Slow };
+const IMCI: Machine = Machine { divider: Divider::Absent, ..AVX512 };
 const DIVISIONS: [Op; 5] = [Op::UDiv, Op::SDiv, Op::URem, Op::SRem, Op::SMod];
 const CAPACITY: usize = 512;
 
@@ -88,6 +90,19 @@ impl Program {
                     let flushed = if x.is_subnormal() { x * 0.0 } else { x };
                     float_bits(B32, (1.0 + skew) / f64::from(flushed).sqrt())
                 }
+                // Where the true value lies between two floats, the further one.
+                Op::Reciprocal | Op::InverseSqrt => {
+                    let flushed = |x: f32| if x.is_subnormal() { x * 0.0 } else { x };
+                    let x = f64::from(flushed(f32::from_bits(operands[0] as u32)));
+                    let exact = 1.0 / if inst.op == Op::Reciprocal { x } else { x.sqrt() };
+                    let nearest = exact as f32;
+                    let further = match exact.partial_cmp(&nearest.into()) {
+                        Some(Ordering::Less) => nearest.next_down(),
+                        Some(Ordering::Greater) => nearest.next_up(),
+                        _ => nearest,
+                    };
+                    flushed(if operands[0] % 5 < 3 { further } else { nearest }).to_bits().into()
+                }
                 _ if is_defined(inst, source, operands) => evaluate(inst, source, operands),
                 _ => 0x9e37_79b9_7f4a_7c15 & inst.ty.mask(),
             };
@@ -131,7 +146,11 @@ fn is_defined(inst: &Inst, source: Type, [x, y, _]: [u64; 3]) -> bool {
 
 fn machine_has(machine: Machine, inst: &Inst, source: Type) -> bool {
     use Op::*;
+    let estimates = machine.divider == Divider::Absent;
     match inst.op {
+        InverseSqrt | Exp2 if estimates => inst.ty == B32 && inst.flags.is_empty(),
+        FDiv | Sqrt => !estimates,
+        ToHalf => !estimates || inst.flags.is_empty(),
         BitReverse | SMod | InverseSqrt | Exp2 | Log2 | Sin | Cos => false,
         UDiv | SDiv | URem | SRem => !machine.vector && !inst.args[1].is_constant(),
         BitCount | LeadingZeros | TrailingZeros => !machine.vector,
@@ -195,9 +214,8 @@ fn signatures() -> Vec<(Inst, Vec<Type>)> {
     let mut all = Vec::new();
     for (&op, from) in Op::ALL.iter().flat_map(|op| types.map(|from| (op, from))) {
         let results = [Bool, B8, B16, B32, B64].into_iter().filter(|&to| match (op, op.class()) {
-            (InverseSqrt | InverseSqrtEstimate | Exp2 | Log2 | Sin | Cos, _) => {
-                from == B16 && to == B16 && op != InverseSqrtEstimate
-            }
+            (InverseSqrtEstimate | Reciprocal, _) => false,
+            (InverseSqrt | Exp2 | Log2 | Sin | Cos, _) => from == B16 && to == B16,
             (Select, _) | (_, Class::Integer | Class::Bitwise) => to == from,
             (_, Class::Float) => to == from && from > B8,
             (_, Class::IntegerCompare) => to == Bool,
@@ -268,8 +286,8 @@ fn has_narrow_type(inst: &Inst, params: &[Type]) -> bool {
 fn expansions_equal_their_operations() {
     let mut rng = Rng::with_seed(1);
     for (inst, params) in signatures().into_iter().filter(|(inst, params)| !has_narrow_type(inst, params)) {
-        let machines = if inst.op.class() == Class::Integer { &[AVX2, AVX512, SCALAR][..] } else { &[AVX2, AVX512] };
-        for &machine in machines {
+        let inst = inst.with_flags(if inst.op.class() == Class::Float { Flags::EXACT } else { inst.flags });
+        for machine in [AVX2, AVX512, IMCI].into_iter().chain((inst.op.class() == Class::Integer).then_some(SCALAR)) {
             let program = lowered(machine, &params, |b, values| {
                 let inst = applied(inst, values);
                 assert_eq!(expand(b, &inst, machine).is_none(), machine_has(machine, &inst, params[0]), "{inst:?}");
@@ -303,7 +321,7 @@ fn expansions_use_constants_and_known_ranges_rightly() {
         let (op, ty) = (ops[rng.usize(..ops.len())], [B32, B64][rng.usize(..2)]);
         let unary = op.operand_count() == 1;
         let inst = Inst::new(op, if unary { [B32, B64][rng.usize(..2)] } else { ty }, []);
-        let machine = [AVX2, AVX512, SCALAR][rng.usize(..if unary { 2 } else { 3 })];
+        let machine = [AVX2, AVX512, IMCI, SCALAR][rng.usize(..if unary { 3 } else { 4 })];
         let constant =
             if rng.bool() { integer(&mut rng, ty) } else { rng.u64(..if op == Op::SShr { 64 } else { 999 }) };
         let shapes = [(rng.u8(..6), rng.u64(..)), (if rng.bool() { 3 } else { rng.u8(..5) }, constant)];
@@ -318,6 +336,65 @@ fn expansions_use_constants_and_known_ranges_rightly() {
             assert_matches(&inst, ty, [shapers[0].run(&[x]), divisor, 0], program.run(&[x, y]));
         }
     }
+}
+
+#[test]
+fn halves_equal_the_wide_operations() {
+    let mut rng = Rng::with_seed(6);
+    for (inst, params) in signatures().into_iter().filter(|(inst, params)| !has_narrow_type(inst, params)) {
+        for constant in [None, Some(0), Some(1), Some(31), Some(32), Some(33), Some(63)] {
+            let (mut is_split, constant) = (false, constant.filter(|_| params.len() == 2));
+            let program = Program::new(&params, false, |b, values| {
+                let mut inst = applied(inst, values);
+                inst.args[1] = constant.map_or(inst.args[1], |bits| b.constant(params[1], bits));
+                split_wide(b, &inst).inspect(|_| is_split = true).unwrap_or(values[0])
+            });
+            assert!(program.arithmetic().all(|(inst, source)| inst.op.class() == Class::Convert || source < B64));
+            for _ in 0..if is_split { 3000 } else { 0 } {
+                let mut operands = operands(&mut rng, inst.op, &params);
+                operands[1] = constant.unwrap_or(operands[1]);
+                assert_matches(&inst, params[0], operands, program.run(&operands));
+            }
+        }
+    }
+}
+
+#[test]
+fn without_a_divider_denormal_quotients_and_truncated_halves_round_once() {
+    let mut rng = Rng::with_seed(7);
+    for (ty, fraction_bits) in [(B32, 23), (B64, 52)] {
+        let divide = Inst::new(Op::FDiv, ty, []).with_flags(Flags::DENORMALS);
+        let program = lowered(IMCI, &[ty, ty], |_, params| applied(divide, params));
+        for _ in 0..20_000 {
+            let operands = [rng.u64(..4 << fraction_bits), float_bits(ty, 1.0 + 15.0 * rng.f64()), 0];
+            assert_matches(&divide, ty, operands, program.run(&operands));
+        }
+    }
+    let truncate = Inst::new(Op::ToHalf, B32, []).with_flags(Flags::TOWARD_ZERO);
+    let program = lowered(IMCI, &[B32], |_, params| applied(truncate, params));
+    for x in (0..20_000).map(|_| float(&mut rng, B32)).filter(|&x| !float_value(B32, x).is_nan()) {
+        assert_matches(&truncate, B32, [x, 0, 0], program.run(&[x]));
+    }
+}
+
+#[test]
+fn quick_quotients_and_roots_are_accurate_and_exact_where_they_can_be() {
+    let [divide, root] = [Op::FDiv, Op::Sqrt].map(|op| {
+        let program =
+            lowered(IMCI, &[B32; 2], |_, params| applied(Inst::new(op, B32, []), &params[..op.operand_count()]));
+        move |x: f32, y: f32| f32::from_bits(program.run(&[x, y].map(|operand| operand.to_bits().into())) as u32)
+    });
+    let moderate = |x: f32| x == 0.0 || !x.is_finite() || (1e-30..1e30).contains(&x.abs());
+    let root_where_moderate = |x| if moderate(x) { root(x, 0.0) } else { x.sqrt() };
+    assert_accurate(root_where_moderate, f64::sqrt, 1000.0, |_, y| ulps(0.51, y));
+    assert_accurate(|y| if moderate(y) { divide(3.0, y) } else { 3.0 / y }, |y| 3.0 / y, 1000.0, |_, y| ulps(0.51, y));
+    for (x, y) in (1..300).flat_map(|x| (1..300).map(move |y| (x as f32, y as f32))) {
+        assert_eq!((divide(x * y, y), root(x * x, 0.0)), (x, x));
+    }
+    assert_eq!(
+        [divide(f32::MAX, 0.5), divide(f32::INFINITY, 2.0), divide(0.0, 2.0)],
+        [f32::INFINITY, f32::INFINITY, 0.0]
+    );
 }
 
 #[test]

@@ -114,6 +114,7 @@ fn float(op: Op, ty: Type, bits: [u64; 3]) -> u64 {
         Op::Trunc => libm::trunc(a),
         Op::RoundEven => libm::roundeven(a),
         Op::InverseSqrt | Op::InverseSqrtEstimate => 1.0 / libm::sqrt(a),
+        Op::Reciprocal => 1.0 / a,
         Op::Exp2 => libm::exp2(a),
         Op::Log2 => libm::log2(a),
         Op::Sin => libm::sin(a),

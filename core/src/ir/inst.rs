@@ -134,6 +134,10 @@ bitflags::bitflags! {
         const COLD = 16;
         /// A `Loop` that is known to end soon, and so need not look for cancellation.
         const BOUNDED = 32;
+        /// A float operation that must keep 32-bit denormals, even where an estimate would do.
+        const DENORMALS = 64;
+        /// An `FMin` or `FMax` that may give either operand for two zeroes, or where only the second is a NaN.
+        const EITHER = 128;
     }
 }
 

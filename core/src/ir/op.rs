@@ -122,6 +122,7 @@ operations! {
     FAdd "fadd" 2 Float,
     FSub "fsub" 2 Float,
     FMul "fmul" 2 Float,
+    /// At 32 bits, this and `Sqrt` need be only as precise as Vulkan asks, unless `Flags::EXACT` or `DENORMALS`.
     FDiv "fdiv" 2 Float,
     /// Rounds once. At 16 bits it rounds to 32 bits first.
     Fma "fma" 3 Float,
@@ -146,6 +147,8 @@ operations! {
     Cos "cos" 1 Float,
     /// Within 1.5 * 2^-12 of `InverseSqrt`, relatively; a denormal may count as zero. 32 bits only.
     InverseSqrtEstimate "inverse_sqrt_estimate" 1 Float,
+    /// Within one ulp of `1 / a`; a denormal operand or result may count as zero. 32 bits, on a machine with no divider.
+    Reciprocal "reciprocal" 1 Float,
 
     Eq "eq" 2 IntegerCompare,
     Ne "ne" 2 IntegerCompare,

@@ -54,7 +54,7 @@ pub(super) fn check_types(inst: &Inst, operands: [Type; 4]) -> Verdict {
         Op::FunctionAddress => ty == B64,
 
         Op::Exp2 | Op::Log2 | Op::Sin | Op::Cos => matches!(ty, B16 | B32) && a == ty,
-        Op::InverseSqrtEstimate | Op::ToHalf | Op::FromHalf => ty == B32 && a == B32,
+        Op::InverseSqrtEstimate | Op::Reciprocal | Op::ToHalf | Op::FromHalf => ty == B32 && a == B32,
         Op::Select => a == Bool && ty != Void && b == ty && c == ty,
         Op::ZeroExtend | Op::SignExtend => is_integer(a) && ty > a,
         Op::Truncate => is_integer(ty) && ty < a,

@@ -4,7 +4,7 @@
 //! where a scalar is wanted only if they are all equal.
 
 use super::{Target, dot};
-use crate::ir::lower::{Machine, expand};
+use crate::ir::lower::{Divider, Machine, expand};
 use crate::ir::{Builder, Class, Inst, Module, Op, Rewriter, Type, Value};
 use crate::storage::{Arena, Exhausted};
 
@@ -73,8 +73,9 @@ impl<'a> Kinds<'a> {
 pub fn legalise<'w>(source: &Module<'w>, out: &Builder<'w>, mut arena: Arena, target: Target) -> Result<(), Exhausted> {
     let kinds = Kinds::find(source, &mut arena)?;
     let unsigned_conversions = target.has_unsigned_conversions();
+    let divider = if target == Target::Avx2 { Divider::Quick } else { Divider::Slow };
     Rewriter::new(source, out, &mut arena)?.replace_all(|old, inst| {
-        let machine = Machine { vector: kinds.of(old) != Kind::Scalar, unsigned_conversions };
+        let machine = Machine { vector: kinds.of(old) != Kind::Scalar, unsigned_conversions, divider };
         match inst.op {
             Op::Add if machine.vector && inst.ty == Type::B32 => dot::pair_products(out, inst),
             op => op.is_arithmetic().then(|| expand(out, inst, machine)).flatten(),

@@ -18,6 +18,8 @@ pub(super) struct EntryPoint {
     pub group_size: [u32; 3],
     /// Whether no float operation may be rearranged.
     pub is_exact: bool,
+    /// Whether 32-bit denormals must be kept.
+    pub keeps_denormals: bool,
     pub may_lay_out_shared: bool,
     /// How much of shared memory starts as zero.
     pub cleared_shared_bytes: u32,
@@ -127,6 +129,7 @@ impl Translator<'_, '_, '_> {
         match ExecutionMode::from_u32(mode).filter(|_| self.entry.function == Some(function)) {
             Some(LocalSize | LocalSizeId) => self.entry.size_mode = Some(self.position),
             Some(SignedZeroInfNanPreserve | ContractionOff | FPFastMathDefault) => self.entry.is_exact = true,
+            Some(DenormPreserve) => self.entry.keeps_denormals |= operands.take()? == [32],
             Some(mode @ (DenormFlushToZero | RoundingModeRTZ)) => return Cause::ExecutionMode(mode).into(),
             _ => {}
         }

@@ -48,7 +48,9 @@ impl<'a, 'w> Translator<'a, '_, 'w> {
     /// Float arithmetic that is as strict as the operation must be.
     pub(super) fn math(&self, operation: Operation) -> Math<'a, 'w> {
         let is_exact = self.entry.is_exact || self.decorations(operation.id).qualifiers.contains(Qualifiers::EXACT);
-        Math { b: self.b, flags: if is_exact { Flags::EXACT } else { Flags::empty() } }
+        let mut flags = if is_exact { Flags::EXACT } else { Flags::empty() };
+        flags.set(Flags::DENORMALS, self.entry.keeps_denormals);
+        Math { b: self.b, flags }
     }
 
     /// Translates any instruction of a block but its last.

@@ -123,7 +123,7 @@ impl Math<'_, '_> {
     /// `FMin` or `FMax`. These give their second operand for a NaN; programs expect a constant bound to win.
     pub fn extreme(self, op: Op, x: Value, y: Value) -> Value {
         let (x, y) = if x.is_constant() && !y.is_constant() { (y, x) } else { (x, y) };
-        self.b.binary_with(op, x, y, self.flags)
+        self.b.binary_with(op, x, y, if self.flags.is_empty() { Flags::EITHER } else { self.flags })
     }
 
     /// `FMin` or `FMax` that gives a NaN only for two.

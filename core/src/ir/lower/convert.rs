@@ -1,4 +1,4 @@
-//! Conversions between floats and integers that are unsigned or 64 bits wide.
+//! Conversions between floats and integers that are unsigned or 64 bits wide, and to 16 bits toward zero.
 
 use super::{Lowering, fits_signed, round_to_odd, upper_bound};
 use crate::ir::{Op, Type, Value};
@@ -65,6 +65,13 @@ impl Lowering<'_, '_> {
                 b.select(b.fle(b.float(Type::B32, TWO_TO_31), x), b.float(Type::B32, TWO_TO_32), 0),
             ))
         }
+    }
+
+    pub(super) fn truncate_to_half(&self, x: Value) -> Value {
+        let b = self.b;
+        let nearest = b.convert(Op::ToHalf, Type::B32, x);
+        let overshot = b.flt(b.fabs(x), b.fabs(b.convert(Op::FromHalf, Type::B32, nearest)));
+        b.select(overshot, b.sub(nearest, 1), nearest)
     }
 
     /// The whole part of `x` modulo 2^64, which serves signed and unsigned results alike.

@@ -4,7 +4,7 @@
 //! quotient, so that the two merge.
 
 use super::convert::TWO_TO_31;
-use super::{Lowering, fits_signed, upper_bound};
+use super::{Divider, Lowering, fits_signed, upper_bound};
 use crate::ir::{Op, Type, Value};
 
 /// Dividends of up to this many bits are divided in single precision.
@@ -120,7 +120,7 @@ impl Lowering<'_, '_> {
             false => (upper_bound(b, x) >> SHORT_DIVIDEND_BITS == 0, Op::UToF),
         };
         let (ty, epsilon) = if short { (Type::B32, f32::EPSILON.into()) } else { (Type::B64, f64::EPSILON) };
-        let reciprocal = self.exact(Op::FDiv, b.float(ty, 1.0 + 4.0 * epsilon), self.convert(to_float, ty, y));
+        let reciprocal = self.over_integer(b.float(ty, 1.0 + 4.0 * epsilon), self.convert(to_float, ty, y));
         let scaled = |to_float| self.exact(Op::FMul, b.convert(to_float, ty, x), reciprocal);
         if signed || upper_bound(b, x) < 1 << 31 {
             b.convert(Op::FToS, Type::B32, scaled(Op::SToF))
@@ -131,6 +131,11 @@ impl Lowering<'_, '_> {
             // Only a divisor of one gives a quotient that is too large for a signed conversion.
             b.select(b.eq(y, 1), x, b.convert(Op::FToS, Type::B32, quotient))
         }
+    }
+
+    /// A float near one, divided by one that came from an integer.
+    fn over_integer(&self, x: Value, y: Value) -> Value {
+        if self.machine.divider == Divider::Absent { self.moderate_quotient(x, y) } else { self.exact(Op::FDiv, x, y) }
     }
 
     /// The quotient and the remainder.
@@ -145,7 +150,7 @@ impl Lowering<'_, '_> {
         // Too small by more than all the rounding. So the first estimate falls short by under 2^17, and the second,
         // of what is left, by at most one.
         let almost_one = b.float(Type::B64, 1.0 - 8.0 * f64::EPSILON);
-        let reciprocal = self.exact(Op::FDiv, almost_one, self.convert(Op::UToF, Type::B64, y));
+        let reciprocal = self.over_integer(almost_one, self.convert(Op::UToF, Type::B64, y));
         let estimate = |x| self.exact(Op::FMul, self.convert(Op::UToF, Type::B64, x), reciprocal);
         let first = self.float_to_wide(estimate(x));
         let rest = self.remainder(x, y, first);

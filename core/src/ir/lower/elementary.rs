@@ -12,7 +12,7 @@
 
 use core::f64::consts::{FRAC_1_PI, PI};
 
-use super::{FRACTION_BITS, Lowering};
+use super::{Divider, FRACTION_BITS, Lowering};
 use crate::ir::{Op, Type, Value};
 
 /// `2^x` on [-0.5, 0.5].
@@ -93,8 +93,8 @@ impl Lowering<'_, '_> {
     pub(super) fn inverse_sqrt(&self, x: Value) -> Value {
         let b = self.b;
         let one = b.float(b.ty(x), 1.0);
-        if b.ty(x) == Type::B64 || !self.machine.has_slow_divider() {
-            return self.exact(Op::FDiv, one, b.sqrt(x));
+        if b.ty(x) == Type::B64 || self.machine.divider == Divider::Quick {
+            return self.binary(Op::FDiv, one, self.convert(Op::Sqrt, b.ty(x), x));
         }
         let times = |x, y| self.exact(Op::FMul, x, y);
         let scale = b.select(self.is_below_normal(x), b.float(Type::B32, 4096.0), one);

@@ -1,14 +1,18 @@
 //! Rewrites arithmetic into the few operations that a vector machine has.
 //!
-//! All results are straight-line code, and equal [`super::evaluate`] bit for bit wherever [`Op`] defines a result.
+//! All results are straight-line code, and equal [`super::evaluate`] bit for bit wherever [`Op`] defines a result
+//! exactly.
 
 mod bits;
 mod convert;
 mod divide;
 mod elementary;
+mod halves;
 mod narrow;
+mod refine;
 mod wide;
 
+pub use halves::split_wide;
 pub use narrow::widen_narrow_types;
 
 use super::simplify::possible_bits;
@@ -28,13 +32,18 @@ pub struct Machine {
     pub vector: bool,
     /// Whether floats also convert to and from unsigned 32-bit integers.
     pub unsigned_conversions: bool,
+    pub divider: Divider,
 }
 
-impl Machine {
-    /// The x86 extension that brings unsigned conversions also doubles the lanes, but not the divider.
-    const fn has_slow_divider(self) -> bool {
-        self.unsigned_conversions
-    }
+/// What divides floats and takes their square roots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Divider {
+    Quick,
+    /// It takes longer than refining an estimate does.
+    Slow,
+    /// In its place are `Reciprocal`, `InverseSqrt` and `Exp2` at 32 bits, which flush denormals. Such a machine
+    /// narrows to 16-bit floats only by rounding to nearest.
+    Absent,
 }
 
 /// A value equal to `inst` that uses only what `machine` has, or `None` if it has `inst` itself.
@@ -53,7 +62,8 @@ struct Lowering<'a, 'w> {
 impl Lowering<'_, '_> {
     fn expand(&self, inst: &Inst) -> Option<Value> {
         let [x, y, ..] = inst.args;
-        let wide = inst.ty == Type::B64;
+        let (wide, estimates) = (inst.ty == Type::B64, self.machine.divider == Divider::Absent);
+        let may_estimate = estimates && !wide && !inst.flags.intersects(Flags::EXACT | Flags::DENORMALS);
         Some(match inst.op {
             Op::UDiv | Op::SDiv | Op::URem | Op::SRem => self.divide(inst.op, x, y)?,
             Op::SMod => self.modulo(x, y),
@@ -71,6 +81,12 @@ impl Lowering<'_, '_> {
             Op::SToF | Op::UToF => self.integer_to_float(inst.op, inst.ty, x)?,
             Op::FToS | Op::FToU if wide => self.float_to_wide(x),
             Op::FToU if !self.machine.unsigned_conversions => self.float_to_unsigned(x),
+            Op::InverseSqrt | Op::Exp2 if may_estimate => return None,
+            Op::FDiv if may_estimate => self.quick_quotient(x, y),
+            Op::Sqrt if may_estimate => self.quick_root(x),
+            Op::FDiv if estimates => self.rounded_quotient(x, y),
+            Op::Sqrt if estimates => self.rounded_root(x),
+            Op::ToHalf if estimates && inst.flags.contains(Flags::TOWARD_ZERO) => self.truncate_to_half(x),
             Op::InverseSqrt => self.inverse_sqrt(x),
             Op::Exp2 => self.exp2(x),
             Op::Log2 => self.log2(x),
