@@ -1,14 +1,13 @@
-//! Lends the core's compiler its workspace, and places the code that comes out.
+//! Lends the core's compiler its workspace.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use ash::vk;
-use scoria_core::abi::{Isa, KernelInfo};
-use scoria_core::pipeline::{self, Request, Source};
-use scoria_core::spirv::Options;
-use scoria_os_linux::host::{code, floats};
+use scoria_core::abi::Isa;
+use scoria_core::pipeline::{self, Kernel, Request, Source};
+use scoria_os_linux::host::floats;
 use zerocopy::IntoBytes;
 
 use crate::allocator::OUT_OF_MEMORY;
@@ -20,11 +19,6 @@ const KEPT_WORKSPACES: usize = 8;
 /// A shader with more instructions touches too much of its workspace for that to be kept.
 const LARGE_SHADER_INSTRUCTIONS: u32 = 30_000;
 
-pub struct Code {
-    pub memory: Mapping,
-    pub info: KernelInfo,
-}
-
 /// Keeps workspaces between compiles, since faulting in fresh pages costs more than a small compile.
 #[derive(Default)]
 pub struct Compiler {
@@ -32,9 +26,17 @@ pub struct Compiler {
 }
 
 impl Compiler {
-    pub fn compile<'a>(&self, settings: &Settings, isa: Isa, words: &'a [u32], options: Options<'a>) -> Result<Code> {
+    /// The kernel lasts only while `place` has it.
+    pub fn compile<T>(
+        &self,
+        settings: &Settings,
+        isa: Isa,
+        source: Source,
+        place: impl FnOnce(&Kernel) -> Result<T>,
+    ) -> Result<T> {
         let start = Instant::now();
-        let request = Request { source: Source::Spirv { words, options }, isa, debug: settings.debug };
+        let words = if let Source::Spirv { words, .. } = source { words } else { &[] };
+        let request = Request { source, isa, debug: settings.debug };
         dump(settings, words, None);
         let mut bytes = request.workspace_bytes();
         loop {
@@ -52,8 +54,7 @@ impl Compiler {
             }
             let kernel =
                 result.or_else(|error| refuse(vk::Result::ERROR_UNKNOWN, format_args!("shader refused: {error}")))?;
-            let memory = code::place(kernel.code, isa).ok_or(OUT_OF_MEMORY);
-            let memory = memory.inspect_err(|_| log::error!("no executable memory; SCORIA_ISA=interp needs none"))?;
+            let placed = place(&kernel)?;
             if settings.timings {
                 let (name, time, size) = (fingerprint(words), start.elapsed(), kernel.code.len());
                 log::info!(
@@ -63,11 +64,10 @@ impl Compiler {
                 );
             }
             dump(settings, words, Some(kernel.code));
-            let info = kernel.info;
             if kernel.stats.ir_instructions <= LARGE_SHADER_INSTRUCTIONS && bytes <= request.workspace_bytes() {
                 self.keep_workspace(workspace);
             }
-            return Ok(Code { memory, info });
+            return Ok(placed);
         }
     }
 
@@ -93,7 +93,7 @@ fn fingerprint(data: impl Hash) -> u64 {
 
 /// Writes the module, or else the code of one of its pipelines, if the settings ask for that.
 fn dump(settings: &Settings, words: &[u32], code: Option<&[u8]>) {
-    let Some(folder) = &settings.dump_folder else { return };
+    let Some(folder) = settings.dump_folder.as_ref().filter(|_| !words.is_empty()) else { return };
     let ending = code.map_or(".spv".into(), |code| format!("-{:016x}.bin", fingerprint(code)));
     let path = folder.join(format!("{:016x}{ending}", fingerprint(words)));
     let written =

@@ -4,15 +4,17 @@ use core::ptr::NonNull;
 
 use ash::vk;
 use scoria_core::abi::MEMORY_PADDING;
+use scoria_core::queue::Purpose;
 
+use crate::Result;
 use crate::allocator::{Allocator, Array};
-use crate::{Mapping, Result};
+use crate::api::{Allocation, Device};
 
 const SMALLEST_CHUNK_BYTES: usize = 64 << 10;
 
 /// Blocks are powers of two, and a freed one serves the next of its size, so nothing fragments.
 pub struct Heap {
-    chunks: Array<Mapping>,
+    chunks: Array<Allocation>,
     /// The chunk that new blocks are cut from, and how much of it is gone.
     current: usize,
     used: usize,
@@ -29,7 +31,7 @@ impl Heap {
         bytes.max(MEMORY_PADDING).next_power_of_two().ilog2() as usize
     }
 
-    pub fn allocate(&mut self, bytes: usize) -> Result<NonNull<u8>> {
+    pub fn allocate(&mut self, device: &Device, bytes: usize) -> Result<NonNull<u8>> {
         let class = Self::size_class(bytes);
         if let Some(block) = self.free[class] {
             // SAFETY: `free` wrote the link.
@@ -39,15 +41,16 @@ impl Heap {
         let needed = (1 << class) + 2 * MEMORY_PADDING;
         loop {
             match self.chunks.get(self.current) {
-                Some(chunk) if self.used + needed <= chunk.bytes() => {
-                    let block = chunk.start().wrapping_add(MEMORY_PADDING + self.used);
+                Some(chunk) if self.used + needed <= chunk.bytes as usize => {
+                    let block = chunk.host_pointer().wrapping_add(MEMORY_PADDING + self.used);
                     self.used += 1 << class;
                     return NonNull::new(block).ok_or(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY);
                 }
                 Some(_) => (self.current, self.used) = (self.current + 1, 0),
                 None => {
-                    let bytes = self.chunks.last().map_or(SMALLEST_CHUNK_BYTES, |last| 2 * last.bytes()).max(needed);
-                    self.chunks.push(Mapping::new(bytes).ok_or(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY)?)?;
+                    let bytes =
+                        self.chunks.last().map_or(SMALLEST_CHUNK_BYTES, |last| 2 * last.bytes as usize).max(needed);
+                    self.chunks.push(device.allocate(Purpose::Descriptors, bytes as u64)?)?;
                 }
             }
         }
@@ -63,9 +66,5 @@ impl Heap {
     /// Frees every block, and keeps the memory.
     pub fn reset(&mut self) {
         (self.current, self.used, self.free) = (0, 0, [None; _]);
-    }
-
-    pub fn into_chunks(mut self) -> impl Iterator<Item = Mapping> {
-        core::iter::from_fn(move || self.chunks.pop())
     }
 }

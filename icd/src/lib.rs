@@ -7,6 +7,7 @@
 mod boundary;
 mod allocator;
 mod api;
+mod backend;
 mod compiler;
 #[rustfmt::skip]
 mod generated;
@@ -24,6 +25,12 @@ type Result<T = ()> = core::result::Result<T, vk::Result>;
 type Mapping = scoria_core::platform::Mapping<scoria_os_linux::host::Host>;
 
 const LOADER_INTERFACE_VERSION: u32 = 5;
+
+/// The name of each device that the machine has and the driver does not offer, with the reason.
+pub fn absent_devices() -> Vec<(String, String)> {
+    let absent = backend::absent(&settings::Settings::from_environment());
+    absent.into_iter().map(|absent| (absent.name, absent.reason)).collect()
+}
 
 #[unsafe(no_mangle)]
 extern "system" fn vk_icdNegotiateLoaderICDInterfaceVersion(version: &mut u32) -> vk::Result {

@@ -5,9 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use ash::vk;
-use scoria_core::abi::Isa;
 use scoria_core::pipeline::Debug;
-use scoria_os_linux::host::isa;
 
 const DEBUG_HELP: &str = "SCORIA_DEBUG takes words separated by commas:
   validate   check the IR after every pass, and the register allocation
@@ -19,8 +17,10 @@ const DEBUG_HELP: &str = "SCORIA_DEBUG takes words separated by commas:
 
 #[derive(Default)]
 pub struct Settings {
-    /// The CPU device's code path; `None` if the device is not offered.
-    pub isa: Option<Isa>,
+    /// The only kind of device to offer.
+    pub device: Option<String>,
+    /// The name of the CPU device's code path.
+    pub isa: Option<String>,
     pub threads: Option<NonZeroUsize>,
     pub conformance_version: vk::ConformanceVersion,
     pub debug: Debug,
@@ -31,7 +31,8 @@ pub struct Settings {
 impl Settings {
     pub fn from_environment() -> Self {
         let mut settings = Self {
-            isa: offered_isa().inspect_err(|cause| log::error!("no device is offered: {cause}")).ok(),
+            device: variable("SCORIA_DEVICE"),
+            isa: variable("SCORIA_ISA"),
             threads: parsed("SCORIA_THREADS", "a number above zero", |text| text.parse().ok()),
             conformance_version: parsed("SCORIA_CONFORMANCE_VERSION", "like 1.3.1.1", parse_version)
                 .unwrap_or_default(),
@@ -73,18 +74,6 @@ fn parse_version(text: &str) -> Option<vk::ConformanceVersion> {
     let numbers: Vec<u8> = text.split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?;
     let [major, minor, subminor, patch] = numbers.try_into().ok()?;
     Some(vk::ConformanceVersion { major, minor, subminor, patch })
-}
-
-fn offered_isa() -> Result<Isa, String> {
-    if let Some(device) = variable("SCORIA_DEVICE").filter(|device| !device.eq_ignore_ascii_case("cpu")) {
-        return Err(format!("SCORIA_DEVICE={device}, and the only kind of device here is cpu"));
-    }
-    let Some(name) = variable("SCORIA_ISA") else { return Ok(isa::best()) };
-    let forced = isa::ALL.into_iter().find(|&isa| isa::name(isa).eq_ignore_ascii_case(&name));
-    let forced =
-        forced.ok_or_else(|| format!("SCORIA_ISA={name} is none of {}", isa::ALL.map(isa::name).join(", ")))?;
-    isa::missing_feature(forced)
-        .map_or(Ok(forced), |feature| Err(format!("SCORIA_ISA={name}, and this processor lacks {feature}")))
 }
 
 /// Sends the log to standard error.

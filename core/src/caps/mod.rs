@@ -31,6 +31,8 @@ bitflags::bitflags! {
         const EXACT_FLOATS = 1 << 15;
         /// Blocks in shared memory that alias each other, in any layout and with members of any width.
         const SHARED_LAYOUT = 1 << 16;
+        /// Descriptors may change after their set is bound, and those that are not used may be invalid.
+        const UPDATE_AFTER_BIND = 1 << 17;
     }
 }
 
@@ -56,6 +58,9 @@ pub const CPU: Capabilities = Capabilities {
     max_set_descriptors: 1 << 20,
     max_inline_uniform_bytes: 4096,
 };
+
+/// A Xeon Phi card runs the same engine and compiler.
+pub const PHI: Capabilities = CPU;
 
 impl Capabilities {
     /// Whether a module may declare `capability`.

@@ -6,6 +6,8 @@
 use crate::abi::{BufferBinding, BufferDescriptor, DescriptorTable, MAX_BUFFER_RANGE};
 
 pub const DESCRIPTOR_BYTES: u32 = size_of::<BufferDescriptor>() as u32;
+/// Of a set's memory and of each inline block in it: the most that any device asks of a buffer.
+pub const SET_ALIGNMENT: u32 = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum DescriptorKind {
@@ -87,7 +89,10 @@ impl Binding {
             binding.offset = match binding.kind {
                 Kind::Buffer | Kind::Other => binding.table_offset,
                 Kind::DynamicBuffer => size.table_bytes + binding.table_offset,
-                Kind::InlineBlock => append(&mut size.total_bytes, binding.count),
+                Kind::InlineBlock => {
+                    size.total_bytes = size.total_bytes.next_multiple_of(SET_ALIGNMENT);
+                    append(&mut size.total_bytes, binding.count)
+                }
             };
         }
         size

@@ -1,6 +1,5 @@
 //! The engine's threads: when they start, poll, sleep and end.
 
-use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr};
 
@@ -95,11 +94,6 @@ impl<P: Platform> Executor for Steward<'_, P> {
         let leader = if cost <= SUBMIT_BUDGET { Leader::Alone } else { Leader::Steward };
         // SAFETY: the caller's promises are the same.
         unsafe { self.0.run_stream(stream, leader) }
-    }
-
-    unsafe fn uses(&self, stream: &[u64], addresses: Range<u64>) -> bool {
-        // SAFETY: the caller's promises are the same.
-        unsafe { self.0.uses(stream, addresses) }
     }
 
     fn summon(&self) -> bool {

@@ -11,7 +11,6 @@ mod share;
 mod stream;
 mod transfer;
 
-use core::ops::Range;
 use core::sync::atomic::AtomicBool;
 
 use crew::{Leader, Worker};
@@ -90,11 +89,6 @@ impl<P: Platform> Executor for Engine<P> {
         let leader = if cost <= SUBMIT_BUDGET { Leader::Alone } else { Leader::Caller };
         // SAFETY: the caller's promises are the same.
         unsafe { self.run_stream(stream, leader) }
-    }
-
-    unsafe fn uses(&self, stream: &[u64], addresses: Range<u64>) -> bool {
-        // SAFETY: the caller's promises are the same.
-        unsafe { stream::uses(stream, addresses) }
     }
 
     fn summon(&self) -> bool {

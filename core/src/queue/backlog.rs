@@ -60,6 +60,11 @@ impl<P: Platform, T> Backlog<P, T> {
         (self.popped..self.pushed).map(|position| (position + 1, unsafe { &*self.slot(position) }))
     }
 
+    pub fn get(&self, number: u64) -> Option<&T> {
+        // SAFETY: the slot is full.
+        (self.popped < number && number <= self.pushed).then(|| unsafe { &*self.slot(number - 1) })
+    }
+
     pub fn count(&self) -> usize {
         (self.pushed - self.popped) as usize
     }

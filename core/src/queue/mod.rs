@@ -2,26 +2,31 @@
 //!
 //! A submission is a few [`Step`]s, numbered as they arrive. One thread at a time runs steps from the front: the
 //! submitter while they are cheap, a thread whose unlimited wait needs them, or else the device's own.
+//! A [`Coprocessor`] is instead handed every stream that can run, and says later which are over.
 
 #![allow(unsafe_code)]
 
 mod backlog;
+mod block;
 mod events;
+mod flight;
 mod query;
 mod step;
+mod uses;
 
-use core::ops::Range;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use backlog::Backlog;
-pub use events::Event;
+pub use block::{Block, Purpose};
 use events::Events;
+pub use events::{Event, EventSlot};
+pub use flight::Coprocessor;
 pub use query::Query;
 pub use step::{LastUse, Point, Step, Timeline};
 
 use crate::command::Cycles;
-use crate::platform::{FOREVER, Mapping, Mutex, MutexGuard, Platform, Signal, spin_until};
+use crate::platform::{FOREVER, Mutex, MutexGuard, Platform, Signal, spin_until};
 use crate::storage::Exhausted;
 
 /// Work that takes about as long as waking a thread, and so runs at submit.
@@ -31,7 +36,7 @@ const WAIT_SPIN_NANOSECONDS: u64 = 20_000;
 /// How long destroying an object waits for work that still uses it, before the device is lost.
 const RETIRE_NANOSECONDS: u64 = 1_000_000_000;
 
-/// What a queue needs of its device.
+/// A device whose streams run on the threads of this process.
 pub trait Executor {
     /// Runs a stream to its end, or until the device is lost.
     ///
@@ -39,14 +44,21 @@ pub trait Executor {
     /// No other call may be running, and the stream's addresses must be valid for what it does with them.
     unsafe fn execute(&self, stream: &[u64], cost: Cycles);
 
-    /// Whether a stream certainly uses one of `addresses`.
-    ///
-    /// # Safety
-    /// The stream's addresses must be valid.
-    unsafe fn uses(&self, stream: &[u64], addresses: Range<u64>) -> bool;
-
     /// Has a thread of the device call [`Queue::serve`] soon. False if there is no such thread.
     fn summon(&self) -> bool;
+}
+
+/// What runs a queue's streams. Every call on one queue names the same device.
+#[derive(Clone, Copy)]
+pub enum Runner<'d> {
+    Threads(&'d dyn Executor),
+    Coprocessor(&'d dyn Coprocessor),
+}
+
+impl<'d, E: Executor> From<&'d E> for Runner<'d> {
+    fn from(executor: &'d E) -> Self {
+        Self::Threads(executor)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,19 +78,29 @@ pub enum Activity {
     Running,
 }
 
-enum Entry<P: Platform> {
+enum Entry {
     Step(Step<'static>),
     /// Memory that earlier steps may use.
-    Release(Mapping<P>),
+    Release(Block),
 }
 
 struct State<P: Platform> {
-    backlog: Backlog<P, Entry<P>>,
+    backlog: Backlog<P, Entry>,
     /// The first step that a thread is asleep for.
     awaited: u64,
     /// The stream of the step that is running.
     running: &'static [u64],
+    /// The last step that holds a block.
+    last_release: u64,
+    /// The last step that a coprocessor has no more need to be told of.
+    started: u64,
+    /// Whether the thread that talks to a coprocessor must look again.
+    has_news: bool,
 }
+
+/// On cache lines of its own, since every thread polls it in kernels' loops.
+#[repr(align(128))]
+struct CancelFlag(AtomicU32);
 
 pub struct Queue<P: Platform> {
     state: Mutex<P, State<P>>,
@@ -87,7 +109,7 @@ pub struct Queue<P: Platform> {
     activity: AtomicU8,
     /// The number of the last step that is over.
     finished: AtomicU64,
-    lost: AtomicU32,
+    lost: CancelFlag,
     /// Threads that wait and will run nothing.
     bystanders: AtomicU32,
     /// For `State::awaited`, so that other steps wake nobody.
@@ -101,11 +123,18 @@ pub struct Queue<P: Platform> {
 impl<P: Platform> Queue<P> {
     pub fn new(may_spin: bool) -> Self {
         Self {
-            state: Mutex::new(State { backlog: Backlog::new(), awaited: u64::MAX, running: &[] }),
+            state: Mutex::new(State {
+                backlog: Backlog::new(),
+                awaited: u64::MAX,
+                running: &[],
+                last_release: 0,
+                started: 0,
+                has_news: false,
+            }),
             events: Mutex::new(Events::new()),
             activity: AtomicU8::new(Activity::Idle as u8),
             finished: AtomicU64::new(0),
-            lost: AtomicU32::new(0),
+            lost: CancelFlag(AtomicU32::new(0)),
             bystanders: AtomicU32::new(0),
             step_finished: Signal::default(),
             changed: Signal::default(),
@@ -120,7 +149,7 @@ impl<P: Platform> Queue<P> {
     /// addresses must be valid when it runs.
     pub unsafe fn submit<'a>(
         &self,
-        executor: &impl Executor,
+        runner: Runner,
         count: usize,
         steps: impl Iterator<Item = Step<'a>>,
     ) -> Result<(), Error> {
@@ -132,59 +161,90 @@ impl<P: Platform> Queue<P> {
             // SAFETY: the caller keeps what the step refers to for as long as the queue holds it.
             state.backlog.push(Entry::Step(unsafe { core::mem::transmute::<Step<'a>, Step<'static>>(step) }));
         }
-        self.advance(state, executor, 0, SUBMIT_BUDGET);
+        self.advance(state, runner, 0, SUBMIT_BUDGET);
         Ok(())
     }
 
     /// Signals a timeline from the host.
-    pub fn signal(&self, executor: &impl Executor, point: Point) {
+    pub fn signal(&self, runner: Runner, point: Point) {
         point.timeline.advance(point.value);
         self.changed.notify();
-        self.advance(self.state.lock(), executor, 0, Cycles(0));
+        self.advance(self.state.lock(), runner, 0, Cycles(0));
     }
 
-    /// Runs all that can run, on a thread of the device.
-    pub fn serve(&self, executor: &impl Executor) {
-        self.advance(self.state.lock(), executor, u64::MAX, Cycles(0));
+    /// Does all that can be done, on a thread of the device.
+    pub fn serve<'d>(&self, runner: impl Into<Runner<'d>>) {
+        self.advance(self.state.lock(), runner.into(), u64::MAX, Cycles(0));
     }
 
-    /// Unmaps `memory` once all that has been submitted is over, since any of it may use the memory. If the running
-    /// stream certainly does, that is first retired.
-    pub fn release(&self, executor: &impl Executor, memory: Mapping<P>) {
+    /// Frees `block` once all that has been submitted is over, since any of it may use the block. If a stream that is
+    /// running certainly does, that is first retired.
+    ///
+    /// # Safety
+    /// The block must be the device's, and later submissions must not use it.
+    pub unsafe fn release(&self, runner: Runner, block: Block) {
         let mut state = self.state.lock();
-        // SAFETY: the stream cannot finish while the lock is held, so its addresses stay valid.
-        if unsafe { executor.uses(state.running, memory.address()..memory.address() + memory.bytes() as u64) } {
-            let running = state.backlog.last_popped();
+        let running = match (runner, state.backlog.iter().next()) {
+            (Runner::Threads(_), _) => Some((state.backlog.last_popped(), state.running)),
+            (Runner::Coprocessor(_), Some((number, &Entry::Step(Step::Execute { stream, .. })))) => {
+                Some((number, stream))
+            }
+            (Runner::Coprocessor(_), _) => None,
+        };
+        let addresses = block.address..block.address + block.bytes;
+        // SAFETY: the stream cannot be removed while the lock is held, so its sets stay readable.
+        if let Some((number, _)) = running.filter(|(_, stream)| unsafe { uses::uses(stream, addresses) }) {
             drop(state);
-            self.retire_step(executor, running);
+            self.retire_step(runner, number);
             state = self.state.lock();
         }
         let last = state.backlog.last_pushed();
         if !self.has_finished(last) && state.backlog.reserve(1).is_ok() {
-            return state.backlog.push(Entry::Release(memory));
+            state.backlog.push(Entry::Release(block));
+            state.last_release = last + 1;
+            state.has_news = true;
+            return;
         }
         drop(state);
-        self.retire_step(executor, last);
+        self.retire_step(runner, last);
+        // SAFETY: no step is left that could use it.
+        unsafe { Self::free(runner, block) }
+    }
+
+    unsafe fn free(runner: Runner, block: Block) {
+        // SAFETY: the caller's block is the device's, and unused.
+        unsafe {
+            match runner {
+                Runner::Threads(_) => block.unmap::<P>(),
+                Runner::Coprocessor(device) => device.free(block),
+            }
+        }
+    }
+
+    /// Waits a short while for released blocks to be freed, and says whether that made room.
+    pub fn reclaim(&self, runner: Runner) -> bool {
+        let number = self.state.lock().last_release;
+        !self.has_finished(number) && self.wait_for_step(runner, number, P::now() + RETIRE_NANOSECONDS).is_ok()
     }
 
     /// Returns once no step uses an object. If that takes long, the device is lost.
-    pub fn retire(&self, executor: &impl Executor, last_use: &LastUse) {
-        self.retire_step(executor, last_use.get());
+    pub fn retire(&self, runner: Runner, last_use: &LastUse) {
+        self.retire_step(runner, last_use.get());
     }
 
-    fn retire_step(&self, executor: &impl Executor, number: u64) {
-        if !self.has_finished(number) && self.wait_for_step(executor, number, P::now() + RETIRE_NANOSECONDS).is_err() {
+    fn retire_step(&self, runner: Runner, number: u64) {
+        if !self.has_finished(number) && self.wait_for_step(runner, number, P::now() + RETIRE_NANOSECONDS).is_err() {
             self.lose("an object was destroyed or reset while submitted work still used it");
-            self.abandon(executor);
+            self.abandon(runner);
         }
     }
 
-    pub fn wait_idle(&self, executor: &impl Executor) -> Result<(), Error> {
+    pub fn wait_idle(&self, runner: Runner) -> Result<(), Error> {
         let last = self.state.lock().backlog.last_pushed();
-        self.wait_for_step(executor, last, FOREVER)
+        self.wait_for_step(runner, last, FOREVER)
     }
 
-    pub fn wait(&self, executor: &impl Executor, point: Point, deadline: u64) -> Result<(), Error> {
+    pub fn wait(&self, runner: Runner, point: Point, deadline: u64) -> Result<(), Error> {
         if point.is_reached() {
             return self.check();
         }
@@ -196,7 +256,7 @@ impl<P: Platform> Queue<P> {
             _ => None,
         });
         match signal {
-            Some((number, value)) if value == point.value => self.wait_for_step(executor, number, deadline),
+            Some((number, value)) if value == point.value => self.wait_for_step(runner, number, deadline),
             _ => self.wait_until(deadline, || point.is_reached()),
         }
     }
@@ -211,9 +271,14 @@ impl<P: Platform> Queue<P> {
         self.changed.notify();
     }
 
-    fn wait_for_step(&self, executor: &impl Executor, number: u64, deadline: u64) -> Result<(), Error> {
-        if deadline == FOREVER && !self.has_finished(number) {
-            self.advance(self.state.lock(), executor, number, Cycles(0));
+    fn wait_for_step(&self, runner: Runner, number: u64, deadline: u64) -> Result<(), Error> {
+        match runner {
+            _ if self.has_finished(number) => {}
+            Runner::Threads(executor) if deadline == FOREVER => {
+                self.run(self.state.lock(), executor, number, Cycles(0))
+            }
+            Runner::Threads(_) => {}
+            Runner::Coprocessor(device) => self.watch(device, number, deadline),
         }
         self.stand_by(&self.step_finished, deadline, || self.has_finished(number), || self.await_step(number))
     }
@@ -247,11 +312,18 @@ impl<P: Platform> Queue<P> {
         self.check().and(if in_time { Ok(()) } else { Err(Error::Timeout) })
     }
 
+    fn advance<'q>(&'q self, state: MutexGuard<'q, P, State<P>>, runner: Runner, needed: u64, budget: Cycles) {
+        match runner {
+            Runner::Threads(executor) => self.run(state, executor, needed, budget),
+            Runner::Coprocessor(device) => self.exchange(state, device),
+        }
+    }
+
     /// Runs steps up to number `needed`, and further ones within `budget`. The device's thread gets the rest.
-    fn advance<'q>(
+    fn run<'q>(
         &'q self,
         mut state: MutexGuard<'q, P, State<P>>,
-        executor: &impl Executor,
+        executor: &dyn Executor,
         needed: u64,
         mut budget: Cycles,
     ) {
@@ -281,19 +353,25 @@ impl<P: Platform> Queue<P> {
                     point.timeline.advance(point.value);
                     self.changed.notify();
                 }
-                Some(Entry::Release(memory)) => state = self.run_unlocked(state, || drop(memory)),
+                // SAFETY: all that was submitted before the block's release is over.
+                Some(Entry::Release(block)) => state = self.run_unlocked(state, || unsafe { block.unmap::<P>() }),
                 _ => {}
             }
-            self.finished.store(state.backlog.last_popped(), Release);
-            if self.has_finished(state.awaited) {
-                state.awaited = u64::MAX;
-                self.step_finished.notify();
-            }
+            self.note_finished(&mut state);
         };
         self.activity.store(activity as u8, Release);
         drop(state);
         if activity == Activity::Ready && !executor.summon() {
-            self.serve(executor);
+            self.serve(Runner::Threads(executor));
+        }
+    }
+
+    /// Marks the step that was last removed as over.
+    fn note_finished(&self, state: &mut State<P>) {
+        self.finished.store(state.backlog.last_popped(), Release);
+        if self.has_finished(state.awaited) {
+            state.awaited = u64::MAX;
+            self.step_finished.notify();
         }
     }
 
@@ -319,27 +397,27 @@ impl<P: Platform> Queue<P> {
     }
 
     fn cancel(&self) {
-        self.lost.store(1, Release);
+        self.lost.0.store(1, Release);
         self.changed.notify();
         self.step_finished.notify();
     }
 
     /// Loses the device, and returns once no step is left.
-    pub fn abandon(&self, executor: &impl Executor) {
+    pub fn abandon<'d>(&self, runner: impl Into<Runner<'d>>) {
         self.cancel();
         let state = self.state.lock();
         let last = state.backlog.last_pushed();
-        self.advance(state, executor, 0, Cycles(0));
+        self.advance(state, runner.into(), 0, Cycles(0));
         self.step_finished.wait_until(FOREVER, || self.await_step(last));
     }
 
     pub fn check(&self) -> Result<(), Error> {
-        if self.lost.load(Acquire) == 0 { Ok(()) } else { Err(Error::DeviceLost) }
+        if self.lost.0.load(Acquire) == 0 { Ok(()) } else { Err(Error::DeviceLost) }
     }
 
     /// Not zero once the device is lost.
     pub fn cancel_flag(&self) -> &AtomicU32 {
-        &self.lost
+        &self.lost.0
     }
 
     pub fn is(&self, activity: Activity) -> bool {

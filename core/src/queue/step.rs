@@ -22,12 +22,14 @@ impl LastUse {
 /// A counter to wait on: every kind of fence and semaphore.
 pub struct Timeline {
     value: AtomicU64,
+    /// The highest value that it will have once the streams now in flight are over.
+    promised: AtomicU64,
     pub last_use: LastUse,
 }
 
 impl Timeline {
     pub fn new(value: u64) -> Self {
-        Self { value: AtomicU64::new(value), last_use: LastUse::default() }
+        Self { value: AtomicU64::new(value), promised: AtomicU64::new(0), last_use: LastUse::default() }
     }
 
     pub fn value(&self) -> u64 {
@@ -54,6 +56,15 @@ pub struct Point<'a> {
 impl Point<'_> {
     pub fn is_reached(&self) -> bool {
         self.timeline.value() >= self.value
+    }
+
+    /// Both of these are called under the queue's lock.
+    pub(super) fn promise(&self) {
+        self.timeline.promised.store(self.value, Relaxed);
+    }
+
+    pub(super) fn is_promised(&self) -> bool {
+        self.is_reached() || self.timeline.promised.load(Relaxed) >= self.value
     }
 }
 

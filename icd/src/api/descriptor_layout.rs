@@ -29,7 +29,7 @@ pub struct SetLayout {
 
 fn is_supported(device: &Device, bindings: &[vk::DescriptorSetLayoutBinding]) -> bool {
     let descriptors = bindings.iter().map(|binding| kind_of(binding.descriptor_type).weight(binding.descriptor_count));
-    descriptors.sum::<u64>() <= device.physical.capabilities.max_set_descriptors.into()
+    descriptors.sum::<u64>() <= device.adapter().capabilities.max_set_descriptors.into()
 }
 
 impl SetLayout {

@@ -4,7 +4,7 @@ use core::mem::MaybeUninit;
 
 use ash::vk;
 use scoria_core::abi::BufferDescriptor;
-use scoria_core::command::{Binding, DESCRIPTOR_BYTES, DynamicBuffer, SetSize};
+use scoria_core::command::{Binding, DESCRIPTOR_BYTES, DynamicBuffer, SET_ALIGNMENT, SetSize};
 
 use super::{Device, SetLayout};
 use crate::Result;
@@ -21,7 +21,7 @@ pub struct DescriptorSet {
 }
 
 impl DescriptorSet {
-    const MEMORY_OFFSET: usize = size_of::<Headed<Self>>().next_multiple_of(DESCRIPTOR_BYTES as usize);
+    const MEMORY_OFFSET: usize = size_of::<Headed<Self>>().next_multiple_of(SET_ALIGNMENT as usize);
 
     fn block_bytes(size: SetSize, bindings: &[Binding]) -> usize {
         Self::MEMORY_OFFSET + size.total_bytes as usize + size_of_val(bindings)
@@ -45,8 +45,8 @@ pub struct DescriptorPool {
 }
 
 impl DescriptorPool {
-    fn allocate(&mut self, layout: &SetLayout) -> Result<vk::DescriptorSet> {
-        let block = self.heap.allocate(DescriptorSet::block_bytes(layout.size, &layout.bindings))?;
+    fn allocate(&mut self, device: &Device, layout: &SetLayout) -> Result<vk::DescriptorSet> {
+        let block = self.heap.allocate(device, DescriptorSet::block_bytes(layout.size, &layout.bindings))?;
         // SAFETY: the block has room for the three parts, and each starts at a multiple of a descriptor's size.
         unsafe {
             let memory = block.as_ptr().add(DescriptorSet::MEMORY_OFFSET);
@@ -84,12 +84,7 @@ pub fn create_descriptor_pool(
     device.create(callbacks, out, DescriptorPool { heap: Heap::new(device.allocator(callbacks)) })
 }
 
-pub unsafe fn destroy_descriptor_pool(device: &Device, pool: vk::DescriptorPool, callbacks: Callbacks) {
-    // SAFETY: valid usage.
-    if let Some(pool) = unsafe { device.take(pool, callbacks) } {
-        pool.heap.into_chunks().for_each(|chunk| device.release(chunk));
-    }
-}
+destructors!(destroy_descriptor_pool: DescriptorPool);
 
 pub fn reset_descriptor_pool(_: &Device, pool: &mut DescriptorPool, _: vk::DescriptorPoolResetFlags) -> Result {
     pool.heap.reset();
@@ -97,7 +92,7 @@ pub fn reset_descriptor_pool(_: &Device, pool: &mut DescriptorPool, _: vk::Descr
 }
 
 pub unsafe fn allocate_descriptor_sets(
-    _: &Device,
+    device: &Device,
     info: &vk::DescriptorSetAllocateInfo,
     out: *mut vk::DescriptorSet,
 ) -> Result {
@@ -108,7 +103,7 @@ pub unsafe fn allocate_descriptor_sets(
         let result = sets
             .iter_mut()
             .zip(layouts)
-            .try_for_each(|(set, layout)| pool.allocate(layout.get()).map(|new| *set = new));
+            .try_for_each(|(set, layout)| pool.allocate(device, layout.get()).map(|new| *set = new));
         result.inspect_err(|_| sets.iter_mut().for_each(|set| pool.free(core::mem::take(set))))
     }
 }

@@ -1,25 +1,30 @@
 //! The logical device.
 
+use core::mem::ManuallyDrop;
+use core::ops::Deref;
+use core::ptr::NonNull;
+
 use ash::vk;
-use scoria_core::engine::Engine;
-use scoria_core::queue::{self, LastUse};
-use scoria_os_linux::host::{self, Host};
+use scoria_core::abi::KernelInfo;
+use scoria_core::pipeline::{Kernel, Source};
+use scoria_core::queue::{self, Block, LastUse, Purpose, Runner};
+use scoria_os_linux::host::Host;
 
 use super::{ExtensionSet, PhysicalDevice, Queue};
+use crate::Result;
 use crate::allocator::{Allocator, Callbacks, OUT_OF_MEMORY};
+use crate::backend::{Adapter, AnyBackend};
 use crate::boundary::Out;
 use crate::compiler::Compiler;
-use crate::generated::extensions;
 use crate::object::Handle;
-use crate::{Mapping, Result};
+
+pub const OUT_OF_DEVICE_MEMORY: vk::Result = vk::Result::ERROR_OUT_OF_DEVICE_MEMORY;
 
 pub struct Device {
-    pub physical: PhysicalDevice,
     pub extensions: ExtensionSet,
-    pub engine: Engine<Host>,
-    pub compiler: Compiler,
-    /// The size of the heap.
-    pub memory_bytes: u64,
+    physical: vk::PhysicalDevice,
+    backend: AnyBackend,
+    compiler: Compiler,
     allocator: Allocator,
     queue_handle: vk::Queue,
 }
@@ -41,18 +46,80 @@ impl Device {
         unsafe { handle.take(self.allocator(callbacks)) }
     }
 
-    pub fn queue(&self) -> &queue::Queue<Host> {
-        self.engine.queue()
+    pub fn physical(&self) -> &PhysicalDevice {
+        // SAFETY: an instance outlives its logical devices.
+        unsafe { self.physical.get() }
     }
 
-    /// Frees memory that submitted work may still use.
-    pub fn release(&self, memory: Mapping) {
-        self.queue().release(&self.engine, memory);
+    pub fn adapter(&self) -> &Adapter {
+        &self.physical().adapter
+    }
+
+    #[inline]
+    pub fn queue(&self) -> &queue::Queue<Host> {
+        self.backend.queue()
+    }
+
+    #[inline]
+    pub fn runner(&self) -> Runner<'_> {
+        self.backend.runner()
     }
 
     /// Returns once submitted work no longer uses an object.
     pub fn retire(&self, last_use: &LastUse) {
-        self.queue().retire(&self.engine, last_use);
+        self.queue().retire(self.runner(), last_use);
+    }
+
+    pub fn allocate(&self, purpose: Purpose, bytes: u64) -> Result<Allocation> {
+        self.own(|| self.backend.allocate(purpose, bytes))
+    }
+
+    /// Compiles for this device. The kernel lasts only while `place` has it.
+    pub fn compile<T>(&self, source: Source, place: impl FnOnce(&Kernel) -> Result<T>) -> Result<T> {
+        self.compiler.compile(&self.physical().instance().settings, self.adapter().isa, source, place)
+    }
+
+    /// Compiles a kernel, and puts it where it can run.
+    pub fn load(&self, source: Source) -> Result<(Allocation, KernelInfo)> {
+        self.compile(source, |kernel| Ok((self.own(|| self.backend.load(kernel))?, kernel.info)))
+    }
+
+    /// Tries again if blocks that the application has freed were still in the way.
+    fn own(&self, allocate: impl Fn() -> Option<Block>) -> Result<Allocation> {
+        match allocate().or_else(|| self.queue().reclaim(self.runner()).then(&allocate)?) {
+            Some(block) => Ok(Allocation { block: ManuallyDrop::new(block), device: self.into() }),
+            None => Err(self.queue().check().map_or_else(queue_error, |()| OUT_OF_DEVICE_MEMORY)),
+        }
+    }
+
+    pub(super) fn create_event(&self) -> Result<queue::EventSlot> {
+        // SAFETY: the block is the device's.
+        unsafe { self.queue().create_event(|bytes| self.backend.allocate(Purpose::Status, bytes)) }
+            .or(Err(OUT_OF_MEMORY))
+    }
+}
+
+/// A block that is freed when dropped, or else once the work submitted until then is over.
+pub struct Allocation {
+    block: ManuallyDrop<Block>,
+    device: NonNull<Device>,
+}
+
+impl Deref for Allocation {
+    type Target = Block;
+
+    fn deref(&self) -> &Block {
+        &self.block
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: a device outlives its objects, and the block is its own.
+        unsafe {
+            let device = self.device.as_ref();
+            device.queue().release(device.runner(), ManuallyDrop::take(&mut self.block));
+        }
     }
 }
 
@@ -65,43 +132,47 @@ pub fn queue_error(error: queue::Error) -> vk::Result {
 }
 
 pub unsafe fn create_device(
-    physical: &PhysicalDevice,
+    handle: vk::PhysicalDevice,
     info: &vk::DeviceCreateInfo,
     callbacks: Callbacks,
     out: Out<vk::Device>,
 ) -> Result {
     // SAFETY: valid usage.
-    let extensions = unsafe {
+    let (physical, extensions) = unsafe {
+        let physical = handle.get();
         physical.check_features(info)?;
-        ExtensionSet::enable(extensions::DEVICE, info.pp_enabled_extension_names, info.enabled_extension_count)?
+        (physical, physical.extensions().enable(info.pp_enabled_extension_names, info.enabled_extension_count)?)
     };
     let instance = physical.instance();
     let allocator = instance.allocator.child(callbacks, vk::SystemAllocationScope::DEVICE);
-    let threads = instance.settings.threads.map_or_else(host::thread_count, usize::from);
     let device = Device {
-        physical: *physical,
         extensions,
-        // SAFETY: the engine is first used inside the handle's memory, and `destroy_device` stops it there. The
-        // settings hold only a code path that the processor has.
-        engine: unsafe { Engine::new(physical.capabilities, physical.isa, threads) }.or(Err(OUT_OF_MEMORY))?,
+        physical: handle,
+        // SAFETY: the backend is first used inside the handle's memory, and `destroy_device` stops it there.
+        backend: unsafe { physical.adapter.open(&instance.settings) }?,
         compiler: Compiler::default(),
-        memory_bytes: host::memory_bytes(),
         allocator,
         queue_handle: vk::Queue::null(),
     };
     let device = vk::Device::create(allocator, device)?;
-    let queue = vk::Queue::create(allocator, Queue { device });
     // SAFETY: nobody else has the handle yet.
-    unsafe { device.get_mut().queue_handle = queue.inspect_err(|_| destroy_device(device, callbacks))? };
+    unsafe {
+        let started = vk::Queue::create(allocator, Queue { device }).and_then(|queue| {
+            device.get_mut().queue_handle = queue;
+            device.get().backend.start(device.get())
+        });
+        started.inspect_err(|_| destroy_device(device, callbacks))?;
+    }
     out.write(device);
     Ok(())
 }
 
 pub unsafe fn destroy_device(handle: vk::Device, callbacks: Callbacks) {
-    // SAFETY: valid usage. Once the engine has stopped, the device may move.
+    // SAFETY: valid usage. Once the backend has stopped, the device may move.
     unsafe {
         let Some(device) = handle.try_get() else { return };
-        device.engine.stop();
+        device.queue().close(device.runner());
+        device.backend.stop();
         device.take(device.queue_handle, callbacks);
         handle.take(device.allocator(callbacks));
     }
@@ -120,7 +191,7 @@ pub fn get_device_queue2(device: &Device, info: &vk::DeviceQueueInfo2, out: Out<
 }
 
 pub fn device_wait_idle(device: &Device) -> Result {
-    device.queue().wait_idle(&device.engine).map_err(queue_error)
+    device.queue().wait_idle(device.runner()).map_err(queue_error)
 }
 
 pub fn get_device_group_peer_memory_features(

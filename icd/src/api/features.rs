@@ -1,11 +1,14 @@
-//! Vulkan's features, from the device's capability table.
+//! Vulkan's features and extensions, from the device's capability table.
+
+use core::ffi::CStr;
 
 use ash::vk;
 use scoria_core::caps::Features;
 
-use super::PhysicalDevice;
+use super::{ExtensionSet, PhysicalDevice};
 use crate::Result;
 use crate::boundary::{chain, refuse, slice, slice_mut};
+use crate::generated::extensions;
 use crate::generated::features::{Feature, members};
 
 const BASE: vk::StructureType = vk::StructureType::PHYSICAL_DEVICE_FEATURES_2;
@@ -15,11 +18,6 @@ fn needed_for(feature: Feature) -> Option<Features> {
     use Feature::*;
     Some(match feature {
         ComputeFullSubgroups
-        | DescriptorBindingInlineUniformBlockUpdateAfterBind
-        | DescriptorBindingPartiallyBound
-        | DescriptorBindingStorageBufferUpdateAfterBind
-        | DescriptorBindingUniformBufferUpdateAfterBind
-        | DescriptorBindingUpdateUnusedWhilePending
         | HostQueryReset
         | InlineUniformBlock
         | Maintenance4
@@ -42,6 +40,11 @@ fn needed_for(feature: Feature) -> Option<Features> {
         | SeparateDepthStencilLayouts
         | ShaderDemoteToHelperInvocation
         | ShaderTerminateInvocation => Features::empty(),
+        DescriptorBindingInlineUniformBlockUpdateAfterBind
+        | DescriptorBindingPartiallyBound
+        | DescriptorBindingStorageBufferUpdateAfterBind
+        | DescriptorBindingUniformBufferUpdateAfterBind
+        | DescriptorBindingUpdateUnusedWhilePending => Features::UPDATE_AFTER_BIND,
         ShaderInt8 => Features::INT8,
         ShaderInt16 => Features::INT16,
         ShaderInt64 => Features::INT64,
@@ -81,9 +84,36 @@ fn needed_for(feature: Feature) -> Option<Features> {
     })
 }
 
+/// The features of which a device needs one, to have an extension. None for an extension that all have.
+fn brought_by(extension: &CStr) -> Features {
+    match extension.to_bytes() {
+        b"VK_EXT_shader_atomic_float" | b"VK_EXT_shader_atomic_float2" => Features::FLOAT_ATOMICS,
+        b"VK_EXT_shader_subgroup_ballot"
+        | b"VK_EXT_shader_subgroup_vote"
+        | b"VK_KHR_shader_subgroup_extended_types"
+        | b"VK_KHR_shader_subgroup_rotate" => Features::SUBGROUP_OPERATIONS,
+        b"VK_KHR_16bit_storage" => Features::STORAGE16,
+        b"VK_KHR_8bit_storage" => Features::STORAGE8,
+        b"VK_KHR_buffer_device_address" => Features::DEVICE_ADDRESSES,
+        b"VK_KHR_shader_atomic_int64" => Features::INT64_ATOMICS,
+        b"VK_KHR_shader_float16_int8" => Features::FLOAT16 | Features::INT8,
+        b"VK_KHR_shader_integer_dot_product" => Features::INTEGER_DOT_PRODUCT,
+        b"VK_KHR_variable_pointers" => Features::VARIABLE_POINTERS,
+        b"VK_KHR_vulkan_memory_model" => Features::MEMORY_MODEL,
+        b"VK_KHR_workgroup_memory_explicit_layout" => Features::SHARED_LAYOUT,
+        _ => Features::empty(),
+    }
+}
+
 impl PhysicalDevice {
+    pub(super) fn extensions(&self) -> ExtensionSet {
+        ExtensionSet::of(extensions::DEVICE, |name| {
+            brought_by(name).is_empty() || self.adapter.capabilities.features.intersects(brought_by(name))
+        })
+    }
+
     fn has(&self, feature: Feature) -> bool {
-        needed_for(feature).is_some_and(|needed| self.capabilities.features.contains(needed))
+        needed_for(feature).is_some_and(|needed| self.adapter.capabilities.features.contains(needed))
     }
 
     /// Fails unless the device has every feature that `info` enables.

@@ -6,9 +6,10 @@ use core::mem::MaybeUninit;
 use ash::vk;
 
 use super::memory::{report_requirements, requirements};
-use super::{Device, MEMORY_ALIGNMENT, Memory, PhysicalDevice};
+use super::{Device, Memory, PhysicalDevice};
 use crate::Result;
 use crate::allocator::Callbacks;
+use crate::backend::MEMORY_ALIGNMENT;
 use crate::boundary::{Listing, Out, chained, refuse};
 
 const IMAGE_BYTES: u64 = MEMORY_ALIGNMENT;
@@ -98,26 +99,26 @@ pub fn get_physical_device_image_format_properties2(
     Err(vk::Result::ERROR_FORMAT_NOT_SUPPORTED)
 }
 
-pub fn get_image_memory_requirements(_: &Device, _: vk::Image, out: Out<vk::MemoryRequirements>) {
-    out.write(requirements(IMAGE_BYTES));
+pub fn get_image_memory_requirements(device: &Device, _: vk::Image, out: Out<vk::MemoryRequirements>) {
+    out.write(requirements(device, IMAGE_BYTES));
 }
 
 pub unsafe fn get_image_memory_requirements2(
-    _: &Device,
+    device: &Device,
     _: &vk::ImageMemoryRequirementsInfo2,
     out: &mut vk::MemoryRequirements2,
 ) {
     // SAFETY: valid usage.
-    unsafe { report_requirements(IMAGE_BYTES, out) }
+    unsafe { report_requirements(device, IMAGE_BYTES, out) }
 }
 
 pub unsafe fn get_device_image_memory_requirements(
-    _: &Device,
+    device: &Device,
     _: &vk::DeviceImageMemoryRequirements,
     out: &mut vk::MemoryRequirements2,
 ) {
     // SAFETY: valid usage.
-    unsafe { report_requirements(IMAGE_BYTES, out) }
+    unsafe { report_requirements(device, IMAGE_BYTES, out) }
 }
 
 pub fn bind_image_memory(_: &Device, _: vk::Image, _: &Memory, _offset: u64) -> Result {

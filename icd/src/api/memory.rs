@@ -1,52 +1,18 @@
-//! Device memory and buffers. A device address is the host's address.
+//! Device memory and buffers.
 
 use core::ffi::c_void;
-use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::Relaxed;
 
 use ash::vk;
-use scoria_core::abi::MEMORY_PADDING;
-use scoria_os_linux::base::{HUGE_PAGE_BYTES, PAGE_BYTES, prefer_huge_pages};
+use scoria_core::queue::Purpose;
 
-use super::Device;
+use super::{Allocation, Device, OUT_OF_DEVICE_MEMORY};
+use crate::Result;
 use crate::allocator::Callbacks;
+use crate::backend::MEMORY_ALIGNMENT;
 use crate::boundary::{Out, chained, refuse};
 use crate::object::Handle;
-use crate::{Mapping, Result};
 
-/// A cache line, and the widest vector.
-pub const MEMORY_ALIGNMENT: u64 = 64;
-const OUT_OF_DEVICE_MEMORY: vk::Result = vk::Result::ERROR_OUT_OF_DEVICE_MEMORY;
-
-pub struct Memory {
-    mapping: Mapping,
-    start: *mut u8,
-    bytes: u64,
-}
-
-impl Memory {
-    fn new(bytes: usize) -> Option<Self> {
-        let stagger = Self::next_stagger();
-        let padded = MEMORY_PADDING + stagger + bytes + MEMORY_PADDING;
-        // A last huge page is worth its waste once half of it is used.
-        let huge_bytes = (bytes + HUGE_PAGE_BYTES / 2) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
-        let mapping = Mapping::new(if huge_bytes > 0 { padded.max(huge_bytes) + HUGE_PAGE_BYTES } else { padded })?;
-        let mut base = mapping.start();
-        if huge_bytes > 0 {
-            base = base.map_addr(|address| address.next_multiple_of(HUGE_PAGE_BYTES));
-            prefer_huge_pages(base, huge_bytes);
-        }
-        Some(Self { start: base.wrapping_add(MEMORY_PADDING + stagger), bytes: bytes as u64, mapping })
-    }
-
-    /// Arrays that start at the same place in a page compete for cache sets, and their loads wait on each other's
-    /// stores. So allocations start at different ones.
-    fn next_stagger() -> usize {
-        const STEP: usize = 9 * MEMORY_ALIGNMENT as usize;
-        static COUNT: AtomicUsize = AtomicUsize::new(0);
-        COUNT.fetch_add(1, Relaxed).wrapping_mul(STEP) % PAGE_BYTES
-    }
-}
+pub type Memory = Allocation;
 
 pub fn allocate_memory(
     device: &Device,
@@ -54,16 +20,18 @@ pub fn allocate_memory(
     callbacks: Callbacks,
     out: Out<vk::DeviceMemory>,
 ) -> Result {
-    let bytes = Some(info.allocation_size).filter(|&bytes| bytes <= device.memory_bytes);
-    device.create(callbacks, out, bytes.and_then(|bytes| Memory::new(bytes as usize)).ok_or(OUT_OF_DEVICE_MEMORY)?)
+    let (adapter, index) = (device.adapter(), info.memory_type_index);
+    let Some(kind) = adapter.memory.memory_types_as_slice().get(index as usize) else {
+        return refuse(OUT_OF_DEVICE_MEMORY, format_args!("vkAllocateMemory: there is no memory type {index}"));
+    };
+    let heap = adapter.memory.memory_heaps[kind.heap_index as usize];
+    if info.allocation_size > heap.size.min(adapter.max_allocation_bytes) {
+        return Err(OUT_OF_DEVICE_MEMORY);
+    }
+    device.create(callbacks, out, device.allocate(Purpose::Memory(index), info.allocation_size)?)
 }
 
-pub unsafe fn free_memory(device: &Device, memory: vk::DeviceMemory, callbacks: Callbacks) {
-    // SAFETY: valid usage.
-    if let Some(memory) = unsafe { device.take(memory, callbacks) } {
-        device.release(memory.mapping);
-    }
-}
+destructors!(free_memory: DeviceMemory);
 
 pub fn map_memory(
     _: &Device,
@@ -76,13 +44,16 @@ pub fn map_memory(
     if offset > memory.bytes {
         return refuse(vk::Result::ERROR_MEMORY_MAP_FAILED, "vkMapMemory: the offset is past the end of the memory");
     }
-    out.write(memory.start.wrapping_add(offset as usize).cast());
+    if memory.host_address == 0 {
+        return refuse(vk::Result::ERROR_MEMORY_MAP_FAILED, "vkMapMemory: the host cannot reach this type of memory");
+    }
+    out.write(memory.host_pointer().wrapping_add(offset as usize).cast());
     Ok(())
 }
 
 pub fn unmap_memory(_: &Device, _: &Memory) {}
 
-/// The only memory type is coherent.
+/// Every type that can be mapped is coherent.
 pub fn flush_mapped_memory_ranges(_: &Device, _: &[vk::MappedMemoryRange]) -> Result {
     Ok(())
 }
@@ -125,7 +96,7 @@ pub fn create_buffer(
     callbacks: Callbacks,
     out: Out<vk::Buffer>,
 ) -> Result {
-    if info.size > device.memory_bytes {
+    if info.size > device.adapter().max_allocation_bytes {
         return Err(OUT_OF_DEVICE_MEMORY);
     }
     device.create(callbacks, out, Buffer { bytes: info.size, address: 0 })
@@ -133,47 +104,51 @@ pub fn create_buffer(
 
 destructors!(destroy_buffer: Buffer);
 
-pub(super) fn requirements(bytes: u64) -> vk::MemoryRequirements {
-    vk::MemoryRequirements { size: bytes, alignment: MEMORY_ALIGNMENT, memory_type_bits: 1 }
+pub(super) fn requirements(device: &Device, bytes: u64) -> vk::MemoryRequirements {
+    vk::MemoryRequirements {
+        size: bytes,
+        alignment: MEMORY_ALIGNMENT,
+        memory_type_bits: device.adapter().memory_type_bits(),
+    }
 }
 
 /// # Safety
 /// The chain of `out` must be valid.
-pub(super) unsafe fn report_requirements(bytes: u64, out: &mut vk::MemoryRequirements2) {
-    out.memory_requirements = requirements(bytes);
+pub(super) unsafe fn report_requirements(device: &Device, bytes: u64, out: &mut vk::MemoryRequirements2) {
+    out.memory_requirements = requirements(device, bytes);
     // SAFETY: as the caller promises.
     if let Some(dedicated) = unsafe { chained::<vk::MemoryDedicatedRequirements>(out.p_next).as_mut() } {
         (dedicated.prefers_dedicated_allocation, dedicated.requires_dedicated_allocation) = (vk::FALSE, vk::FALSE);
     }
 }
 
-pub fn get_buffer_memory_requirements(_: &Device, buffer: &Buffer, out: Out<vk::MemoryRequirements>) {
-    out.write(requirements(buffer.bytes));
+pub fn get_buffer_memory_requirements(device: &Device, buffer: &Buffer, out: Out<vk::MemoryRequirements>) {
+    out.write(requirements(device, buffer.bytes));
 }
 
 pub unsafe fn get_buffer_memory_requirements2(
-    _: &Device,
+    device: &Device,
     info: &vk::BufferMemoryRequirementsInfo2,
     out: &mut vk::MemoryRequirements2,
 ) {
     // SAFETY: valid usage.
-    unsafe { report_requirements(info.buffer.get().bytes, out) }
+    unsafe { report_requirements(device, info.buffer.get().bytes, out) }
 }
 
 pub unsafe fn get_device_buffer_memory_requirements(
-    _: &Device,
+    device: &Device,
     info: &vk::DeviceBufferMemoryRequirements,
     out: &mut vk::MemoryRequirements2,
 ) {
     // SAFETY: valid usage.
-    unsafe { report_requirements((*info.p_create_info).size, out) }
+    unsafe { report_requirements(device, (*info.p_create_info).size, out) }
 }
 
 pub fn bind_buffer_memory(_: &Device, buffer: &mut Buffer, memory: &Memory, offset: u64) -> Result {
     if offset.checked_add(buffer.bytes).is_none_or(|end| end > memory.bytes) {
         return refuse(OUT_OF_DEVICE_MEMORY, "vkBindBufferMemory: the buffer does not fit the memory at that offset");
     }
-    buffer.address = memory.start.expose_provenance() as u64 + offset;
+    buffer.address = memory.address + offset;
     Ok(())
 }
 

@@ -7,16 +7,16 @@ use std::time::Instant;
 
 use ash::vk;
 use scoria_core::command::{BindKernel, SetUse};
+use scoria_core::pipeline::Source;
 use scoria_core::spirv::Options;
 use zerocopy::IntoBytes;
 
 use super::descriptor_set::nulled;
-use super::{Device, Stateless};
+use super::{Allocation, Device, Stateless};
+use crate::Result;
 use crate::allocator::{Array, Callbacks};
 use crate::boundary::{Out, chained, refuse, slice, slice_mut};
-use crate::compiler::Code;
 use crate::object::Handle;
-use crate::{Mapping, Result};
 
 pub struct ShaderModule {
     words: Array<u32>,
@@ -39,10 +39,10 @@ pub unsafe fn create_shader_module(
     device.create(callbacks, out, ShaderModule { words: Array::copy_of(device.allocator(callbacks), words)? })
 }
 
-destructors!(destroy_shader_module: ShaderModule, destroy_pipeline_cache: PipelineCache);
+destructors!(destroy_shader_module: ShaderModule, destroy_pipeline: Pipeline, destroy_pipeline_cache: PipelineCache);
 
 pub struct Pipeline {
-    code: Mapping,
+    _code: Allocation,
     pub kernel: BindKernel,
 }
 
@@ -62,7 +62,7 @@ impl Pipeline {
         let (module, layout, name) =
             unsafe { (info.stage.module.get(), info.layout.get(), CStr::from_ptr(info.stage.p_name)) };
         let used = Cell::new(SetUse::default());
-        let capabilities = device.physical.capabilities;
+        let capabilities = &device.adapter().capabilities;
         let options = Options {
             entry_point: name.to_bytes(),
             specialization: &|id| {
@@ -79,10 +79,8 @@ impl Pipeline {
             max_invocations: capabilities.max_invocations,
             max_shared_bytes: capabilities.max_shared_bytes,
         };
-        let settings = &device.physical.instance().settings;
-        let Code { memory, info } = device.compiler.compile(settings, device.physical.isa, &module.words, options)?;
-        let kernel = BindKernel::new(memory.address(), memory.bytes() as u64, info, used.get());
-        Ok(Self { code: memory, kernel })
+        let (code, info) = device.load(Source::Spirv { words: &module.words, options })?;
+        Ok(Self { kernel: BindKernel::new(code.address, code.bytes, info, used.get()), _code: code })
     }
 }
 
@@ -137,13 +135,6 @@ pub unsafe fn create_compute_pipelines(
     result
 }
 
-pub unsafe fn destroy_pipeline(device: &Device, pipeline: vk::Pipeline, callbacks: Callbacks) {
-    // SAFETY: valid usage.
-    if let Some(pipeline) = unsafe { device.take(pipeline, callbacks) } {
-        device.release(pipeline.code);
-    }
-}
-
 pub fn create_pipeline_cache(
     device: &Device,
     _: &vk::PipelineCacheCreateInfo,
@@ -159,7 +150,7 @@ pub unsafe fn get_pipeline_cache_data(
     (data, size): (*mut u8, *mut usize),
 ) -> Result {
     const HEADER_BYTES: usize = size_of::<vk::PipelineCacheHeaderVersionOne>();
-    let properties = device.physical.properties();
+    let properties = device.physical().properties();
     let version = vk::PipelineCacheHeaderVersion::ONE.as_raw() as u32;
     let numbers = [HEADER_BYTES as u32, version, properties.vendor_id, properties.device_id].map(u32::to_le);
     let header = numbers.as_bytes().iter().chain(&properties.pipeline_cache_uuid);

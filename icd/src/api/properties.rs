@@ -3,11 +3,12 @@
 use core::ffi::c_char;
 
 use ash::vk;
-use scoria_core::abi::{Isa, MAX_BUFFER_RANGE, MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS, MAX_PUSH_CONSTANT_BYTES};
+use scoria_core::abi::{MAX_BUFFER_RANGE, MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS, MAX_PUSH_CONSTANT_BYTES};
 use scoria_core::caps::Features;
 use scoria_os_linux::host;
 
-use super::{API_VERSION, MEMORY_ALIGNMENT, PhysicalDevice};
+use super::PhysicalDevice;
+use crate::backend::MEMORY_ALIGNMENT;
 use crate::boundary::{Out, chain, chained};
 use crate::generated::properties;
 
@@ -34,37 +35,30 @@ fn c_string<const N: usize>(parts: &[&str]) -> [c_char; N] {
 
 impl PhysicalDevice {
     pub(super) fn properties(&self) -> vk::PhysicalDeviceProperties {
-        let path = match self.isa {
-            Isa::Avx512 => "AVX-512",
-            Isa::Avx2 => "AVX2",
-            Isa::Imci => "IMCI",
-            Isa::Gen9(_) => "Gen9",
-            Isa::Interpreter { .. } => "interpreter",
-        };
+        let adapter = &self.adapter;
         let mut version = VERSION.split('.').map(|number| number.parse().unwrap_or(0));
         let [major, minor, patch] = core::array::from_fn(|_| version.next().unwrap_or(0));
         vk::PhysicalDeviceProperties {
-            api_version: API_VERSION,
+            api_version: adapter.api_version,
             driver_version: vk::make_api_version(0, major, minor, patch),
-            // Khronos has given Scoria no vendor or driver id, and it borrows nobody's.
-            vendor_id: 0,
-            device_id: 0,
-            device_type: vk::PhysicalDeviceType::CPU,
-            device_name: c_string(&["Scoria CPU (", path, ")"]),
-            pipeline_cache_uuid: padded(&[VERSION, host::isa::name(self.isa), "scoria"]),
+            vendor_id: adapter.vendor_id,
+            device_id: adapter.device_id,
+            device_type: adapter.device_type,
+            device_name: c_string(&[&adapter.name]),
+            pipeline_cache_uuid: padded(&[VERSION, host::isa::name(adapter.isa), "scoria"]),
             limits: self.limits(),
             sparse_properties: vk::PhysicalDeviceSparseProperties::default(),
         }
     }
 
     fn limits(&self) -> vk::PhysicalDeviceLimits {
-        let descriptors = self.capabilities.max_set_descriptors;
+        let descriptors = self.adapter.capabilities.max_set_descriptors;
         let samples = vk::SampleCountFlags::TYPE_1 | vk::SampleCountFlags::TYPE_4;
         vk::PhysicalDeviceLimits {
             max_uniform_buffer_range: MAX_BUFFER_RANGE,
             max_storage_buffer_range: MAX_BUFFER_RANGE,
             max_push_constants_size: MAX_PUSH_CONSTANT_BYTES as u32,
-            max_memory_allocation_count: u32::MAX,
+            max_memory_allocation_count: self.adapter.max_allocations,
             max_sampler_allocation_count: 1 << 20,
             buffer_image_granularity: 1,
             max_bound_descriptor_sets: MAX_DESCRIPTOR_SETS as u32,
@@ -83,16 +77,16 @@ impl PhysicalDevice {
             max_descriptor_set_sampled_images: descriptors,
             max_descriptor_set_storage_images: descriptors,
             max_descriptor_set_input_attachments: descriptors,
-            max_compute_shared_memory_size: self.capabilities.max_shared_bytes,
-            max_compute_work_group_count: self.capabilities.max_group_count,
-            max_compute_work_group_invocations: self.capabilities.max_invocations,
-            max_compute_work_group_size: self.capabilities.max_group_size,
+            max_compute_shared_memory_size: self.adapter.capabilities.max_shared_bytes,
+            max_compute_work_group_count: self.adapter.capabilities.max_group_count,
+            max_compute_work_group_invocations: self.adapter.capabilities.max_invocations,
+            max_compute_work_group_size: self.adapter.capabilities.max_group_size,
             min_memory_map_alignment: MEMORY_ALIGNMENT as usize,
             min_texel_buffer_offset_alignment: 16,
-            min_uniform_buffer_offset_alignment: 16,
-            min_storage_buffer_offset_alignment: 16,
+            min_uniform_buffer_offset_alignment: self.adapter.buffer_alignment,
+            min_storage_buffer_offset_alignment: self.adapter.buffer_alignment,
             timestamp_compute_and_graphics: vk::TRUE,
-            timestamp_period: 1.0,
+            timestamp_period: self.adapter.timestamp_nanoseconds,
             discrete_queue_priorities: 2,
             optimal_buffer_copy_offset_alignment: MEMORY_ALIGNMENT,
             optimal_buffer_copy_row_pitch_alignment: MEMORY_ALIGNMENT,
@@ -155,24 +149,24 @@ impl PhysicalDevice {
             | Ops::QUAD
             | Ops::ROTATE_KHR
             | Ops::ROTATE_CLUSTERED_KHR;
-        let has_optional = self.capabilities.features.contains(Features::SUBGROUP_OPERATIONS);
+        let has_optional = self.adapter.capabilities.features.contains(Features::SUBGROUP_OPERATIONS);
         vk::PhysicalDeviceVulkan11Properties {
-            device_uuid: padded(&["scoria cpu"]),
+            device_uuid: padded(&[&self.adapter.identity]),
             driver_uuid: padded(&["scoria ", VERSION]),
-            subgroup_size: self.isa.subgroup_size(),
+            subgroup_size: self.adapter.isa.subgroup_size(),
             subgroup_supported_stages: vk::ShaderStageFlags::COMPUTE,
             subgroup_supported_operations: if has_optional { Ops::BASIC | optional } else { Ops::BASIC },
             max_multiview_view_count: 6,
             max_multiview_instance_index: (1 << 27) - 1,
-            max_per_set_descriptors: self.capabilities.max_set_descriptors,
-            max_memory_allocation_size: host::memory_bytes(),
+            max_per_set_descriptors: self.adapter.capabilities.max_set_descriptors,
+            max_memory_allocation_size: self.adapter.max_allocation_bytes,
             ..Default::default()
         }
     }
 
     fn vulkan12(&self) -> vk::PhysicalDeviceVulkan12Properties<'static> {
-        let descriptors = self.capabilities.max_set_descriptors;
-        let exact_floats = self.capabilities.features.contains(Features::EXACT_FLOATS).into();
+        let descriptors = self.adapter.capabilities.max_set_descriptors;
+        let exact_floats = self.adapter.capabilities.features.contains(Features::EXACT_FLOATS).into();
         vk::PhysicalDeviceVulkan12Properties {
             driver_name: c_string(&["Scoria"]),
             driver_info: c_string(&["Scoria ", VERSION]),
@@ -214,21 +208,21 @@ impl PhysicalDevice {
     }
 
     fn vulkan13(&self) -> vk::PhysicalDeviceVulkan13Properties<'static> {
-        let subgroup_size = self.isa.subgroup_size();
+        let subgroup_size = *self.adapter.subgroup_sizes.start();
         vk::PhysicalDeviceVulkan13Properties {
             min_subgroup_size: subgroup_size,
-            max_subgroup_size: subgroup_size,
-            max_compute_workgroup_subgroups: self.capabilities.max_invocations / subgroup_size,
+            max_subgroup_size: *self.adapter.subgroup_sizes.end(),
+            max_compute_workgroup_subgroups: self.adapter.capabilities.max_invocations / subgroup_size,
             required_subgroup_size_stages: vk::ShaderStageFlags::COMPUTE,
-            max_inline_uniform_block_size: self.capabilities.max_inline_uniform_bytes,
+            max_inline_uniform_block_size: self.adapter.capabilities.max_inline_uniform_bytes,
             max_per_stage_descriptor_inline_uniform_blocks: MAX_INLINE_BLOCKS,
             max_per_stage_descriptor_update_after_bind_inline_uniform_blocks: MAX_INLINE_BLOCKS,
             max_descriptor_set_inline_uniform_blocks: MAX_INLINE_BLOCKS,
             max_descriptor_set_update_after_bind_inline_uniform_blocks: MAX_INLINE_BLOCKS,
-            max_inline_uniform_total_size: MAX_INLINE_BLOCKS * self.capabilities.max_inline_uniform_bytes,
+            max_inline_uniform_total_size: MAX_INLINE_BLOCKS * self.adapter.capabilities.max_inline_uniform_bytes,
             storage_texel_buffer_offset_alignment_bytes: 16,
             uniform_texel_buffer_offset_alignment_bytes: 16,
-            max_buffer_size: host::memory_bytes(),
+            max_buffer_size: self.adapter.max_allocation_bytes,
             ..Default::default()
         }
     }

@@ -5,22 +5,22 @@ use core::mem::MaybeUninit;
 use ash::vk;
 use scoria_core::command::{CopyQueries, EndQuery, QUERY_BYTES, ResetQueries, ResultFormat, WriteTimestamp};
 use scoria_core::platform::FOREVER;
-use scoria_core::queue::Query;
+use scoria_core::queue::{Purpose, Query};
 
-use super::{Buffer, CommandBuffer, Device, queue_error};
+use super::{Allocation, Buffer, CommandBuffer, Device, queue_error};
+use crate::Result;
 use crate::allocator::Callbacks;
 use crate::boundary::{Out, refuse, slice};
-use crate::{Mapping, Result};
 
 pub struct QueryPool {
-    memory: Mapping,
+    memory: Allocation,
     count: u32,
 }
 
 impl QueryPool {
     fn range(&self, first: u32, count: u32) -> Option<&[Query]> {
         // SAFETY: the memory holds this many, and zeroes are a query.
-        let all = unsafe { slice(self.memory.start().cast::<Query>(), self.count) };
+        let all = unsafe { slice(self.memory.host_pointer().cast::<Query>(), self.count) };
         let range = all.get(first as usize..first as usize + count as usize);
         if range.is_none() {
             log::error!("ignored {count} queries from number {first}: the pool has {}", self.count);
@@ -29,7 +29,7 @@ impl QueryPool {
     }
 
     fn locate(&self, first: u32, count: u32) -> Option<u64> {
-        self.range(first, count).map(|queries| queries.as_ptr().expose_provenance() as u64)
+        self.range(first, count).map(|_| self.memory.address + u64::from(first) * QUERY_BYTES)
     }
 }
 
@@ -42,17 +42,11 @@ pub fn create_query_pool(
     if ![vk::QueryType::TIMESTAMP, vk::QueryType::OCCLUSION].contains(&info.query_type) {
         return refuse(vk::Result::ERROR_FEATURE_NOT_PRESENT, "only timestamp and occlusion queries are supported");
     }
-    let memory = Mapping::new(info.query_count as usize * QUERY_BYTES as usize);
-    let memory = memory.ok_or(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY)?;
+    let memory = device.allocate(Purpose::Status, u64::from(info.query_count) * QUERY_BYTES)?;
     device.create(callbacks, out, QueryPool { memory, count: info.query_count })
 }
 
-pub unsafe fn destroy_query_pool(device: &Device, pool: vk::QueryPool, callbacks: Callbacks) {
-    // SAFETY: valid usage.
-    if let Some(pool) = unsafe { device.take(pool, callbacks) } {
-        device.release(pool.memory);
-    }
-}
+destructors!(destroy_query_pool: QueryPool);
 
 pub fn reset_query_pool(_: &Device, pool: &QueryPool, first: u32, count: u32) {
     pool.range(first, count).into_iter().flatten().for_each(Query::reset);

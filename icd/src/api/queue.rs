@@ -44,7 +44,7 @@ impl Queue {
                 }
             });
             let steps = steps.chain(fence.map(|fence| Step::Signal(fence.point())));
-            device.queue().submit(&device.engine, parts.count() + 1, steps).map_err(queue_error)
+            device.queue().submit(device.runner(), parts.count() + 1, steps).map_err(queue_error)
         }
     }
 }

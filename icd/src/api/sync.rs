@@ -1,19 +1,17 @@
 //! Fences, semaphores, events and barriers.
 
-use core::ops::Deref;
-use core::ptr::NonNull;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use ash::vk;
 use scoria_core::command::{Barrier, WaitEvent, WriteEvent};
 use scoria_core::platform::{FOREVER, Platform};
-use scoria_core::queue::{self, Point, Timeline};
+use scoria_core::queue::{EventSlot, Point, Timeline};
 use scoria_os_linux::host::Host;
 
 use super::{CommandBuffer, Device, queue_error};
 use crate::Result;
-use crate::allocator::{Callbacks, OUT_OF_MEMORY};
+use crate::allocator::Callbacks;
 use crate::boundary::{Out, chained, slice};
 use crate::object::Handle;
 
@@ -27,7 +25,7 @@ impl Device {
         // No clock runs for centuries, and programs also say "no limit" with `INT64_MAX`.
         let deadline = if timeout >= i64::MAX as u64 { FOREVER } else { Host::now() + timeout };
         let result = if all || points.len() <= 1 {
-            points.try_for_each(|point| self.queue().wait(&self.engine, point, deadline))
+            points.try_for_each(|point| self.queue().wait(self.runner(), point, deadline))
         } else {
             self.queue().wait_until(deadline, || points.clone().any(|point| point.is_reached()))
         };
@@ -130,44 +128,35 @@ pub unsafe fn wait_semaphores(device: &Device, info: &vk::SemaphoreWaitInfo, tim
 
 pub unsafe fn signal_semaphore(device: &Device, info: &vk::SemaphoreSignalInfo) -> Result {
     // SAFETY: valid usage.
-    device.queue().signal(&device.engine, unsafe { info.semaphore.get() }.point_to_signal(info.value));
+    device.queue().signal(device.runner(), unsafe { info.semaphore.get() }.point_to_signal(info.value));
     Ok(())
 }
 
-pub struct Event(NonNull<queue::Event>);
-
-impl Deref for Event {
-    type Target = queue::Event;
-
-    fn deref(&self) -> &queue::Event {
-        // SAFETY: it lasts as long as the device.
-        unsafe { self.0.as_ref() }
-    }
-}
+pub struct Event(EventSlot);
 
 pub fn create_event(device: &Device, _: &vk::EventCreateInfo, callbacks: Callbacks, out: Out<vk::Event>) -> Result {
-    let event = device.queue().create_event().or(Err(OUT_OF_MEMORY))?;
+    let event = device.create_event()?;
+    let created = device.create(callbacks, out, Event(event));
     // SAFETY: the event is new, and has no handle.
-    device.create(callbacks, out, Event(event.into())).inspect_err(|_| unsafe { device.queue().destroy_event(event) })
+    created.inspect_err(|_| unsafe { device.queue().destroy_event(device.runner(), event) })
 }
 
 pub unsafe fn destroy_event(device: &Device, event: vk::Event, callbacks: Callbacks) {
     // SAFETY: valid usage.
-    unsafe { device.take(event, callbacks).inspect(|event| device.queue().destroy_event(event)) };
+    unsafe { device.take(event, callbacks).inspect(|event| device.queue().destroy_event(device.runner(), event.0)) };
 }
 
 pub fn get_event_status(device: &Device, event: &Event) -> Result {
-    device.check().and(Err(if event.is_set() { vk::Result::EVENT_SET } else { vk::Result::EVENT_RESET }))
+    device.check().and(Err(if event.0.is_set() { vk::Result::EVENT_SET } else { vk::Result::EVENT_RESET }))
 }
 
 pub fn set_event(device: &Device, event: &Event) -> Result {
-    event.write(true);
-    device.queue().announce();
+    device.queue().set_event(device.runner(), &event.0);
     Ok(())
 }
 
 pub fn reset_event(_: &Device, event: &Event) -> Result {
-    event.write(false);
+    event.0.write(false);
     Ok(())
 }
 
@@ -176,7 +165,7 @@ pub fn cmd_set_event(commands: &mut CommandBuffer, event: &Event, _: vk::Pipelin
 }
 
 pub fn cmd_set_event2(commands: &mut CommandBuffer, event: &Event, _: *const vk::DependencyInfo) {
-    commands.stream.push(WriteEvent { event: event.address(), value: 1 });
+    commands.stream.push(WriteEvent { event: event.0.address, value: 1 });
 }
 
 pub fn cmd_reset_event(commands: &mut CommandBuffer, event: &Event, _: vk::PipelineStageFlags) {
@@ -184,7 +173,7 @@ pub fn cmd_reset_event(commands: &mut CommandBuffer, event: &Event, _: vk::Pipel
 }
 
 pub fn cmd_reset_event2(commands: &mut CommandBuffer, event: &Event, _: vk::PipelineStageFlags2) {
-    commands.stream.push(WriteEvent { event: event.address(), value: 0 });
+    commands.stream.push(WriteEvent { event: event.0.address, value: 0 });
 }
 
 pub unsafe fn cmd_wait_events(
@@ -203,7 +192,7 @@ pub unsafe fn cmd_wait_events(
 pub unsafe fn cmd_wait_events2(commands: &mut CommandBuffer, events: &[vk::Event], _: &[vk::DependencyInfo]) {
     for event in events {
         // SAFETY: valid usage.
-        commands.stream.push(WaitEvent { event: unsafe { event.get() }.address() });
+        commands.stream.push(WaitEvent { event: unsafe { event.get() }.0.address });
     }
     commands.stream.push(Barrier {});
 }
