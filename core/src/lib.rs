@@ -28,3 +28,5 @@ pub mod command;
 pub mod queue;
 
 pub mod engine;
+
+pub mod wire;

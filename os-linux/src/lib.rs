@@ -5,3 +5,4 @@
 pub mod base;
 #[cfg(feature = "host")]
 pub mod host;
+pub mod scif;

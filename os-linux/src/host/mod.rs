@@ -3,6 +3,7 @@
 pub mod code;
 pub mod floats;
 pub mod isa;
+pub mod phi;
 mod thread;
 
 use core::ptr::NonNull;
