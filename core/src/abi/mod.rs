@@ -16,6 +16,8 @@ pub const MAX_BUFFER_RANGE: u32 = 1 << 31;
 pub const MEMORY_PADDING: usize = 64;
 /// Alignment of a kernel's code and of its scratch memory.
 pub const KERNEL_ALIGNMENT: usize = 64;
+/// IMCI shaders count on every [`BufferDescriptor::address`] being a multiple of this.
+pub const IMCI_BUFFER_ALIGNMENT: u64 = 64;
 /// Where a card maps the host's memory, and nothing else. No locked instruction works there.
 pub const HOST_MEMORY: Range<u64> = 1 << 45..1 << 46;
 /// Of the table of locks that atomics on [`HOST_MEMORY`] take: one to a cache line, chosen by the address.

@@ -248,11 +248,11 @@ operations! {
     /// One scalar. This and the operations down to `LockedCompareExchange` reach the address in their first operand
     /// plus the unsigned `B32` in their second plus the displacement, unchecked.
     Read "read" 2 Read,
-    /// An element for each lane, side by side. With a `scale` of 0, each register's lanes start over.
+    /// An element for each lane, side by side. The registers of one value lie `scale` registers apart.
     ReadRun "read_run" 2 Read,
     /// Sixteen bytes for each four lanes, `scale` bytes apart (signed).
     ReadQuads "read_quads" 2 Read,
-    /// Starts to fetch the cache line. The place may be any.
+    /// Starts to fetch the cache line, into the cache of level `scale`. The place may be any.
     Prefetch "prefetch" 2 Effect,
     Write "write" 3 Effect,
     /// The fourth operand is a mask, which must be `true` unless 32 bits are stored.
@@ -261,8 +261,10 @@ operations! {
     LockedAdd "locked_add" 3 Effect,
     LockedExchange "locked_exchange" 3 Effect,
     LockedCompareExchange "locked_compare_exchange" 4 Effect,
-    /// Operands: address, signed offsets in units of `scale`, mask. 32 bits each; zero where the mask is clear.
+    /// Operands: address, signed offsets in units of `scale`, mask. At most 32 bits each; zero where the mask is clear.
     Gather "gather" 3 Read,
+    /// Operands: address and offsets as for `Gather`, value, mask.
+    Scatter "scatter" 4 Effect,
     /// Operands: address, unsigned offsets. Sixteen bytes for each four lanes, at the offset of their lane `scale`.
     GatherQuads "gather_quads" 2 Read,
     /// Within each four lanes, two lanes of the first operand and two of the second, named by bit pairs of `imm`.
@@ -273,6 +275,10 @@ operations! {
     SpreadBytes "spread_bytes" 1 Query,
     /// The sum of the products of the operands' signed 16-bit halves.
     DotHalves "dot_halves" 2 Query,
+    /// The same in each register: a `B32` with four bits of `imm` for each lane, or a `Bool` with one.
+    LanePattern "lane_pattern" 0 Query,
+    /// Its operand, which is the address of a cache line.
+    LineAligned "line_aligned" 1 Query,
     FirstLane "first_lane" 1 Query,
     /// `Ballot` over all lanes.
     MaskBits "mask_bits" 1 Query,

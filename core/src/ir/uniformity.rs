@@ -64,6 +64,17 @@ impl Fact {
     }
 }
 
+/// How many low bits of the result are surely zero, up to 32, given that of its first two operands.
+pub fn low_zeros(module: &Module, inst: &Inst, [a, b]: [u8; 2]) -> u8 {
+    match (inst.op, module.constant(inst.args[1])) {
+        (Op::Add | Op::Sub | Op::Or | Op::Xor, _) => a.min(b),
+        (Op::And, _) => a.max(b),
+        (Op::Mul, _) => (a + b).min(32),
+        (Op::Shl, Some(amount @ ..32)) => (a + amount as u8).min(32),
+        _ => 0,
+    }
+}
+
 pub struct Uniformity<'a, 'w> {
     module: &'a Module<'w>,
     scope: Scope,
@@ -221,15 +232,8 @@ impl<'a, 'w> Uniformity<'a, 'w> {
     }
 
     fn zeros(&self, inst: &Inst) -> u8 {
-        let [a, b] = [0, 1].map(|position| self.fact(inst.args[position]).zeros);
-        match (inst.op, self.module.constant(inst.args[1])) {
-            _ if inst.ty != Type::B32 => 0,
-            (Op::Add | Op::Sub | Op::Or | Op::Xor, _) => a.min(b),
-            (Op::And, _) => a.max(b),
-            (Op::Mul, _) => (a + b).min(32),
-            (Op::Shl, Some(amount @ ..32)) => (a + amount as u8).min(32),
-            _ => 0,
-        }
+        let operands = [0, 1].map(|position| self.fact(inst.args[position]).zeros);
+        if inst.ty == Type::B32 { low_zeros(self.module, inst, operands) } else { 0 }
     }
 
     /// For an `Affine` result, the operation on the operands' first lanes gives the result's first lane.

@@ -130,12 +130,12 @@ pub fn compile<'w>(
     let target = match request.isa {
         Isa::Avx512 => Target::Avx512,
         Isa::Avx2 => Target::Avx2,
-        Isa::Imci => return Err(Error::Invalid { after: "reading", fault: Invalid::Module("IMCI has no encoder") }),
+        Isa::Imci => Target::Imci,
         Isa::Gen9(_) => return Err(Error::Invalid { after: "reading", fault: Invalid::Module("Gen9 has no encoder") }),
         Isa::Interpreter { subgroup_size } => return prepare_to_interpret(program, subgroup_size),
     };
     optimise(&mut program)?;
-    let layout = lower_to_lanes(&mut program, target)?;
+    let layout = lower_to_lanes(&mut program, request, target)?;
     generate(program, layout)
 }
 
@@ -179,12 +179,16 @@ fn optimise(program: &mut Program) -> Result<(), Error> {
     Ok(())
 }
 
-fn lower_to_lanes(program: &mut Program, target: Target) -> Result<Layout, Error> {
+fn lower_to_lanes(program: &mut Program, request: &Request, target: Target) -> Result<Layout, Error> {
     let mut layout = Layout::new(&program.module, target, program.arena.scope())?;
+    layout.has_aligned_buffers &= !matches!(request.source, Source::Transfer(_));
     program.run("split_into_regions", |ir, out, arena| simd::split_into_regions(ir, out, arena, &mut layout))?;
     program.run("vectorise", |ir, out, arena| simd::vectorise(ir, out, arena, &mut layout))?;
     program.run("build_ssa", passes::build_ssa)?;
     program.run("legalise", |ir, out, arena| simd::legalise(ir, out, arena, target))?;
+    if target == Target::Imci {
+        program.try_run("split_wide_lanes", simd::split_wide_lanes)?;
+    }
     program.run("hoist_invariants", passes::hoist_invariants)?;
     Ok(layout)
 }
@@ -192,6 +196,10 @@ fn lower_to_lanes(program: &mut Program, target: Target) -> Result<Layout, Error
 fn generate<'w>(program: Program<'_, 'w>, mut layout: Layout) -> Result<Kernel<'w>, Error> {
     let Program { module, mut arena, debug, .. } = program;
     let mut code = simd::select(&module, &mut layout, &mut arena)?;
+    if layout.target == Target::Imci {
+        simd::combine(&mut code, arena.scope())?;
+        simd::schedule(&mut code, arena.scope())?;
+    }
     simd::allocate::allocate(&mut code, arena.scope())?;
     if debug.contains(Debug::VALIDATE) {
         simd::allocate::check(&code, arena.scope())?.map_err(Error::Allocation)?;

@@ -2,7 +2,7 @@
 
 use core::mem::offset_of;
 
-use crate::abi::KERNEL_ALIGNMENT;
+use crate::abi::{KERNEL_ALIGNMENT, MEMORY_PADDING};
 use crate::ir::{Access, Builder, Flags, Inst, Op, Space, Type, Value};
 use crate::storage::Exhausted;
 
@@ -20,7 +20,12 @@ pub struct Header {
     /// The caller's [`super::walk::Position`], for called functions.
     pub position: [u32; 2],
     pub any_active: u32,
+    /// For the encoder, within one machine instruction.
+    pub transit: Line,
 }
+
+#[repr(C, align(64))]
+pub struct Line([u8; 64]);
 
 pub struct Frame {
     bytes: u64,
@@ -42,7 +47,8 @@ impl Frame {
     }
 
     pub fn bytes(&self) -> Result<u64, Exhausted> {
-        if self.bytes > MAX_BYTES { Err(Exhausted("a group's private memory")) } else { Ok(self.bytes) }
+        let padded = self.bytes + MEMORY_PADDING as u64;
+        if self.bytes > MAX_BYTES { Err(Exhausted("a group's private memory")) } else { Ok(padded) }
     }
 }
 

@@ -3,8 +3,9 @@
 //! The module itself does not say: a scalar may stand where lanes are wanted, and means itself in each. Lanes stand
 //! where a scalar is wanted only if they are all equal.
 
+use super::flow::{self, Facts};
 use super::{Target, dot};
-use crate::ir::lower::{Divider, Machine, expand};
+use crate::ir::lower::{Divider, Machine, expand, split_wide};
 use crate::ir::{Builder, Class, Inst, Module, Op, Rewriter, Type, Value};
 use crate::storage::{Arena, Exhausted};
 
@@ -21,7 +22,7 @@ pub struct Kinds<'a>(pub &'a mut [Kind]);
 impl<'a> Kinds<'a> {
     pub fn find(module: &Module, arena: &mut Arena<'a>) -> Result<Self, Exhausted> {
         let mut kinds = Self(arena.slice(module.insts().len(), Kind::Scalar, "register files")?);
-        while kinds.sweep(module) {}
+        flow::settle(module, &mut kinds);
         Ok(kinds)
     }
 
@@ -29,36 +30,23 @@ impl<'a> Kinds<'a> {
     pub fn of(&self, value: Value) -> Kind {
         if value.is_constant() { Kind::Scalar } else { self.0[value.index()] }
     }
+}
 
-    /// Tells whether a loop's parameter changed.
-    fn sweep(&mut self, module: &Module) -> bool {
-        let mut changed = false;
-        for (value, inst) in module.iter() {
-            match inst.op {
-                Op::Loop => _ = self.pass(module, value, value),
-                Op::Jump => _ = self.pass(module, value, inst.args[0]),
-                Op::End if module[inst.args[0]].op == Op::Loop => {
-                    changed |= module.back_edge(inst.args[0]).is_some_and(|edge| self.pass(module, edge, inst.args[0]));
-                }
-                op if op.class() == Class::Structure => {}
-                _ => self.0[value.index()] = self.result(inst),
-            }
-        }
-        changed
+impl Facts for Kinds<'_> {
+    type Fact = Kind;
+
+    fn of(&self, value: Value) -> Kind {
+        Kinds::of(self, value)
     }
 
-    fn pass(&mut self, module: &Module, user: Value, owner: Value) -> bool {
-        let mut changed = false;
-        for (param, arg) in (module.params_start(owner)..).zip(module.arg_values(user)) {
-            changed |= self.of(arg) > self.0[param];
-            self.0[param] = self.0[param].max(self.of(arg));
-        }
-        changed
+    fn table(&mut self) -> &mut [Kind] {
+        self.0
     }
 
     fn result(&self, inst: &Inst) -> Kind {
         let least = match (inst.op, inst.op.class()) {
-            (Op::LaneIndex | Op::ReadRun | Op::ReadQuads | Op::Gather | Op::GatherQuads, _) => return Kind::Vector,
+            (Op::LaneIndex | Op::LanePattern, _) => return Kind::Vector,
+            (Op::ReadRun | Op::ReadQuads | Op::Gather | Op::GatherQuads, _) => return Kind::Vector,
             (Op::FToS | Op::FToU | Op::SToF | Op::UToF | Op::FToF | Op::ToHalf | Op::FromHalf, _) => Kind::Splat,
             (Op::QuadShuffle | Op::Permute | Op::SpreadBytes | Op::DotHalves, _) => Kind::Splat,
             (_, Class::Float | Class::FloatCompare) => Kind::Splat,
@@ -73,12 +61,29 @@ impl<'a> Kinds<'a> {
 pub fn legalise<'w>(source: &Module<'w>, out: &Builder<'w>, mut arena: Arena, target: Target) -> Result<(), Exhausted> {
     let kinds = Kinds::find(source, &mut arena)?;
     let unsigned_conversions = target.has_unsigned_conversions();
-    let divider = if target == Target::Avx2 { Divider::Quick } else { Divider::Slow };
+    let divider = match target {
+        Target::Avx2 => Divider::Quick,
+        Target::Avx512 => Divider::Slow,
+        Target::Imci => Divider::Absent,
+    };
     Rewriter::new(source, out, &mut arena)?.replace_all(|old, inst| {
         let machine = Machine { vector: kinds.of(old) != Kind::Scalar, unsigned_conversions, divider };
         match inst.op {
-            Op::Add if machine.vector && inst.ty == Type::B32 => dot::pair_products(out, inst),
+            Op::Add if machine.vector && inst.ty == Type::B32 && target != Target::Imci => {
+                dot::pair_products(out, inst)
+            }
             op => op.is_arithmetic().then(|| expand(out, inst, machine)).flatten(),
         }
     })
+}
+
+/// For a target whose lanes have no 64-bit integer arithmetic. It follows [`legalise`].
+pub fn split_wide_lanes<'w>(source: &Module<'w>, out: &Builder<'w>, mut arena: Arena) -> Result<bool, Exhausted> {
+    let kinds = Kinds::find(source, &mut arena)?;
+    let is_in_lanes = |value| kinds.of(value) != Kind::Scalar;
+    if !source.iter().any(|(value, inst)| inst.ty == Type::B64 && is_in_lanes(value)) {
+        return Ok(false);
+    }
+    let split = |old, inst: &Inst| is_in_lanes(old).then(|| split_wide(out, inst)).flatten();
+    Rewriter::new(source, out, &mut arena)?.replace_all(split).map(|()| true)
 }

@@ -15,11 +15,13 @@ impl Reg {
     pub const NONE: Self = Self(u32::MAX);
     /// Always holds `Op::Frame`.
     pub const FRAME: Self = Self(u32::MAX - 1);
+    /// As a source: what is in memory at the instruction's address.
+    pub const FETCHED: Self = Self(u32::MAX - 2);
 
-    /// Its place in [`Code::regs`], unless it is one of the two above.
+    /// Its place in [`Code::regs`], unless it is one of the three above.
     #[inline]
     pub fn index(self) -> Option<usize> {
-        (self.0 < Self::FRAME.0).then_some(self.0 as usize)
+        (self.0 < Self::FETCHED.0).then_some(self.0 as usize)
     }
 }
 
@@ -202,6 +204,23 @@ pub enum Vector {
     Truncate,
     /// Moves it down.
     HighHalf,
+    /// From here on, IMCI only. These five have two sources.
+    UMulHigh,
+    SMulHigh,
+    /// Of a NaN and a number, these two give the number.
+    FMinNumber,
+    FMaxNumber,
+    /// `first * second + kept`, in integers.
+    MultiplyAdd,
+    /// `QuadShuffle` of one source.
+    Swizzle,
+    Reciprocal,
+    /// To an integer with 24 bits of fraction, saturating.
+    ToFixed,
+    Exp2OfFixed,
+    /// This and `FromHalf` have their 16-bit floats zero-extended in 32-bit lanes.
+    ToHalf,
+    FromHalf,
 }
 
 /// On mask registers.
@@ -219,7 +238,8 @@ pub enum Mask {
     FromBits,
 }
 
-/// Lanes compared into a mask. Without mask registers only `Equal`, `Greater` and `Float` exist.
+/// Lanes compared into a mask. Without mask registers only `Equal`, `Greater` and `Float` exist. On IMCI, bit 2 of
+/// `imm` negates any of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Comparison {
     Equal,
@@ -270,6 +290,7 @@ pub enum Opcode {
     /// `size` is the width in memory.
     Load,
     Store,
+    /// `imm` is the cache's level.
     Prefetch,
     LockedAdd,
     LockedExchange,
@@ -301,16 +322,34 @@ pub enum Opcode {
     Gather,
     /// The source's offsets are read from its home; `imm` is the lane in each quad.
     GatherQuads,
-    /// Sources: lanes, and a mask or none. Lanes narrower than 32 bits lie packed at the register's low end.
+    /// Sources: lanes, and a mask or none. Lanes narrower than 32 bits lie packed at the register's low end, or on
+    /// IMCI zero-extended in their own.
     StoreRun,
     StoreQuads,
+    /// Sources: lanes as for `StoreRun`, offsets, mask.
+    Scatter,
+}
+
+/// How IMCI reads a source: the one that is [`Reg::FETCHED`], or if swizzled the second.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reading {
+    Plain,
+    /// By its number in the encoding.
+    Swizzled(u8),
+    /// One element for all lanes.
+    Splat,
+    /// Unsigned elements of this size.
+    Narrow(Type),
 }
 
 pub const RESULT: usize = 0;
 pub const SOURCES: [usize; 3] = [1, 2, 3];
 pub const BASE: usize = 4;
 pub const INDEX: usize = 5;
-pub const OPERANDS: usize = 6;
+/// On IMCI. Where it is clear, a comparison gives false and any other operation the lanes of [`KEPT`].
+pub const MASK: usize = 6;
+pub const KEPT: usize = SOURCES[2];
+pub const OPERANDS: usize = 7;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Inst {
@@ -318,7 +357,12 @@ pub struct Inst {
     pub size: Type,
     /// The index, or a gather's offsets, are shifted left by this.
     pub shift: u8,
-    /// The result, three sources, and the base and index of an address.
+    pub reading: Reading,
+    /// Of a run on IMCI: whether its address is a multiple of its length.
+    pub is_aligned: bool,
+    /// Of a load: whether it must happen once, where it stands.
+    pub is_volatile: bool,
+    /// The result, three sources, the base and index of an address, and a mask.
     pub operands: [Reg; OPERANDS],
     /// Where allocation put each.
     pub places: [Physical; OPERANDS],
@@ -330,7 +374,19 @@ impl Inst {
     pub fn new(opcode: Opcode, size: Type, sources: &[Reg]) -> Self {
         let mut operands = [Reg::NONE; OPERANDS];
         operands[SOURCES[0]..][..sources.len()].copy_from_slice(sources);
-        Self { opcode, size, shift: 0, operands, places: [Physical::MEMORY; OPERANDS], displacement: 0, imm: 0 }
+        let (reading, places) = (Reading::Plain, [Physical::MEMORY; OPERANDS]);
+        Self {
+            opcode,
+            size,
+            shift: 0,
+            reading,
+            is_aligned: false,
+            is_volatile: false,
+            operands,
+            places,
+            displacement: 0,
+            imm: 0,
+        }
     }
 
     #[must_use]
@@ -348,6 +404,7 @@ impl Inst {
         match self.opcode {
             Opcode::Vector(op) => {
                 matches!(op, Add | And | Or | Xor | Mul | UMulEven | SMulEven | UMin | UMax | SMin | SMax | FAdd | FMul)
+                    || matches!(op, UMulHigh | SMulHigh | MultiplyAdd)
             }
             Opcode::Scalar(op) => matches!(op, Scalar::Add | Scalar::And | Scalar::Or | Scalar::Xor | Scalar::Mul),
             opcode => opcode == Opcode::CompareLanes(Comparison::Equal),
@@ -358,10 +415,16 @@ impl Inst {
     pub fn memory_operands(&self, target: Target) -> u8 {
         let [first, second, third] = SOURCES.map(|position| 1 << position);
         let binary = self.operands[SOURCES[1]] != Reg::NONE;
+        let is_imci = target == Target::Imci;
         match self.opcode {
+            _ if is_imci && (self.reading != Reading::Plain || self.operands.contains(&Reg::FETCHED)) => 0,
+            Opcode::Fused { .. } if self.operands[MASK] != Reg::NONE => first | second,
+            Opcode::Vector(Vector::Sub | Vector::FSub) if is_imci => first | second,
+            // Decoders disagree on how far these reach into memory.
+            Opcode::Vector(Vector::SToF | Vector::UToF | Vector::FToF) if is_imci && self.size == Type::B64 => 0,
             _ if binary && self.is_commutative() => first | second,
             Opcode::Vector(Vector::Shl | Vector::UShr | Vector::SShr) if !binary => 0,
-            Opcode::Vector(Vector::ToHalves | Vector::Truncate | Vector::HighHalf) => 0,
+            Opcode::Vector(Vector::ToHalves | Vector::ToHalf | Vector::Truncate | Vector::HighHalf) => 0,
             Opcode::Vector(_) if !binary => first,
             Opcode::Vector(_) | Opcode::CompareLanes(_) | Opcode::Blend | Opcode::Scalar(Scalar::Sub) => second,
             Opcode::TestAll if !target.has_mask_registers() => second,
@@ -373,8 +436,29 @@ impl Inst {
         }
     }
 
+    /// Whether its result is best put where [`KEPT`] is.
+    pub fn updates_kept(&self) -> bool {
+        let is_merged = self.operands[MASK] != Reg::NONE && self.operands[KEPT] != Reg::NONE;
+        is_merged || self.opcode == Opcode::Vector(Vector::MultiplyAdd)
+    }
+
     pub const fn sets_flags(&self) -> bool {
         matches!(self.opcode, Opcode::Compare | Opcode::TestAny | Opcode::TestAll)
+    }
+
+    /// Whether it is part of the control flow, rather than work.
+    pub const fn is_structure(&self) -> bool {
+        use Opcode::*;
+        matches!(self.opcode, Function | Block | If { .. } | Loop | End | Jump | Repeat | Arg | Param | Return)
+            || matches!(self.opcode, Call | CallIndirect | Poll)
+    }
+
+    pub fn touches_memory(&self) -> bool {
+        self.operands[BASE] != Reg::NONE || self.opcode == Opcode::Window
+    }
+
+    pub fn changes_memory(&self) -> bool {
+        self.touches_memory() && self.has_effect() && self.opcode != Opcode::Prefetch
     }
 
     /// Whether it must run even if nothing uses its result.

@@ -1,20 +1,25 @@
 //! The back end for processors with vector registers: one invocation to a lane.
 
 pub mod allocate;
+mod combine;
 mod dot;
 mod estimate;
+mod flow;
 pub mod frame;
 mod kinds;
 pub mod machine;
 mod regions;
+mod schedule;
 mod select;
 mod vectorise;
 mod walk;
 pub mod x86;
 
+pub use combine::combine;
 pub use estimate::group_cost;
-pub use kinds::legalise;
+pub use kinds::{legalise, split_wide_lanes};
 pub use regions::split_into_regions;
+pub use schedule::schedule;
 pub use select::select;
 pub use vectorise::vectorise;
 
@@ -27,6 +32,8 @@ use walk::Walk;
 pub enum Target {
     Avx2,
     Avx512,
+    /// Knights Corner.
+    Imci,
 }
 
 impl Target {
@@ -34,7 +41,7 @@ impl Target {
     pub const fn lanes(self) -> u32 {
         match self {
             Self::Avx2 => 8,
-            Self::Avx512 => 16,
+            Self::Avx512 | Self::Imci => 16,
         }
     }
 
@@ -45,17 +52,33 @@ impl Target {
     pub const fn vector_registers(self) -> u32 {
         match self {
             Self::Avx2 => 16,
-            Self::Avx512 => 32,
+            Self::Avx512 | Self::Imci => 32,
         }
     }
 
     /// Without them, a mask is a vector whose lanes are all ones or all zeroes.
     pub const fn has_mask_registers(self) -> bool {
-        matches!(self, Self::Avx512)
+        !matches!(self, Self::Avx2)
     }
 
     pub const fn has_unsigned_conversions(self) -> bool {
-        matches!(self, Self::Avx512)
+        !matches!(self, Self::Avx2)
+    }
+
+    /// Whether a vector access faults unless its elements are aligned. Such a target cannot read narrow values as
+    /// parts of words; instead its loads, stores, gathers and scatters convert them.
+    pub const fn aligns_elements(self) -> bool {
+        matches!(self, Self::Imci)
+    }
+
+    /// Whether a scatter is quicker than a loop over the lanes.
+    pub const fn scatters(self) -> bool {
+        matches!(self, Self::Imci)
+    }
+
+    /// Whether it is a card, which may be given addresses in `abi::HOST_MEMORY`.
+    pub const fn is_card(self) -> bool {
+        matches!(self, Self::Imci)
     }
 }
 
@@ -72,6 +95,8 @@ pub struct Layout {
     private_bytes: u64,
     /// Whether an atomic may release earlier writes.
     has_fences: bool,
+    /// Whether buffers start at `abi::IMCI_BUFFER_ALIGNMENT`.
+    pub has_aligned_buffers: bool,
 }
 
 impl Layout {
@@ -79,7 +104,8 @@ impl Layout {
     pub fn new(module: &Module, target: Target, arena: Arena) -> Result<Self, Exhausted> {
         let walk = Walk::choose(module, target, estimate::widest(module, target, arena)?);
         let has_fences = module.contains(|inst| matches!(inst.op, Op::Barrier | Op::Fence));
-        Ok(Self { target, walk, frame: Frame::default(), slots: 0, records: 1, private_bytes: 0, has_fences })
+        let (frame, has_aligned_buffers) = (Frame::default(), target == Target::Imci);
+        Ok(Self { target, walk, frame, slots: 0, records: 1, private_bytes: 0, has_fences, has_aligned_buffers })
     }
 
     /// Registers that a 32-bit value spans.

@@ -247,7 +247,8 @@ impl Checker<'_> {
     }
 
     fn operation(&mut self, inst: &Inst) -> Result<(), Rule> {
-        let used = (SOURCES[0]..OPERANDS).filter(|&operand| inst.operands[operand] != Reg::NONE);
+        let used =
+            (SOURCES[0]..OPERANDS).filter(|&operand| ![Reg::NONE, Reg::FETCHED].contains(&inst.operands[operand]));
         let stays = |&operand: &usize| inst.places[operand] == Physical::MEMORY && inst.operands[operand] != Reg::FRAME;
         let in_memory = used.clone().filter(stays).fold(0u8, |set, operand| set | 1 << operand);
         let fits = match inst.opcode {

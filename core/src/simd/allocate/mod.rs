@@ -11,7 +11,7 @@ mod slots;
 
 pub use check::{Fault, Rule, check};
 
-use super::machine::{Code, File, Home, Inst, Location, Move, OPERANDS, Opcode, Physical, RESULT, Reg, SOURCES};
+use super::machine::{Code, File, Home, Inst, KEPT, Location, Move, OPERANDS, Opcode, Physical, RESULT, Reg, SOURCES};
 use super::x86;
 use crate::storage::{Arena, Exhausted, List};
 use lives::{Life, Lives};
@@ -223,7 +223,9 @@ impl Allocator<'_, '_> {
                 self.lives.regs[index].passed_to.index().map_or(0, |param| bit(self.lives.regs[param].entry));
             // A gather reads its offsets after it has begun to write.
             let avoided = if inst.opcode == Opcode::Gather { locked } else { 0 };
-            let first_freed = SOURCES.into_iter().map(|source| bit(inst.places[source]) & freed).find(|&set| set != 0);
+            let kept = Some(KEPT).filter(|_| inst.updates_kept());
+            let first_freed =
+                kept.into_iter().chain(SOURCES).map(|source| bit(inst.places[source]) & freed).find(|&set| set != 0);
             inst.places[RESULT] = self.find_room(self.file(result), avoided, [passed_to, first_freed.unwrap_or(0)]);
             if self.outlives(result, position) {
                 self.hold(inst.places[RESULT], result);

@@ -1,7 +1,8 @@
 //! Conversions, and all else that changes the width of lanes.
 
 use super::{Selected, Selector};
-use crate::ir::{self, Flags, Op, Type};
+use crate::ir::{self, Flags, Op, Type, Value};
+use crate::simd::Target;
 use crate::simd::machine::{Inst, Opcode, RESULT, Reg, SOURCES, Vector};
 
 impl Selector<'_, '_, '_> {
@@ -23,6 +24,9 @@ impl Selector<'_, '_, '_> {
             }
             let size = if op == Vector::FToF { Type::B32 } else { Type::B64 };
             let halves = [self.vector(op, size, &wide[..1])?, self.vector(op, size, &wide[1..])?];
+            if self.target == Target::Imci {
+                return self.eight_of_each(halves, |lane| lane);
+            }
             return self.vector(Vector::Concatenate, Type::B32, &halves);
         }
         let source = self.part(x, part >> usize::from(inst.ty == Type::B64))?;
@@ -55,6 +59,9 @@ impl Selector<'_, '_, '_> {
 
     /// The low (0) or high (1) words of two registers of 64-bit lanes.
     pub(super) fn words_of(&mut self, wide: [Reg; 2], word: i64) -> Selected<Reg> {
+        if self.target == Target::Imci {
+            return self.eight_of_each(wide, |lane| 2 * lane + word as u32);
+        }
         let pairs = self.vector_with(Vector::QuadShuffle, Type::B32, &wide, 0b10_00_10_00 + word * 0b01_01_01_01)?;
         // Each quad now has two words of each register.
         let half = self.target.lanes() / 2;
@@ -62,8 +69,31 @@ impl Selector<'_, '_, '_> {
         self.vector(Vector::Permute, Type::B32, &[order, pairs])
     }
 
+    /// One part of `value`, as a store of `stored` takes it.
+    pub(super) fn narrowed(&mut self, value: Value, part: usize, stored: Type) -> Selected<Reg> {
+        let (lanes, made_by) = (self.part(value, part)?, &self.module[value]);
+        if stored >= Type::B32 {
+            return Ok(lanes);
+        }
+        if !self.target.aligns_elements() {
+            return self.pack(lanes, stored);
+        }
+        // The store itself narrows them, but it saturates.
+        let most = match made_by.op {
+            Op::Read | Op::ReadRun | Op::Gather => made_by.stored.mask(),
+            Op::ToHalf => Type::B16.mask(),
+            Op::And => self.module.constant(made_by.args[1]).unwrap_or(u64::MAX),
+            _ => u64::MAX,
+        };
+        if most <= stored.mask() {
+            return Ok(lanes);
+        }
+        let low_bits = self.splat_constant(Type::B32, stored.mask())?;
+        self.vector(Vector::And, Type::B32, &[lanes, low_bits])
+    }
+
     /// Truncates 32-bit lanes to 8 or 16 bits, side by side at the low end of the register.
-    pub(super) fn pack(&mut self, words: Reg, ty: Type) -> Selected<Reg> {
+    fn pack(&mut self, words: Reg, ty: Type) -> Selected<Reg> {
         let made_by = self.code.insts.iter().rev().take(64).find(|inst| inst.operands[RESULT] == words);
         let unpacked =
             |inst: &&Inst| (inst.opcode, inst.size, ty) == (Opcode::Vector(Vector::ZeroExtend), Type::B32, Type::B16);

@@ -2,6 +2,7 @@
 
 use super::{Selected, Selector};
 use crate::ir::{self, Class, Flags, Op, Type, Value};
+use crate::simd::Target;
 use crate::simd::machine::{Comparison, File, Inst, Mask, Opcode, Reg, Vector};
 
 /// x86's rounding controls, with the bit that keeps them from raising flags.
@@ -53,8 +54,20 @@ impl Selector<'_, '_, '_> {
             Class::Convert if inst.op == Op::Select => {
                 self.define_parts(self.at, false, |this, part| this.blend(inst, part))
             }
-            Class::Convert => self.define_parts(self.at, false, |this, part| this.convert(inst, part)),
-            _ => self.define_parts(self.at, false, |this, part| this.arithmetic(inst, part)),
+            _ if inst.op == Op::LanePattern => {
+                let pattern = match inst.ty {
+                    Type::Bool => self.mask_constant(inst.imm as u16)?,
+                    _ => self.vector_constant(|lane| (inst.imm >> (4 * lane)) as u32 & 15)?,
+                };
+                self.define(self.at, &[pattern], false)
+            }
+            class => self.define_parts(self.at, false, |this, part| {
+                match if this.target == Target::Imci { this.imci_part(inst, part)? } else { None } {
+                    Some(result) => Ok(result),
+                    None if class == Class::Convert => this.convert(inst, part),
+                    None => this.arithmetic(inst, part),
+                }
+            }),
         }
     }
 
@@ -87,8 +100,8 @@ impl Selector<'_, '_, '_> {
             Op::ULt => (Comparison::Above, y, x, false, 0),
             Op::ULe => (Comparison::Above, x, y, true, 0),
             Op::FEq | Op::FNe => (Comparison::Float, x, y, inst.op == Op::FNe, 0),
-            // The constant goes second, where it can stay in memory.
-            Op::FLt | Op::FLe if x.is_constant() => {
+            // The constant goes second, where it can stay in memory. IMCI lacks the predicates for that.
+            Op::FLt | Op::FLe if x.is_constant() && self.target != Target::Imci => {
                 (Comparison::Float, y, x, false, if inst.op == Op::FLt { 14 } else { 13 })
             }
             _ => (Comparison::Float, x, y, false, if inst.op == Op::FLt { 1 } else { 2 }),

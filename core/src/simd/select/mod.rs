@@ -3,7 +3,9 @@
 //! A value that is wider than a register is several *parts*. Patterns look through the instructions that make their
 //! operands without removing them: allocation drops whatever ends up unused.
 
+mod alignment;
 mod convert;
+mod imci;
 mod lanes;
 mod memory;
 mod scalar;
@@ -14,12 +16,13 @@ use super::machine::{Code, File, Home, Inst, Mask, Opcode, RESULT, Reg, RegInfo,
 use super::{Layout, Target};
 use crate::ir::{self, Class, Flags, Functions, Module, Op, Type, Value};
 use crate::storage::{Arena, Exhausted, List};
+use alignment::Alignments;
 use survey::Survey;
 
 /// The most parts of one value: 32 lanes of 64 bits in the narrowest registers.
 const MAX_PARTS: usize = 8;
 /// Workspace for each machine instruction of capacity: a third for the code, the rest for the stages that read it.
-const BYTES_PER_INST: usize = 288;
+const BYTES_PER_INST: usize = 304;
 
 /// The registers that hold a value.
 #[derive(Clone, Copy)]
@@ -41,6 +44,8 @@ struct Selector<'a, 's, 'w> {
     target: Target,
     kinds: Kinds<'s>,
     survey: Survey<'s>,
+    /// Only where the target cares.
+    alignments: Option<Alignments<'s, 'w>>,
     code: Code<'a>,
     names: &'s mut [Name],
     parts: List<'s, Reg>,
@@ -72,6 +77,7 @@ pub fn select<'a>(module: &Module, layout: &mut Layout, arena: &mut Arena<'a>) -
         target,
         survey: Survey::new(module, &mut kinds, arena)?,
         kinds,
+        alignments: target.aligns_elements().then(|| Alignments::find(module, arena)).transpose()?,
         code,
         names: arena.slice(len, unnamed, "selection")?,
         parts: arena.list(capacity, "selection")?,

@@ -2,6 +2,7 @@
 
 use super::{Selected, Selector};
 use crate::ir::{self, Class, Op, Type, Value};
+use crate::simd::Target;
 use crate::simd::kinds::Kind;
 use crate::simd::machine::{Condition, File, Inst, Opcode, Reg, Scalar};
 
@@ -39,7 +40,7 @@ impl Selector<'_, '_, '_> {
         let selected = match inst.op {
             Op::Frame => return Ok(Reg::FRAME),
             // The upper half of a 32-bit value is always zero.
-            Op::FirstLane | Op::ZeroExtend => return self.general(x),
+            Op::FirstLane | Op::ZeroExtend | Op::LineAligned => return self.general(x),
             Op::Tables => Inst::new(Opcode::Tables, ty, &[]),
             Op::FunctionAddress => Inst::new(Opcode::FunctionAddress, ty, &[]).with_imm(inst.function_id().into()),
             Op::MaskBits => return self.mask_bits(x),
@@ -56,7 +57,7 @@ impl Selector<'_, '_, '_> {
                 let first = if matches!(inst.op, Op::UMin | Op::SMin) { less } else { less.negated() };
                 Inst::new(Opcode::MoveIf(first), ty, &sources)
             }
-            Op::And if self.is_one_below(y, x) => {
+            Op::And if self.is_one_below(y, x) && self.target != Target::Imci => {
                 Inst::new(Opcode::Scalar(Scalar::ClearLowest), ty, &[self.general(x)?])
             }
             Op::High => Inst::new(Opcode::Scalar(Scalar::UShr), Type::B64, &[self.general(x)?]).with_imm(32),

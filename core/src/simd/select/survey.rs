@@ -73,7 +73,7 @@ impl<'a> Survey<'a> {
 fn wants_lanes(inst: &Inst, kind: Kind, position: usize) -> bool {
     match (inst.op, inst.op.class()) {
         (Op::WriteRun | Op::WriteQuads, _) => position >= 2,
-        (Op::Gather | Op::GatherQuads, _) => position >= 1,
+        (Op::Gather | Op::GatherQuads | Op::Scatter, _) => position >= 1,
         (Op::MaskBits, _) => true,
         (_, Class::Read | Class::Effect) => false,
         _ => kind != Kind::Scalar,

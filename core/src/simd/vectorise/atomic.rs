@@ -1,11 +1,37 @@
 //! Atomics. One thread runs a whole group, so those on shared memory need no lock.
 
+use core::mem::offset_of;
+
 use super::Vectoriser;
 use super::place::Place;
+use crate::abi::{HOST_LOCK_BYTES, HOST_MEMORY, KernelArguments};
 use crate::ir::{Access, Flags, Inst, Op, Space, Type, Value, identity};
 use crate::simd::frame::Pointer;
 
+fn reaches_other_threads(inst: &Inst) -> bool {
+    inst.is_access() && matches!(inst.space, Space::Buffer | Space::Address)
+}
+
+pub(super) fn is_locked(inst: &Inst) -> bool {
+    reaches_other_threads(inst) && !matches!(inst.op, Op::Load | Op::Store)
+}
+
+pub(super) fn may_be_atomic(store: &Inst) -> bool {
+    reaches_other_threads(store) && store.flags.contains(Flags::VOLATILE) && store.stored >= Type::B32
+}
+
 impl Vectoriser<'_, '_> {
+    /// A plain store could be lost between the read and the write of an atomic that holds a lock.
+    pub(super) fn atomic_store(&mut self, old: Value) -> Value {
+        let (b, inst) = (self.b, Inst { ty: self.source[old].stored, ..self.source[old] });
+        let (accesses, [values]) = (self.spread_access(old), self.spread([inst.args[2]]));
+        self.each_lane(|lane| {
+            let value = b.resize(values.get(b, lane), inst.ty, false);
+            self.scalar_atomic(&inst, accesses.get(b, lane), None, [value, Value::NONE], |_| value);
+        });
+        Value::NONE
+    }
+
     pub(super) fn atomic(&mut self, old: Value) -> Value {
         let (b, inst) = (self.b, self.source[old]);
         let one_place = inst.args[..2].iter().all(|&operand| self.uniformity.is_uniform(operand));
@@ -98,7 +124,7 @@ impl Vectoriser<'_, '_> {
         access: Access,
         copy: Option<Pointer>,
         [value, expected]: [Value; 2],
-        combine: impl FnOnce(Value) -> Value,
+        combine: impl Fn(Value) -> Value,
     ) -> Value {
         let (b, ty) = (self.b, inst.ty);
         let place = self.locate(Access { flags: Flags::VOLATILE, ..access });
@@ -106,25 +132,53 @@ impl Vectoriser<'_, '_> {
         b.set(result, 0);
         b.when(place.fits(b, ty.bytes()), || {
             let at = Place { start: copy.unwrap_or(place.start), ..place }.unchecked(b);
-            let held = match inst.op {
-                op if access.space == Space::Shared || copy.is_some() => {
-                    let held = at.read(b, ty);
-                    let new = match op {
-                        Op::Atomic => combine(held),
-                        Op::Exchange => value,
-                        _ => b.select(b.eq(held, expected), value, held),
-                    };
-                    at.write(b, ty, new);
-                    held
-                }
-                Op::Exchange => at.apply(b, Op::LockedExchange, ty, ty, &[value]),
-                Op::CompareExchange => self.compare_exchange(at, value, expected),
-                _ if inst.combine == Op::Add => at.apply(b, Op::LockedAdd, ty, ty, &[value]),
-                _ => self.update(at, ty, combine),
+            let plainly = || {
+                let held = at.read(b, ty);
+                let new = match inst.op {
+                    Op::Atomic => combine(held),
+                    Op::CompareExchange => b.select(b.eq(held, expected), value, held),
+                    _ => value,
+                };
+                at.write(b, ty, new);
+                b.set(result, held);
             };
-            b.set(result, held);
+            let locked = || match inst.op {
+                Op::Store => at.write(b, ty, value),
+                Op::Exchange => b.set(result, at.apply(b, Op::LockedExchange, ty, ty, &[value])),
+                Op::CompareExchange => b.set(result, self.compare_exchange(at, value, expected)),
+                _ if inst.combine == Op::Add => b.set(result, at.apply(b, Op::LockedAdd, ty, ty, &[value])),
+                _ => b.set(result, self.update(at, ty, &combine)),
+            };
+            if access.space == Space::Shared || copy.is_some() {
+                plainly();
+            } else if self.target.is_card() {
+                // A buffer lies in one kind of memory, so its start decides for all of it.
+                let region = b.ushr(place.start.address(b), HOST_MEMORY.start.ilog2());
+                b.mostly(b.ne(region, 1), locked, || self.with_host_lock(at, plainly));
+            } else {
+                locked();
+            }
         });
         b.get(result)
+    }
+
+    /// No locked instruction crosses the link to the host, so the card's threads agree through a lock of their own.
+    fn with_host_lock(&self, at: Pointer, update: impl FnOnce()) {
+        const _: () = assert!(HOST_MEMORY.start.is_power_of_two() && HOST_MEMORY.end == 2 * HOST_MEMORY.start);
+        const LINE_BYTES: u32 = 64;
+        let b = self.b;
+        let locks = Pointer::arguments(b).at(offset_of!(KernelArguments, host_locks) as i32).read(b, Type::B64);
+        // Each eight bytes have the next lock, so that atomics of either width agree.
+        let line = b.and(b.shl(b.resize(at.address(b), Type::B32, false), 3), HOST_LOCK_BYTES as u32 - LINE_BYTES);
+        let lock = Pointer::new(b, Space::Address, locks, Flags::VOLATILE).with_index(line);
+        let taken = b.begin_block();
+        b.begin_loop(Flags::BOUNDED);
+        b.jump_if(b.eq(self.compare_exchange(lock, b.u32(1), b.u32(0)), 0), taken);
+        b.repeat();
+        b.end();
+        b.end();
+        update();
+        lock.write(b, Type::B32, b.u32(0));
     }
 
     /// One that would fail is only a load, which leaves the cache line shared.

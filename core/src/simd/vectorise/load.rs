@@ -1,10 +1,12 @@
 //! Loads. Those that differ only in their displacement form a group, which is checked once and read in wide pieces.
 
 use super::Vectoriser;
+use super::interleave::permutable_words;
 use super::place::{MAX_GROUP_SPAN, Place};
 use super::predict::Prediction;
 use crate::ir::uniformity::{Shape, Uniformity};
 use crate::ir::{Access, Builder, Class, Flags, Inst, Module, Op, Space, Type, Value, possible_bits};
+use crate::simd::Target;
 use crate::simd::frame::Pointer;
 use crate::simd::walk::MAX_ROWS;
 use crate::storage::{Arena, Exhausted, List};
@@ -46,7 +48,7 @@ pub(super) struct Groups<'a> {
 }
 
 impl<'a> Groups<'a> {
-    pub fn find<'s: 'a>(module: &Module, arena: &mut Arena<'s>) -> Result<Self, Exhausted> {
+    pub fn find<'s: 'a>(module: &Module, target: Target, arena: &mut Arena<'s>) -> Result<Self, Exhausted> {
         let (len, loads) = (module.insts().len(), module.insts().iter().filter(|inst| inst.op == Op::Load).count());
         let mut groups = arena.list::<Group>(loads, "groups of loads")?;
         let group_of = arena.slice(len, NO_GROUP, "groups of loads")?;
@@ -70,8 +72,12 @@ impl<'a> Groups<'a> {
             let section = low.div_euclid(MAX_GROUP_SPAN);
             let straddles = high.wrapping_sub(1).div_euclid(MAX_GROUP_SPAN) != section || high < low;
 
+            // A copy of the group keeps its members aligned only if they are all alike.
+            let is_alike =
+                |other: Type| !target.aligns_elements() || other.min(Type::B32) == inst.stored.min(Type::B32);
             let takes = |group: &Group| {
                 group.first >= joinable_from[access.space as usize]
+                    && is_alike(module[group.first].stored)
                     && Access { displacement: low, ..module[group.first].access() } == access
                     && group.low.div_euclid(MAX_GROUP_SPAN) == section
             };
@@ -138,12 +144,7 @@ impl Vectoriser<'_, '_> {
     }
 
     fn can_gather(&self, load: Value) -> bool {
-        let inst = &self.source[load];
-        let access = inst.access();
-        self.byte_stride(load).is_none()
-            && inst.stored <= Type::B32
-            && self.uniformity.is_uniform(access.handle)
-            && matches!(access.scale, 1 | 2 | 4 | 8)
+        self.byte_stride(load).is_none() && self.source[load].stored <= Type::B32 && self.has_one_base(load)
     }
 
     /// Whether it is, as far as can be told, one scalar or one run, which beats any share in a group.
@@ -182,14 +183,10 @@ impl Vectoriser<'_, '_> {
     }
 
     fn gather(&self, access: Access, stored: Type) -> Value {
-        let b = self.b;
-        let (from, mask) = if access.space == Space::Address {
-            let start = self.locate(Access { offset: b.u32(0), ..access }).start;
-            (start.with_offsets(b, access.offset).scaled(access.scale as i32), self.mask)
-        } else {
-            let place = self.locate(access);
-            (place.start.with_offsets(b, place.offset), b.and(self.mask, place.fits(b, stored.bytes())))
-        };
+        let (b, (from, mask)) = (self.b, self.lane_places(access, stored.bytes()));
+        if self.target.aligns_elements() {
+            return gather_elements(b, from, stored, mask);
+        }
         b.and(from.apply(b, Op::Gather, Type::B32, Type::B32, &[mask]), stored.mask())
     }
 
@@ -321,6 +318,9 @@ impl Vectoriser<'_, '_> {
         let b = self.b;
         let (rows, stride) = match source {
             Source::Strided { rows, stride } => (rows, stride),
+            Source::Scattered(start) if self.target.aligns_elements() => {
+                return gather_elements(b, start.at(position), stored, self.mask);
+            }
             Source::Scattered(start) => {
                 return extract(b, position, stored, |word| {
                     if span <= 4 {
@@ -335,6 +335,10 @@ impl Vectoriser<'_, '_> {
         let read_row = |start: Pointer| match stride {
             0 => start.at(position).read(b, stored),
             _ if stride == stored.bytes() as i32 => start.at(position).read_run(b, stored),
+            _ if self.target.aligns_elements() => match permutable_words(stride).filter(|_| stored >= Type::B32) {
+                Some(words) => extract(b, position, stored, |word| self.read_column(start, words, word as u32 / 4)),
+                None => gather_elements(b, start.at(position).with_offsets(b, self.ramp(stride)), stored, self.mask),
+            },
             _ => extract(b, position, stored, |word| strided_word(b, start, stride, word)),
         };
         let rows = (0..).zip(rows).filter_map(|(row, start)| Some((row, read_row(start?))));
@@ -343,6 +347,12 @@ impl Vectoriser<'_, '_> {
         };
         rows.reduce(merge).map_or(Value::NONE, |(_, merged)| merged)
     }
+}
+
+/// Where gathers convert narrow elements themselves.
+fn gather_elements(b: &Builder, from: Pointer, stored: Type, mask: Value) -> Value {
+    let gather = |at, stored| from.at(at).apply(b, Op::Gather, Type::B32, stored, &[mask]);
+    if stored == Type::B64 { b.join(gather(0, Type::B32), gather(4, Type::B32)) } else { gather(0, stored) }
 }
 
 /// The 32 bits at byte `word` of each lane's element.

@@ -7,6 +7,7 @@ mod atomic;
 mod call;
 mod control;
 mod each_lane;
+mod interleave;
 mod load;
 mod place;
 mod predict;
@@ -43,6 +44,8 @@ struct Vectoriser<'a, 'w> {
     stores: store::Pending,
     areas: place::Areas,
     tallies: tally::Tallies,
+    /// Whether a store may meet an atomic that takes a lock.
+    locks_stores: bool,
 }
 
 /// The values that stand for one of some shape: its row starts if it is affine, and its vector unless they give it.
@@ -73,10 +76,11 @@ pub fn vectorise<'w>(
         surely_full: None,
         control: control::Control::new(source, uniformity, arena)?,
         record: record::Record::new(source, uniformity, layout, arena)?,
-        loads: load::Groups::find(source, arena)?,
+        loads: load::Groups::find(source, layout.target, arena)?,
         stores: store::Pending::new(),
         areas: place::Areas::new(source, layout),
         tallies: tally::Tallies::find(source, used, &mut layout.frame),
+        locks_stores: layout.target.is_card() && source.contains(atomic::is_locked),
         layout,
     };
     vectoriser.layout.frame.bytes()?;
@@ -86,7 +90,7 @@ pub fn vectorise<'w>(
 impl Vectoriser<'_, '_> {
     fn instruction(&mut self, value: Value) -> Result<(), Exhausted> {
         let inst = &self.source[value];
-        if inst.op == Op::Store {
+        if inst.op == Op::Store && !(self.locks_stores && atomic::may_be_atomic(inst)) {
             self.queue_store(value);
             return Ok(());
         }
@@ -101,6 +105,7 @@ impl Vectoriser<'_, '_> {
             op if op.class() == Class::Structure => return self.structure(value),
             op if op.class() == Class::Subgroup => self.subgroup(value),
             Op::Load => self.load(value),
+            Op::Store => self.atomic_store(value),
             Op::Atomic | Op::Exchange | Op::CompareExchange => self.atomic(value),
             Op::Buffer | Op::BufferSize => self.descriptor(value),
             Op::EnterSubgroup | Op::Save | Op::SaveActive | Op::Restore => {

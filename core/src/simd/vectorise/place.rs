@@ -121,7 +121,10 @@ impl Vectoriser<'_, '_> {
         if self.areas.chooses_buffers {
             descriptor = descriptor.in_space(Space::Address, Flags::READ_ONLY);
         }
-        let address = descriptor.at(offset_of!(BufferDescriptor, address) as i32).read(b, Type::B64);
+        let mut address = descriptor.at(offset_of!(BufferDescriptor, address) as i32).read(b, Type::B64);
+        if self.layout.has_aligned_buffers {
+            address = b.emit(Inst::new(Op::LineAligned, Type::B64, [address]));
+        }
         let size = descriptor.at(offset_of!(BufferDescriptor, size) as i32).read(b, Type::B32);
         (address, b.select(is_null, b.u32(0), size))
     }
@@ -134,6 +137,23 @@ impl Vectoriser<'_, '_> {
         let offset = b.and(b.add(b.add(access.offset, access.displacement - kept), reach), 2 * reach - 1);
         let start = Pointer::frame(b, self.areas.shared - reach as i32).in_space(Space::Shared, access.flags).at(kept);
         Place { start, offset, size: None }
+    }
+
+    /// Whether a gather or scatter can reach each lane's place.
+    pub(super) fn has_one_base(&self, old: Value) -> bool {
+        let access = self.source[old].access();
+        self.uniformity.is_uniform(access.handle) && matches!(access.scale, 1 | 2 | 4 | 8)
+    }
+
+    /// For such an access: its places, and the active lanes for which `bytes` from there are in range.
+    pub(super) fn lane_places(&self, access: Access, bytes: u32) -> (Pointer, Value) {
+        let b = self.b;
+        if access.space == Space::Address {
+            let start = self.locate(Access { offset: b.u32(0), ..access }).start;
+            return (start.with_offsets(b, access.offset).scaled(access.scale as i32), self.mask);
+        }
+        let place = self.locate(access);
+        (place.start.with_offsets(b, place.offset), b.and(self.mask, place.fits(b, bytes)))
     }
 
     /// The access of an old instruction, for all lanes.

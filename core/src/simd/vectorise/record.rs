@@ -131,7 +131,13 @@ impl Vectoriser<'_, '_> {
                 .zip(words)
                 .for_each(|(start, word)| self.write_own(start.indexed(b, offset), word, self.mask));
         }
-        let offsets = self.spread_lanes(1, b.add(offset, self.ramp(4)));
+        let offsets = b.add(offset, self.ramp(4));
+        if self.target.scatters() {
+            return starts.zip(words).for_each(|(start, word)| {
+                start.with_offsets(b, offsets).apply(b, Op::Scatter, Type::Void, Type::B32, &[word, self.mask]);
+            });
+        }
+        let offsets = self.spread_lanes(1, offsets);
         let words: heapless::Vec<_, 2> =
             (FIRST_OPERAND..).zip(words).map(|(number, word)| self.spread_lanes(number, word)).collect();
         self.each_lane(|lane| {

@@ -2,9 +2,10 @@
 
 use super::Vectoriser;
 use super::each_lane::{FIRST_OPERAND, Spread};
+use super::interleave::permutable_words;
 use super::load::{likely_stride, quad_shuffle, transposed};
 use super::place::{MAX_GROUP_SPAN, Place};
-use crate::ir::{Access, Builder, Flags, Op, Space, Type, Value};
+use crate::ir::{Access, Builder, Flags, Inst, Op, Space, Type, Value};
 use crate::simd::frame::Pointer;
 
 /// Stores that have been met and not yet written. Each starts where the one before ends.
@@ -88,7 +89,7 @@ impl Vectoriser<'_, '_> {
         let (b, inst) = (self.b, self.source[store]);
         let value = self.lanes(inst.args[2]);
         if inst.stored != Type::B32 {
-            let write = |to: Pointer| to.write_run(b, inst.stored, value, b.bool(true));
+            let write = |_: &Self, to: Pointer| to.write_run(b, inst.stored, value, b.bool(true));
             return self.store_whole_or_each_lane(&[store], inst.stored.bytes() as i32, write);
         }
         for row in 0..self.walk.rows() {
@@ -112,8 +113,9 @@ impl Vectoriser<'_, '_> {
         };
         let partly = || {
             let fitting = Place { offset: b.add(place.offset, self.ramp(4)), ..place }.fits(b, 4);
-            // Lane 0 may lie before the buffer.
-            let start = place.start.rebased(b.add(place.start.address(b), b.resize(place.offset, Type::B64, true)), b);
+            // As a bare address, since lane 0 may lie before the buffer, or nowhere near it.
+            let address = b.add(place.start.address(b), b.resize(place.offset, Type::B64, true));
+            let start = Pointer::new(b, Space::Address, address, Flags::empty());
             start.write_run(b, Type::B32, words, b.and(mask, fitting));
         };
         let wholly = || place.unchecked(b).write_run(b, Type::B32, words, whole);
@@ -132,11 +134,19 @@ impl Vectoriser<'_, '_> {
 
     fn store_strided(&mut self, stores: &[Value], stride: i32) {
         let (b, span) = (self.b, self.span(stores));
-        let transposes = span % 16 == 0 || (span == stride && matches!(span, 4 | 8));
+        let transposes = if self.target.aligns_elements() {
+            let are_words = stores.iter().all(|&store| self.source[store].stored >= Type::B32);
+            are_words && span == stride && permutable_words(stride).is_some()
+        } else {
+            span % 16 == 0 || (span == stride && matches!(span, 4 | 8))
+        };
         let Some(words) = self.pack_words(stores).filter(|_| transposes && span <= stride) else {
             return self.store_each_lane(stores);
         };
-        self.store_whole_or_each_lane(stores, stride, |to| write_transposed(b, to, stride, &words));
+        self.store_whole_or_each_lane(stores, stride, |this, to| match this.target.aligns_elements() {
+            true => this.write_columns(to, &words),
+            false => write_transposed(b, to, stride, &words),
+        });
     }
 
     /// The stored values as 32-bit words, if none straddles two.
@@ -159,14 +169,14 @@ impl Vectoriser<'_, '_> {
     }
 
     /// `write` is for a vector whose lanes are all active and in range.
-    fn store_whole_or_each_lane(&mut self, stores: &[Value], stride: i32, write: impl FnOnce(Pointer)) {
+    fn store_whole_or_each_lane(&mut self, stores: &[Value], stride: i32, write: impl FnOnce(&Self, Pointer)) {
         if self.walk.rows() > 1 {
             return self.store_each_lane(stores);
         }
         let (b, access) = (self.b, self.row_access(stores[0], 0));
         let place = self.locate(access);
         let fits = place.fits_and(b, self.extent(stride, self.span(stores)).1, self.all_active());
-        self.store_if(fits, Flags::COLD, stores, |_| write(place.unchecked(b)));
+        self.store_if(fits, Flags::COLD, stores, |this| write(this, place.unchecked(b)));
     }
 
     fn spread_values(&mut self, stores: &[Value]) -> heapless::Vec<Spread, { MAX_GROUP_SPAN as usize }> {
@@ -175,8 +185,28 @@ impl Vectoriser<'_, '_> {
     }
 
     fn store_each_lane(&mut self, stores: &[Value]) {
+        // A scatter stores 64 bits as two words, which could tear an atomic.
+        let may_tear = |inst: &Inst| inst.stored == Type::B64 && inst.flags.contains(Flags::VOLATILE);
+        if self.target.scatters()
+            && self.has_one_base(stores[0])
+            && !stores.iter().any(|&store| may_tear(&self.source[store]))
+        {
+            return stores.iter().for_each(|&store| self.scatter(store));
+        }
         let (accesses, values) = (self.spread_access(stores[0]), self.spread_values(stores));
         self.each_lane(|lane| self.store_lane(stores, accesses.get(self.b, lane), &values, lane));
+    }
+
+    fn scatter(&mut self, store: Value) {
+        let (b, inst) = (self.b, self.renamed(store));
+        let (to, mask) = self.lane_places(inst.access(), inst.stored.bytes());
+        let write = |at, stored, lanes| _ = to.at(at).apply(b, Op::Scatter, Type::Void, stored, &[lanes, mask]);
+        match inst.stored {
+            Type::B64 => {
+                [0, 4].into_iter().zip(b.halves(inst.args[2])).for_each(|(at, half)| write(at, Type::B32, half))
+            }
+            stored => write(0, stored, b.resize(inst.args[2], Type::B32, false)),
+        }
     }
 
     /// `access` is that lane's of the first store.

@@ -35,7 +35,7 @@ impl Vectoriser<'_, '_> {
     }
 
     /// Exchanges the lanes whose numbers differ in this bit. Within a quad that is several times as quick.
-    fn swap_lanes(&self, value: Value, bit: u32) -> Value {
+    pub(super) fn swap_lanes(&self, value: Value, bit: u32) -> Value {
         if bit >= 4 {
             return self.permute(value, self.b.xor(self.ramp(1), bit));
         }

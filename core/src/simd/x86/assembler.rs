@@ -52,7 +52,7 @@ impl Operand {
     }
 }
 
-/// An opcode under a VEX or EVEX prefix.
+/// An opcode under a VEX, EVEX or MVEX prefix.
 #[derive(Clone, Copy)]
 pub struct Form {
     /// 0 for none, then 66, F3, F2.
@@ -63,7 +63,7 @@ pub struct Form {
     pub w: bool,
 }
 
-/// The operands of a VEX or EVEX instruction.
+/// The operands of a VEX, EVEX or MVEX instruction.
 #[derive(Clone, Copy)]
 pub struct Operands {
     pub reg: u8,
@@ -72,9 +72,18 @@ pub struct Operands {
     pub imm: Option<u8>,
     /// Bytes of the widest register.
     pub length: u32,
-    /// Bytes of memory that it reaches, by which EVEX scales short displacements.
+    /// Bytes of memory that it reaches, by which EVEX and MVEX scale short displacements.
     pub reached: u32,
     pub mask: u8,
+    /// MVEX's swizzle of a register, or its conversion of memory.
+    pub modifier: u8,
+}
+
+impl Operands {
+    /// For an instruction on general or mask registers.
+    pub const fn scalar(reg: u8, vvvv: u8, rm: Operand) -> Self {
+        Self { reg, vvvv, rm, imm: None, length: 0, reached: 1, mask: 0, modifier: 0 }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -198,6 +207,23 @@ impl<'a, 's> Assembler<'a, 's> {
         self.distance(label, 0);
     }
 
+    /// Runs `body`, which is short, only if the condition holds.
+    pub fn only_if(&mut self, condition: u8, body: impl FnOnce(&mut Self)) {
+        self.op(&[0x70 | (condition ^ 1), 0]);
+        let start = self.bytes.len();
+        body(self);
+        if self.failure.is_none() {
+            self.bytes[start - 1] = (self.bytes.len() - start) as u8;
+        }
+    }
+
+    /// IMCI's `jknzd`, back to a label close by.
+    pub fn repeat_while_any(&mut self, mask: u8, label: Label) {
+        self.op(&[0xc4, 0xe0, (!mask & 15) << 3]);
+        let distance = self.short_distance(label).unwrap_or_default();
+        self.raw(&[0x75, distance]);
+    }
+
     pub fn call(&mut self, label: Label) {
         self.op(&[0xe8]);
         self.distance(label, 0);
@@ -254,15 +280,30 @@ impl<'a, 's> Assembler<'a, 's> {
         self.operands(reg, rm, 1, imm.as_slice());
     }
 
-    pub fn evex(&mut self, form: Form, Operands { reg, vvvv, rm, imm, length, reached, mask }: Operands) {
+    pub fn evex(&mut self, form: Form, operands: Operands) {
+        self.extended(form, operands, 4, ((operands.length / 32) as u8) << 5);
+    }
+
+    pub fn mvex(&mut self, form: Form, operands: Operands) {
+        self.extended(form, operands, 0, operands.modifier << 4);
+    }
+
+    /// EVEX and MVEX differ in one `marker` bit, and in the `top` of their last byte.
+    fn extended(
+        &mut self,
+        form: Form,
+        Operands { reg, vvvv, rm, imm, reached, mask, .. }: Operands,
+        marker: u8,
+        top: u8,
+    ) {
         let extension = (reg >> 3 & 1) << 3 | rm.extension() << 1 | reg >> 4;
         // Only a gather's index has a bit 4, and then `vvvv` is unused.
         let high = if let Operand::Memory { index: Some((index, _)), .. } = rm { vvvv | index } else { vvvv } >> 4;
         self.op(&[
             0x62,
             !extension << 4 | form.map,
-            u8::from(form.w) << 7 | (!vvvv & 15) << 3 | 4 | form.prefix,
-            ((length / 32) as u8) << 5 | (!high & 1) << 3 | mask,
+            u8::from(form.w) << 7 | (!vvvv & 15) << 3 | marker | form.prefix,
+            top | (!high & 1) << 3 | mask,
             form.opcode,
         ]);
         self.operands(reg, rm, reached, imm.as_slice());

@@ -5,6 +5,7 @@ use core::mem::offset_of;
 use super::assembler::{Label, Operand};
 use super::{Encoder, RAX, RBX, RCX, RDI, RDX, RSI, RSP, label};
 use crate::ir::Type;
+use crate::simd::Target;
 use crate::simd::frame::Header;
 use crate::simd::machine::{Condition, Inst, RESULT, SOURCES};
 
@@ -12,6 +13,7 @@ use crate::simd::machine::{Condition, Inst, RESULT, SOURCES};
 const SAVED_REGISTERS: [u8; 6] = [RBX, 5, 12, 13, 14, 15];
 /// MXCSR with all exceptions masked, rounding to nearest, and denormals kept.
 const FLOAT_MODE: u32 = 0x1f80;
+const ROUNDING_AND_FLUSHING: u32 = 0xe040;
 const PUSH: u8 = 0x50;
 const POP: u8 = 0x58;
 
@@ -35,7 +37,14 @@ impl Encoder<'_, '_> {
         self.store(Type::B64, header(offset_of!(Header, run)), RSI);
         self.store(Type::B64, header(offset_of!(Header, stack_pointer)), RSP);
         self.asm.general(&[0x0f, 0xae], false, 3, header(offset_of!(Header, callers_float_mode)), &[]);
-        self.asm.general(&[0xc7], false, 0, header(offset_of!(Header, float_mode)), &FLOAT_MODE.to_le_bytes());
+        if self.target == Target::Imci {
+            // The other bits must stay as they are.
+            self.load(Type::B32, RAX, header(offset_of!(Header, callers_float_mode)));
+            self.asm.general(&[0x81], false, 4, Operand::Register(RAX), &(!ROUNDING_AND_FLUSHING).to_le_bytes());
+            self.store(Type::B32, header(offset_of!(Header, float_mode)), RAX);
+        } else {
+            self.asm.general(&[0xc7], false, 0, header(offset_of!(Header, float_mode)), &FLOAT_MODE.to_le_bytes());
+        }
         self.load_float_mode(offset_of!(Header, float_mode));
     }
 
@@ -45,8 +54,10 @@ impl Encoder<'_, '_> {
         self.mov(true, RSP, header(offset_of!(Header, stack_pointer)));
         self.load_float_mode(offset_of!(Header, callers_float_mode));
         SAVED_REGISTERS.into_iter().rev().for_each(|register| self.stack(POP, register));
-        // vzeroupper
-        self.asm.op(&[0xc5, 0xf8, 0x77]);
+        if self.target != Target::Imci {
+            // vzeroupper
+            self.asm.op(&[0xc5, 0xf8, 0x77]);
+        }
         self.asm.op(&[0xc3]);
     }
 

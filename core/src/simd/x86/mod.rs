@@ -1,9 +1,10 @@
-//! Encodes allocated machine code for AVX2 and AVX-512.
+//! Encodes allocated machine code for AVX2, AVX-512 and IMCI.
 //!
 //! `rbx` points at the frame. `rax`, `rdx`, the last vector register, `k0` and `k7` are the encoder's own, and hold
 //! nothing from one machine instruction to the next. Cold paths follow the code, and data follows them.
 
 mod assembler;
+mod imci;
 mod linkage;
 mod scalar;
 mod vector;
@@ -198,7 +199,8 @@ impl Encoder<'_, '_> {
                     }
                 }
                 Opcode::Loop => {
-                    if !is_cold {
+                    // An in-order core would spend longer on the padding than it saves.
+                    if !is_cold && self.target != Target::Imci {
                         self.asm.align(LOOP_ALIGNMENT);
                     }
                     self.asm.bind(label(position));
@@ -221,7 +223,9 @@ impl Encoder<'_, '_> {
                 let resume = self.window(position, inst);
                 self.cold.push(Cold::Window { position, resume })?;
             }
-            _ => self.scalar(inst).unwrap_or_else(|| self.vector(inst)),
+            _ if self.scalar(inst).is_some() => {}
+            _ if self.target == Target::Imci => self.imci(inst),
+            _ => self.vector(inst),
         }
         let (result, place) = (inst.operands[RESULT], inst.places[RESULT]);
         if place != Physical::MEMORY && self.code.regs[result.0 as usize].home != Home::Nowhere {
@@ -241,6 +245,7 @@ impl Encoder<'_, '_> {
     /// An operand that may be in memory.
     fn operand(&self, inst: &Inst, position: usize) -> Operand {
         match inst.places[position] {
+            Physical::MEMORY if inst.operands[position] == Reg::FETCHED => self.address(inst),
             Physical::MEMORY => self.home(inst.operands[position]),
             place => Operand::Register(place.number()),
         }

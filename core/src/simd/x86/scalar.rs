@@ -1,8 +1,10 @@
 //! Instructions on general registers.
 
 use super::assembler::{Form, Operand, Operands};
-use super::{Encoder, RAX, RDX, label};
+use super::vector::{PF3, PLAIN, map_0f};
+use super::{Encoder, RAX, RCX, RDX, label};
 use crate::ir::Type;
+use crate::simd::Target;
 use crate::simd::machine::{Condition, Inst, Opcode, RESULT, Reg, SOURCES, Scalar};
 use Operand::Register;
 
@@ -93,9 +95,16 @@ impl Encoder<'_, '_> {
                 let (to, x, y) = (register(RESULT), self.operand(inst, first), self.operand(inst, second));
                 let (condition, x, y) = if x == Register(to) { (condition.negated(), y, x) } else { (condition, x, y) };
                 self.mov(wide, to, y);
-                self.asm.general(&[0x0f, 0x40 | condition.0], wide, to, x, &[]);
+                if self.target == Target::Imci {
+                    self.asm.only_if(condition.0, |asm| asm.general(&[0x8b], wide, to, x, &[]));
+                } else {
+                    self.asm.general(&[0x0f, 0x40 | condition.0], wide, to, x, &[]);
+                }
             }
             Opcode::Load => self.load(inst.size, register(RESULT), self.address(inst)),
+            Opcode::Prefetch if self.target == Target::Imci => {
+                self.asm.vex(map_0f(PLAIN, 0x18), Operands::scalar(inst.imm as u8, 0, self.address(inst)));
+            }
             Opcode::Prefetch => self.asm.general(&[0x0f, 0x18], false, 1, self.address(inst), &[]),
             Opcode::Store => self.store(inst.size, self.address(inst), register(first)),
             Opcode::LockedAdd | Opcode::LockedExchange => {
@@ -157,18 +166,21 @@ impl Encoder<'_, '_> {
                     _ => (7, 2),
                 };
                 if let Some(Register(amount)) = y {
-                    let operands = Operands { reg: to, vvvv: amount, rm: x, imm: None, length: 0, reached: 1, mask: 0 };
-                    return self.asm.vex(Form { prefix, map: 2, opcode: 0xf7, w: wide }, operands);
+                    if self.target == Target::Imci {
+                        return self.shift_by_cl(extension, wide, to, x, amount);
+                    }
+                    return self
+                        .asm
+                        .vex(Form { prefix, map: 2, opcode: 0xf7, w: wide }, Operands::scalar(to, amount, x));
                 }
                 self.mov(wide, to, x);
                 self.asm.general(&[0xc1], wide, extension, Register(to), &[inst.imm as u8 % inst.size.bits() as u8]);
             }
-            (Scalar::BitCount, ..) => self.asm.general(&[0xf3, 0x0f, 0xb8], wide, to, x, &[]),
-            (Scalar::TrailingZeros, ..) => self.asm.general(&[0xf3, 0x0f, 0xbc], wide, to, x, &[]),
-            (Scalar::LeadingZeros, ..) => self.asm.general(&[0xf3, 0x0f, 0xbd], wide, to, x, &[]),
+            (Scalar::BitCount, ..) => self.count_bits(0xb8, wide, to, x),
+            (Scalar::TrailingZeros, ..) => self.count_bits(0xbc, wide, to, x),
+            (Scalar::LeadingZeros, ..) => self.count_bits(0xbd, wide, to, x),
             (Scalar::ClearLowest, ..) => {
-                let operands = Operands { reg: 1, vvvv: to, rm: x, imm: None, length: 0, reached: 1, mask: 0 };
-                self.asm.vex(Form { prefix: 0, map: 2, opcode: 0xf3, w: wide }, operands);
+                self.asm.vex(Form { prefix: 0, map: 2, opcode: 0xf3, w: wide }, Operands::scalar(1, to, x))
             }
             (Scalar::SignExtend, ..) => self.asm.general(&[0x63], true, to, x, &[]),
             (Scalar::Copy, ..) => self.load(inst.size, to, x),
@@ -178,6 +190,23 @@ impl Encoder<'_, '_> {
                 self.mov(wide, to, Register(if matches!(op, Scalar::UDiv | Scalar::SDiv) { RAX } else { RDX }));
             }
         }
+    }
+
+    fn count_bits(&mut self, opcode: u8, wide: bool, to: u8, x: Operand) {
+        if self.target == Target::Imci {
+            self.asm.vex(map_0f(PF3, opcode).w(wide), Operands::scalar(to, 0, x));
+        } else {
+            self.asm.general(&[0xf3, 0x0f, opcode], wide, to, x, &[]);
+        }
+    }
+
+    fn shift_by_cl(&mut self, extension: u8, wide: bool, to: u8, x: Operand, amount: u8) {
+        self.mov(wide, RAX, x);
+        self.mov(true, RDX, Register(RCX));
+        self.mov(false, RCX, Register(amount));
+        self.asm.general(&[0xd3], wide, extension, Register(RAX), &[]);
+        self.mov(true, RCX, Register(RDX));
+        self.mov(wide, to, Register(RAX));
     }
 
     fn two_address(&mut self, opcode: &[u8], inst: &Inst, x: Operand, y: Operand) {

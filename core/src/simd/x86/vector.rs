@@ -1,40 +1,40 @@
-//! Instructions on vector and mask registers: under VEX for AVX2, and under EVEX for AVX-512.
+//! Instructions on vector and mask registers: under VEX for AVX2, EVEX for AVX-512 and MVEX for IMCI.
 
 use super::assembler::{Form, Operand, Operands};
-use super::{Encoder, RAX};
+use super::{Encoder, RAX, imci};
 use crate::ir::Type;
 use crate::simd::Target;
 use crate::simd::machine::{BASE, Comparison, Inst, Mask, Opcode, RESULT, Reg, SOURCES, Vector};
 use Operand::Register;
 
-const PLAIN: u8 = 0;
-const P66: u8 = 1;
-const PF3: u8 = 2;
-const PF2: u8 = 3;
+pub(super) const PLAIN: u8 = 0;
+pub(super) const P66: u8 = 1;
+pub(super) const PF3: u8 = 2;
+pub(super) const PF2: u8 = 3;
 const QUAD_BYTES: u32 = 16;
 /// A gather clears its mask, so it gets a copy here.
-const GATHER_MASK: u8 = 7;
+pub(super) const GATHER_MASK: u8 = 7;
 
-const fn map_0f(prefix: u8, opcode: u8) -> Form {
+pub(super) const fn map_0f(prefix: u8, opcode: u8) -> Form {
     Form { prefix, map: 1, opcode, w: false }
 }
 
-const fn map_38(opcode: u8) -> Form {
+pub(super) const fn map_38(opcode: u8) -> Form {
     Form { prefix: P66, map: 2, opcode, w: false }
 }
 
-const fn map_3a(opcode: u8) -> Form {
+pub(super) const fn map_3a(opcode: u8) -> Form {
     Form { prefix: P66, map: 3, opcode, w: false }
 }
 
 impl Form {
-    const fn w(self, w: bool) -> Self {
+    pub(super) const fn w(self, w: bool) -> Self {
         Self { w, ..self }
     }
 }
 
 impl Operands {
-    const fn imm(self, imm: u8) -> Self {
+    pub(super) const fn imm(self, imm: u8) -> Self {
         Self { imm: Some(imm), ..self }
     }
 
@@ -47,14 +47,15 @@ impl Operands {
         Self { length, reached: length, ..self }
     }
 
-    const fn masked(self, mask: u8) -> Self {
+    pub(super) const fn masked(self, mask: u8) -> Self {
         Self { mask, ..self }
     }
 }
 
 impl Encoder<'_, '_> {
+    /// IMCI counts as EVEX, whose opcodes it mostly shares.
     fn is_evex(&self) -> bool {
-        self.target == Target::Avx512
+        self.target != Target::Avx2
     }
 
     pub(super) fn spare_vector(&self) -> u8 {
@@ -62,45 +63,78 @@ impl Encoder<'_, '_> {
     }
 
     /// Whole registers, unmasked.
-    fn whole(&self, reg: u8, vvvv: u8, rm: Operand) -> Operands {
-        let length = self.target.vector_bytes();
-        Operands { reg, vvvv, rm, imm: None, length, reached: length, mask: 0 }
+    pub(super) fn whole(&self, reg: u8, vvvv: u8, rm: Operand) -> Operands {
+        Operands::scalar(reg, vvvv, rm).narrowed(self.target.vector_bytes())
     }
 
-    fn emit(&mut self, form: Form, operands: Operands) {
-        if self.is_evex() { self.asm.evex(form, operands) } else { self.asm.vex(form, operands) }
+    pub(super) fn emit(&mut self, form: Form, operands: Operands) {
+        match self.target {
+            Target::Avx2 => self.asm.vex(form, operands),
+            Target::Avx512 => self.asm.evex(form, operands),
+            Target::Imci => self.asm.mvex(form, operands),
+        }
+    }
+
+    /// A load's opcode; a store's follows it. IMCI has only the aligned form.
+    fn plain_move(&self) -> u8 {
+        if self.target == Target::Imci { 0x28 } else { 0x10 }
     }
 
     /// The AVX-512 instructions on masks have VEX prefixes, with L set where there are two sources.
-    fn mask_op(&mut self, form: Form, reg: u8, vvvv: Option<u8>, rm: Operand) {
+    pub(super) fn mask_op(&mut self, form: Form, reg: u8, vvvv: Option<u8>, rm: Operand) {
         let length = if vvvv.is_some() { 32 } else { 0 };
         self.asm.vex(form, self.whole(reg, vvvv.unwrap_or(0), rm).narrowed(length));
     }
 
     pub(super) fn move_vector(&mut self, to: u8, from: Operand) {
         if from != Register(to) {
-            self.emit(map_0f(PLAIN, 0x10), self.whole(to, 0, from));
+            self.emit(map_0f(PLAIN, self.plain_move()), self.whole(to, 0, from));
         }
     }
 
     /// Stores the register's low `bytes`.
     pub(super) fn store_vector(&mut self, to: Operand, from: u8, bytes: u32, mask: u8) {
-        let form = if bytes == 8 { map_0f(P66, 0xd6) } else { map_0f(PLAIN, 0x11) };
+        let form = if bytes == 8 { map_0f(P66, 0xd6) } else { map_0f(PLAIN, self.plain_move() + 1) };
         self.emit(form, self.whole(from, 0, to).narrowed(bytes).masked(mask));
     }
 
     pub(super) fn move_mask(&mut self, to: u8, from: Operand) {
-        self.mask_op(map_0f(PLAIN, 0x90), to, None, from);
+        match from {
+            Register(from) if from == to => {}
+            Operand::Memory { .. } if self.target == Target::Imci => {
+                self.load(Type::B32, RAX, from);
+                self.general_to_mask(to, RAX);
+            }
+            _ => self.mask_op(map_0f(PLAIN, 0x90), to, None, from),
+        }
     }
 
     pub(super) fn store_mask(&mut self, to: Operand, from: u8) {
-        self.mask_op(map_0f(PLAIN, 0x91), from, None, to);
+        if self.target == Target::Imci {
+            self.mask_to_general(RAX, from);
+            self.store(Type::B32, to, RAX);
+        } else {
+            self.mask_op(map_0f(PLAIN, 0x91), from, None, to);
+        }
+    }
+
+    pub(super) fn mask_to_general(&mut self, to: u8, from: u8) {
+        self.mask_op(map_0f(PLAIN, 0x93), to, None, Register(from));
+    }
+
+    pub(super) fn general_to_mask(&mut self, to: u8, from: u8) {
+        self.mask_op(map_0f(PLAIN, 0x92), to, None, Register(from));
+    }
+
+    pub(super) fn broadcast(&mut self, to: u8, from: Operand, size: Type) {
+        let wide = size == Type::B64;
+        let form = map_38(0x58 + u8::from(wide)).w(wide && self.is_evex());
+        self.emit(form, self.whole(to, 0, from).reaching(size.bytes()));
     }
 
     pub(super) fn vector(&mut self, inst: &Inst) {
         let (evex, wide, [first, second, third]) = (self.is_evex(), inst.size == Type::B64, SOURCES);
         let register = |position: usize| inst.places[position].number();
-        let broadcast = map_38(0x58 + u8::from(wide)).w(wide && evex);
         match inst.opcode {
             Opcode::Vector(op) => self.lanewise(op, inst),
             Opcode::Fused { negate_product, negate_addend } => {
@@ -111,7 +145,7 @@ impl Encoder<'_, '_> {
             Opcode::Blend => {
                 let operands = self.whole(register(RESULT), register(first), self.operand(inst, second));
                 if evex {
-                    self.emit(map_38(0x64).w(wide), operands.masked(register(third)));
+                    self.emit(map_38(0x64).w(wide), operands.masked(register(third)).decorated(inst));
                 } else {
                     self.emit(map_3a(0x4a), operands.imm(register(third) << 4));
                 }
@@ -126,23 +160,19 @@ impl Encoder<'_, '_> {
                 (to, from @ Register(_)) if evex => self.emit(map_38(0x7c).w(wide), self.whole(to, 0, from)),
                 (to, from @ Register(_)) => {
                     self.emit(map_0f(P66, 0x6e).w(wide), self.whole(to, 0, from).narrowed(QUAD_BYTES));
-                    self.emit(broadcast, self.whole(to, 0, Register(to)));
+                    self.broadcast(to, Register(to), inst.size);
                 }
-                (to, from) => self.emit(broadcast, self.whole(to, 0, from).reaching(inst.size.bytes())),
+                (to, from) => self.broadcast(to, from, inst.size),
             },
             Opcode::FirstLane => {
                 let operands = self.whole(register(first), 0, Register(register(RESULT)));
                 self.emit(map_0f(P66, 0x7e).w(wide), operands.narrowed(QUAD_BYTES));
             }
-            Opcode::MaskBits if evex => {
-                self.mask_op(map_0f(PLAIN, 0x93), register(RESULT), None, Register(register(first)))
-            }
+            Opcode::MaskBits if evex => self.mask_to_general(register(RESULT), register(first)),
             Opcode::MaskBits => {
                 self.emit(map_0f(PLAIN, 0x50), self.whole(register(RESULT), 0, Register(register(first))))
             }
-            Opcode::LoadSplat => {
-                self.emit(broadcast, self.whole(register(RESULT), 0, self.address(inst)).reaching(inst.size.bytes()));
-            }
+            Opcode::LoadSplat => self.broadcast(register(RESULT), self.address(inst), inst.size),
             Opcode::LoadRun if inst.size >= Type::B32 => self.move_vector(register(RESULT), self.address(inst)),
             Opcode::LoadRun => {
                 let operands = self.whole(register(RESULT), 0, self.address(inst));
@@ -166,7 +196,7 @@ impl Encoder<'_, '_> {
     }
 
     /// The first source must be in a register, and may change places with the second to get there.
-    fn binary(&self, inst: &Inst) -> Operands {
+    pub(super) fn binary(&self, inst: &Inst) -> Operands {
         match (self.operand(inst, SOURCES[0]), self.operand(inst, SOURCES[1])) {
             (Register(x), y) | (y, Register(x)) => self.whole(inst.places[RESULT].number(), x, y),
             _ => unreachable!("both sources are in memory"),
@@ -187,7 +217,7 @@ impl Encoder<'_, '_> {
                     _ => 4,
                 };
                 let form = map_0f(P66, 0x70 + inst.size.bytes().ilog2() as u8).w(wide && evex);
-                return self.emit(form, self.whole(extension, to, source).imm(imm));
+                return self.emit(form, self.whole(extension, to, source).imm(imm).decorated(inst));
             }
             Vector::QuadShuffle => self.binary(inst).imm(imm),
             Vector::Concatenate => self.binary(inst).imm(1).reaching(half),
@@ -200,10 +230,13 @@ impl Encoder<'_, '_> {
             _ if self.second(inst).is_none() => unary,
             _ => self.binary(inst),
         };
-        self.emit(form, operands);
+        self.emit(form, operands.decorated(inst));
     }
 
-    fn form(&self, op: Vector, size: Type) -> Form {
+    pub(super) fn form(&self, op: Vector, size: Type) -> Form {
+        if let Some(form) = imci::form(op, size).filter(|_| self.target == Target::Imci) {
+            return form;
+        }
         let (evex, wide) = (self.is_evex(), size == Type::B64);
         // Where VEX tells the widths apart by opcode or prefix alone, EVEX also wants W.
         let either = |narrow: Form, wider: Form| if wide { wider.w(evex) } else { narrow };
@@ -254,6 +287,7 @@ impl Encoder<'_, '_> {
             Vector::SignExtend => map_38(if wide { 0x25 } else { 0x23 }),
             Vector::Truncate => Form { prefix: PF3, ..map_38(if size == Type::B8 { 0x31 } else { 0x33 }) },
             Vector::HighHalf => map_3a(if evex { 0x3b } else { 0x39 }).w(evex),
+            _ => unreachable!("only IMCI has {op:?}"),
         }
     }
 
@@ -273,7 +307,7 @@ impl Encoder<'_, '_> {
             (_, _, other, Register(addend)) => (0x98, addend, other),
             _ => unreachable!("two sources are in memory"),
         };
-        self.emit(map_38(opcode + variant).w(inst.size == Type::B64), self.whole(to, vvvv, rm));
+        self.emit(map_38(opcode + variant).w(inst.size == Type::B64), self.whole(to, vvvv, rm).decorated(inst));
     }
 
     fn compare(&mut self, comparison: Comparison, inst: &Inst) {
@@ -300,7 +334,7 @@ impl Encoder<'_, '_> {
             Mask::Xor => self.mask_op(map_0f(PLAIN, 0x47), to, Some(x), Register(y())),
             Mask::Concatenate => self.mask_op(map_0f(P66, 0x4b), to, Some(y()), Register(x)),
             Mask::Not => self.mask_op(map_0f(PLAIN, 0x44), to, None, Register(x)),
-            Mask::FromBits => self.mask_op(map_0f(PLAIN, 0x92), to, None, Register(x)),
+            Mask::FromBits => self.general_to_mask(to, x),
             Mask::HighHalf => self.asm.vex(map_3a(0x30).w(true), self.whole(to, 0, Register(x)).narrowed(0).imm(8)),
         }
     }

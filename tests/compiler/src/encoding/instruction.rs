@@ -10,7 +10,7 @@ use super::kernel::Kernel;
 use super::notation::{self, Term};
 use super::{FORMS, Form, Verdict};
 
-const NAMES: [&str; OPERANDS] = ["r", "a", "b", "c", "base", "index"];
+const NAMES: [&str; OPERANDS] = ["r", "a", "b", "c", "base", "index", "mask"];
 
 /// A form at one size, for one target.
 #[derive(Clone, Copy)]
