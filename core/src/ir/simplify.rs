@@ -19,6 +19,10 @@ pub(super) fn simplify(b: &Builder, inst: &mut Inst) -> Option<Value> {
         Class::Convert if inst.op == Op::Select => select(b, inst),
         Class::Convert => convert(b, inst),
         _ if inst.is_access() => access(b, inst),
+        // Moving the lanes of a constant changes nothing.
+        _ if inst.op == Op::Permute || (inst.op == Op::QuadShuffle && inst.args[0] == inst.args[1]) => {
+            Some(inst.args[0]).filter(|words| words.is_constant())
+        }
         _ => None,
     }
 }

@@ -24,6 +24,7 @@ struct Open {
     entered_full: Option<Value>,
     /// Where control goes once no lane is left, here or further out.
     waiting_point: Option<Label>,
+    in_open_loop: bool,
 }
 
 pub(super) struct Control<'a> {
@@ -116,7 +117,15 @@ impl Vectoriser<'_, '_> {
 
     fn open(&mut self, construct: Value, waiting_point: Option<Label>) -> Result<(), Exhausted> {
         let waiting_point = waiting_point.or(self.control.waiting_point());
-        self.control.open.push(Open { construct, entry_mask: self.mask, entered_full: self.surely_full, waiting_point })
+        let opener = &self.source[construct];
+        let in_open_loop = self.is_in_open_loop() || (opener.op == Op::Loop && !opener.flags.contains(Flags::BOUNDED));
+        let (entry_mask, entered_full) = (self.mask, self.surely_full);
+        self.control.open.push(Open { construct, entry_mask, entered_full, waiting_point, in_open_loop })
+    }
+
+    /// Whether a loop that is not known to end soon is around the current instruction. The walk's own are known to.
+    pub(super) fn is_in_open_loop(&self) -> bool {
+        self.control.open.last().is_some_and(|open| open.in_open_loop)
     }
 
     fn begin_block(&mut self, block: Value) -> Result<(), Exhausted> {

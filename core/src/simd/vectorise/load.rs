@@ -210,6 +210,9 @@ impl Vectoriser<'_, '_> {
             let first = self.row_access(load, row).displaced(before);
             rows[row as usize] = Some(self.strided_window(first, stride, span));
         }
+        if let (Some(start), None) = (rows[0], rows[1]) {
+            self.fetch_ahead(start, access.space, stride);
+        }
         match rows[0] {
             // Only an active lane's address is known to be good.
             Some(direct) if access.space == Space::Address && stride != 0 => {
@@ -217,6 +220,28 @@ impl Vectoriser<'_, '_> {
                 self.source_or_copy(load, [before, span, stride], direct, is_whole)
             }
             _ => Source::Strided { rows, stride },
+        }
+    }
+
+    /// Outside the shader's own loops, the next vectors will most likely read on from here. The card's nearest cache
+    /// never fetches by itself, and asking it helps only if the second has been asked well before.
+    fn fetch_ahead(&self, start: Pointer, space: Space, stride: i32) {
+        const LINE_BYTES: i32 = 64;
+        /// Each cache's level, and how many lines past this vector it is asked.
+        const DISTANCES: [(i32, i32); 2] = [(2, 32), (1, 8)];
+        const MAX_LINES: i32 = 16;
+        let lines = stride * self.walk.lanes as i32 / LINE_BYTES;
+        let streams = matches!(space, Space::Buffer | Space::Address) && lines <= MAX_LINES && !self.is_in_open_loop();
+        for line in 0..if self.target.is_card() && streams { lines } else { 0 } {
+            for (level, ahead) in DISTANCES {
+                start.at((lines + line + ahead) * LINE_BYTES).scaled(level).apply(
+                    self.b,
+                    Op::Prefetch,
+                    Type::Void,
+                    Type::B8,
+                    &[],
+                );
+            }
         }
     }
 
