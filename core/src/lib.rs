@@ -13,14 +13,19 @@ pub mod abi;
 
 pub mod caps;
 
+#[cfg(feature = "compiler")]
 pub mod ir;
 
+#[cfg(feature = "compiler")]
 pub mod spirv;
 
+#[cfg(feature = "compiler")]
 pub mod kernels;
 
+#[cfg(feature = "compiler")]
 pub mod simd;
 
+#[cfg(feature = "compiler")]
 pub mod pipeline;
 
 pub mod command;

@@ -1,11 +1,11 @@
-//! Memory, futexes and the clock, by raw system calls.
+//! Memory, futexes and the clock, on the host and on the card.
 
 use core::ptr::NonNull;
 use core::sync::atomic::AtomicU32;
 
-use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
 use rustix::thread::futex;
-use rustix::time::{ClockId, Timespec, clock_gettime};
+use rustix::time::{ClockId, Timespec};
 use scoria_core::platform::FOREVER;
 
 pub const PAGE_BYTES: usize = 4 << 10;
@@ -36,11 +36,24 @@ pub fn prefer_huge_pages(start: *mut u8, bytes: usize) {
     _ = unsafe { mm::madvise(start.cast(), bytes, Advice::LinuxHugepage) };
 }
 
+/// Makes a page-aligned range executable, and no longer writable. Says whether the system allows that.
+///
+/// # Safety
+/// The range must be the caller's, and nothing may write to it afterwards.
+pub unsafe fn seal(start: *mut u8, bytes: usize) -> bool {
+    // SAFETY: as the caller promises.
+    unsafe { mm::mprotect(start.cast(), bytes, MprotectFlags::READ | MprotectFlags::EXEC) }.is_ok()
+}
+
+pub fn timespec(nanoseconds: u64) -> Timespec {
+    Timespec {
+        tv_sec: (nanoseconds / NANOSECONDS_PER_SECOND) as i64,
+        tv_nsec: (nanoseconds % NANOSECONDS_PER_SECOND) as _,
+    }
+}
+
 pub fn wait(word: &AtomicU32, expected: u32, deadline: u64) {
-    let deadline = (deadline != FOREVER).then_some(Timespec {
-        tv_sec: (deadline / NANOSECONDS_PER_SECOND) as i64,
-        tv_nsec: (deadline % NANOSECONDS_PER_SECOND) as i64,
-    });
+    let deadline = (deadline != FOREVER).then(|| timespec(deadline));
     // Only this form takes an absolute time. Every error is an early return, which callers allow.
     _ = futex::wait_bitset(word, futex::Flags::PRIVATE, expected, deadline.as_ref(), core::num::NonZeroU32::MAX);
 }
@@ -50,6 +63,14 @@ pub fn wake_all(word: &AtomicU32) {
 }
 
 pub fn now() -> u64 {
-    let time = clock_gettime(ClockId::Monotonic);
+    #[cfg(feature = "host")]
+    let time = rustix::time::clock_gettime(ClockId::Monotonic);
+    #[cfg(not(feature = "host"))]
+    let time = crate::card::clock_gettime(ClockId::Monotonic);
     time.tv_sec as u64 * NANOSECONDS_PER_SECOND + time.tv_nsec as u64
+}
+
+pub fn memory_bytes() -> u64 {
+    let info = rustix::system::sysinfo();
+    info.totalram * u64::from(info.mem_unit)
 }

@@ -3,6 +3,8 @@
 #![cfg_attr(not(feature = "host"), no_std)]
 
 pub mod base;
+#[cfg(target_arch = "x86_64")]
+pub mod card;
 #[cfg(feature = "host")]
 pub mod host;
 pub mod scif;

@@ -46,19 +46,24 @@ impl<P: Platform> Engine<P> {
             }
         };
         let unit_cost = Cycles(kernel.group_cost.max(1)).times(kernel.groups_per_vector.min(width));
+        let work = Work { units, unit_cost, scratch_bytes: kernel.scratch_bytes, run: &run };
         // SAFETY: this thread leads.
-        unsafe { self.share(leader, &Work { units, unit_cost, scratch_bytes: kernel.scratch_bytes, run: &run }) }
+        unsafe { self.share_if_faster(leader, kernel.code, &work) }
     }
 
     unsafe fn call(&self, kernel: &BindKernel, arguments: &KernelArguments, run: &GroupRun, scratch: *mut u8) {
         let code = pointer::<u8>(kernel.code);
         // SAFETY: the code was compiled for this engine's `isa`, and machine code is executable.
         unsafe {
-            if let Isa::Interpreter { .. } = self.isa {
-                let code = core::slice::from_raw_parts(code, kernel.code_bytes as usize);
-                crate::ir::interpreter::run(code, arguments, run, scratch);
-            } else {
-                core::mem::transmute::<*mut u8, KernelEntry>(code)(arguments, run, scratch);
+            match self.isa {
+                #[cfg(feature = "compiler")]
+                Isa::Interpreter { .. } => {
+                    let code = core::slice::from_raw_parts(code, kernel.code_bytes as usize);
+                    crate::ir::interpreter::run(code, arguments, run, scratch);
+                }
+                #[cfg(not(feature = "compiler"))]
+                Isa::Interpreter { .. } => self.queue.lose("this build has no interpreter"),
+                _ => core::mem::transmute::<*mut u8, KernelEntry>(code)(arguments, run, scratch),
             }
         }
     }

@@ -7,14 +7,17 @@
 
 mod compute;
 mod crew;
+mod pace;
+mod seat;
 mod share;
 mod stream;
 mod transfer;
 
 use core::sync::atomic::AtomicBool;
 
+pub use crew::CALLER_PLACE;
 use crew::{Leader, Worker};
-use share::Board;
+use share::Ledger;
 
 use crate::abi::{BufferDescriptor, Isa};
 use crate::caps::Capabilities;
@@ -32,7 +35,7 @@ pub struct Engine<P: Platform> {
     threads: usize,
     /// One [`Worker`] for each thread.
     workers: Mapping<P>,
-    board: Board<P>,
+    ledger: Ledger,
     /// Zeroes: the largest set of empty buffers.
     empty_set: Mapping<P>,
     is_stopping: AtomicBool,
@@ -53,7 +56,7 @@ impl<P: Platform> Engine<P> {
             isa,
             threads,
             workers: map(threads * size_of::<Worker<P>>())?,
-            board: Board::new(),
+            ledger: Ledger::new(),
             empty_set: map(capabilities.max_set_descriptors as usize * size_of::<BufferDescriptor>())?,
             is_stopping: AtomicBool::new(false),
         };

@@ -1,26 +1,24 @@
 //! Shares one command's units of work among threads.
 //!
-//! Each seat starts with an equal, contiguous range, so that the same thread meets the same memory from one dispatch
-//! to the next. Its thread takes runs from the front; a thread that has run dry steals from the back of another's.
+//! Each seat has an equal, contiguous range, so that the same thread meets the same memory from one dispatch to the
+//! next. Its thread takes runs from the front; a thread that has run dry steals runs from the back of others'.
 
 use core::cell::UnsafeCell;
 use core::ops::Range;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
-use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::Engine;
-use super::crew::{Leader, SPIN_NANOSECONDS};
+use super::crew::Leader;
+use super::pace::{Pace, Paces};
+use super::seat::{children, parent};
 use crate::command::Cycles;
-use crate::platform::{FOREVER, Mapping, Platform, Signal, spin_until};
+use crate::platform::Platform;
 
 /// The least work that is worth handing to another thread.
 const SEAT_COST: Cycles = Cycles(10_000);
 /// The least work that is worth a claim and a call of its own.
 const RUN_COST: Cycles = Cycles(4_000);
 /// A run cannot be stolen, so none is longer than this part of a seat's range.
-const RUNS_PER_SEAT: u32 = 16;
-/// Scratch memory grows in these steps, so that few kernels need a new mapping.
-const SCRATCH_STEP: usize = 1 << 20;
+const RUNS_PER_SEAT: u64 = 16;
 
 /// Work in independent units.
 pub struct Work<'w> {
@@ -31,106 +29,89 @@ pub struct Work<'w> {
     pub run: &'w (dyn Fn(Range<u64>, *mut u8) + Sync),
 }
 
-/// Work cut into at most `u32::MAX` lots, so that a range of them fits one atomic word.
-struct Job<'w> {
-    work: &'w Work<'w>,
+/// Work dealt to seats. Each seat's units are cut into at most 255 lots, so that a range of them fits two bytes.
+///
+/// Every helper reads it, so it shares no cache line with the rest of the leader's stack.
+#[repr(align(128))]
+pub struct Job<'w> {
+    work: Work<'w>,
+    number: u64,
     leader: Leader,
     seats: usize,
-    lots: u32,
+    units_per_seat: u64,
+    /// This many seats, from the first, have one unit more.
+    fuller_seats: u64,
     units_per_lot: u64,
-    shortest_run: u32,
-    longest_run: u32,
+    shortest_run: u8,
+    longest_run: u8,
 }
 
-impl Job<'_> {
-    fn first_range(&self, seat: usize) -> Range<u32> {
-        let edge = |seat: usize| (u64::from(self.lots) * seat as u64 / self.seats as u64) as u32;
-        edge(seat)..edge(seat + 1)
+impl<'w> Job<'w> {
+    fn new(work: &Work<'w>, number: u64, leader: Leader, seats: usize) -> Self {
+        let (units_per_seat, fuller_seats) = (work.units / seats as u64, work.units % seats as u64);
+        let units_per_lot = (units_per_seat + 1).div_ceil(u8::MAX.into());
+        let shortest_run = RUN_COST.0.div_ceil(work.unit_cost.times(units_per_lot).0).min(u8::MAX.into()) as u8;
+        let longest_run = shortest_run.max((units_per_seat / units_per_lot / RUNS_PER_SEAT) as u8);
+        let work = Work { ..*work };
+        Self { work, number, leader, seats, units_per_seat, fuller_seats, units_per_lot, shortest_run, longest_run }
+    }
+
+    fn units_of(&self, seat: usize) -> Range<u64> {
+        let edge = |seat: u64| seat * self.units_per_seat + seat.min(self.fuller_seats);
+        edge(seat as u64)..edge(seat as u64 + 1)
+    }
+
+    /// Runs shorten as the range does, so that threads finish together.
+    fn next_run(&self, unclaimed: &Range<u8>) -> u8 {
+        let len = unclaimed.end - unclaimed.start;
+        (len / 2).clamp(self.shortest_run, self.longest_run).min(len)
     }
 }
 
-/// Where the leader posts a job.
+#[derive(Clone, Copy)]
+enum End {
+    Front,
+    Back,
+}
+
+/// What leaders remember from one job to the next, away from the cache lines that helpers read.
 #[repr(align(128))]
-pub struct Board<P> {
-    /// Odd while a job is open.
-    number: AtomicU64,
-    /// Helpers that may be looking at the job.
-    visitors: AtomicU32,
-    job: UnsafeCell<*const Job<'static>>,
-    emptied: Signal<P>,
+pub struct Ledger {
+    jobs: UnsafeCell<u64>,
+    paces: UnsafeCell<Paces>,
 }
 
-// SAFETY: the leader writes `job` only while none is open, and a visitor reads it only after seeing that one is.
-unsafe impl<P> Sync for Board<P> {}
-// SAFETY: `job` is used only while its leader is inside `share`.
-unsafe impl<P> Send for Board<P> {}
+// SAFETY: only the thread that leads touches the ledger.
+unsafe impl Sync for Ledger {}
 
-impl<P> Board<P> {
+impl Ledger {
     pub fn new() -> Self {
-        Self {
-            number: AtomicU64::new(0),
-            visitors: AtomicU32::new(0),
-            job: UnsafeCell::new(core::ptr::null()),
-            emptied: Signal::default(),
-        }
-    }
-
-    pub fn has_job_after(&self, last: u64) -> bool {
-        let number = self.number.load(Acquire);
-        number % 2 == 1 && number != last
-    }
-}
-
-/// One thread's place in a job, on cache lines of its own.
-#[repr(align(128))]
-pub struct Seat<P: Platform> {
-    /// The lots that nobody has claimed, from [`pack`].
-    range: AtomicU64,
-    scratch: UnsafeCell<Option<Mapping<P>>>,
-}
-
-// SAFETY: only the one thread that has the seat in the current job touches `scratch`.
-unsafe impl<P: Platform> Sync for Seat<P> {}
-
-fn pack(range: Range<u32>) -> u64 {
-    u64::from(range.end) << 32 | u64::from(range.start)
-}
-
-fn unpack(word: u64) -> Range<u32> {
-    word as u32..(word >> 32) as u32
-}
-
-impl<P: Platform> Seat<P> {
-    pub fn new() -> Self {
-        Self { range: AtomicU64::new(0), scratch: UnsafeCell::new(None) }
-    }
-
-    /// # Safety
-    /// The calling thread must have the seat.
-    unsafe fn scratch(&self, bytes: u64) -> Option<*mut u8> {
-        // SAFETY: the seat is this thread's.
-        let scratch = unsafe { &mut *self.scratch.get() };
-        let bytes = usize::try_from(bytes).ok()?;
-        if scratch.as_ref().map_or(0, Mapping::bytes) < bytes {
-            *scratch = Mapping::new(bytes.checked_next_multiple_of(SCRATCH_STEP)?);
-            scratch.as_ref()?;
-        }
-        Some(scratch.as_ref().map_or(core::ptr::without_provenance_mut(crate::abi::KERNEL_ALIGNMENT), Mapping::start))
-    }
-
-    /// Removes the part of the range that `split` returns first, and leaves the second.
-    fn take(&self, split: impl Fn(Range<u32>) -> [Range<u32>; 2]) -> Option<Range<u32>> {
-        let mut taken = 0..0;
-        let update = self.range.fetch_update(Relaxed, Relaxed, |word| {
-            let left;
-            [taken, left] = split(Some(unpack(word)).filter(|range| !range.is_empty())?);
-            Some(pack(left))
-        });
-        update.ok().map(|_| taken)
+        Self { jobs: UnsafeCell::new(0), paces: UnsafeCell::new(Paces::new()) }
     }
 }
 
 impl<P: Platform> Engine<P> {
+    fn seats_for(&self, leader: Leader, work: &Work) -> usize {
+        let worthwhile = work.units.min(work.unit_cost.times(work.units).0 / SEAT_COST.0);
+        if leader == Leader::Alone { 1 } else { worthwhile.clamp(1, self.threads as u64) as usize }
+    }
+
+    /// Like [`Self::share`], but alone for as long as that measures faster for the kernel at `code`.
+    ///
+    /// # Safety
+    /// The calling thread must be the one that leads.
+    pub(super) unsafe fn share_if_faster(&self, leader: Leader, code: u64, work: &Work) {
+        // SAFETY: this thread leads.
+        let share = |leader| unsafe { self.share(leader, work) };
+        let seats = self.seats_for(leader, work);
+        if seats == 1 {
+            return share(leader);
+        }
+        // SAFETY: this thread leads, and `share` leaves the paces alone.
+        let pace: &mut Pace = unsafe { &mut *self.ledger.paces.get() }.of(code, work.units);
+        pace.run(seats, P::now, |is_shared| share(if is_shared { leader } else { Leader::Alone }));
+    }
+
     /// Does all of `work`, with helpers if it is worth their while.
     ///
     /// # Safety
@@ -140,96 +121,68 @@ impl<P: Platform> Engine<P> {
         let Some(scratch) = (unsafe { self.workers()[0].seat.scratch(work.scratch_bytes) }) else {
             return self.queue.lose("there is no memory for a shader's variables");
         };
-        let worthwhile_seats = work.units.min(work.unit_cost.times(work.units).0 / SEAT_COST.0);
-        let seats = worthwhile_seats.min(self.threads as u64) as usize;
-        if seats <= 1 || leader == Leader::Alone {
+        let seats = self.seats_for(leader, work);
+        if seats == 1 {
             return (work.run)(0..work.units, scratch);
         }
-
-        let units_per_lot = work.units.div_ceil(u32::MAX.into());
-        let lots = work.units.div_ceil(units_per_lot) as u32;
-        let shortest_run = RUN_COST.0.div_ceil(work.unit_cost.times(units_per_lot).0) as u32;
-        let longest_run = (lots / seats as u32 / RUNS_PER_SEAT).max(shortest_run);
-        let job = Job { work, leader, seats, lots, units_per_lot, shortest_run, longest_run };
-        for (seat, worker) in self.workers()[..seats].iter().enumerate() {
-            worker.seat.range.store(pack(job.first_range(seat)), Relaxed);
-        }
-
-        let board = &self.board;
-        // SAFETY: no job is open, and this one outlives its last visitor.
-        unsafe { board.job.get().write(core::ptr::from_ref(&job).cast()) };
-        board.number.fetch_add(1, SeqCst);
-        self.work_from(0, &job, scratch);
-        board.number.fetch_add(1, SeqCst);
-        let is_empty = || board.visitors.load(SeqCst) == 0;
-        if !spin_until::<P>(SPIN_NANOSECONDS, is_empty) {
-            board.emptied.wait_until(FOREVER, is_empty);
-        }
+        // SAFETY: this thread leads.
+        let jobs = unsafe { &mut *self.ledger.jobs.get() };
+        *jobs += 1;
+        self.work_from(0, &Job::new(work, *jobs, leader, seats), Some(scratch));
     }
 
-    /// Works on the open job, if it is not `last_job`. Says whether it had a seat for this worker.
-    pub(super) fn help(&self, worker: usize, last_job: &mut u64) -> bool {
-        let board = &self.board;
-        if !board.has_job_after(*last_job) {
-            // The job that woke this thread is over already, and the next may be as near.
-            return true;
-        }
-        board.visitors.fetch_add(1, SeqCst);
-        *last_job = board.number.load(SeqCst);
-        let mut is_wanted = true;
-        if *last_job % 2 == 1 {
-            // SAFETY: the job was open after this thread was counted, so its leader waits for the count to drop.
-            let job = unsafe { &**board.job.get() };
-            let seat = job.leader.seat_of(worker).filter(|&seat| seat < job.seats);
-            is_wanted = seat.is_some();
-            // SAFETY: a job gives each seat to one worker.
-            let scratch = seat.and_then(|seat| unsafe { self.workers()[seat].seat.scratch(job.work.scratch_bytes) });
-            if let Some((seat, scratch)) = seat.zip(scratch) {
-                self.work_from(seat, job, scratch);
-            }
-        }
-        if board.visitors.fetch_sub(1, SeqCst) == 1 {
-            board.emptied.notify();
-        }
-        is_wanted
+    /// Does a helper's part. One that gets no scratch memory only passes the invitation on.
+    ///
+    /// # Safety
+    /// The calling thread must be the worker that was invited to `seat`.
+    pub(super) unsafe fn help(&self, seat: usize, job: &Job) {
+        // SAFETY: a job gives each seat to one worker.
+        self.work_from(seat, job, unsafe { self.workers()[seat].seat.scratch(job.work.scratch_bytes) });
     }
 
-    fn work_from(&self, seat: usize, job: &Job, scratch: *mut u8) {
-        // Threads wake each other in a tree, so that no one of them makes many system calls.
-        for child in (2 * seat + 1..=2 * seat + 2).filter(|&child| child < job.seats) {
-            self.rouse(job.leader.worker_in(child));
-        }
-        let own = &self.workers()[seat].seat;
-        let front = |range: Range<u32>| {
-            let len = range.end - range.start;
-            let cut = range.start + (len / 2).clamp(job.shortest_run, job.longest_run).min(len);
-            [range.start..cut, cut..range.end]
-        };
+    /// Returns once no thread below `seat` has anything to do with the job.
+    fn work_from(&self, seat: usize, job: &Job, scratch: Option<*mut u8>) {
+        let helpers = children(seat).into_iter().filter(|&child| child < job.seats);
+        let helpers = helpers.map(|child| job.leader.worker_in(child));
+        // SAFETY: each is dismissed below, even after a panic.
+        helpers.clone().for_each(|helper| unsafe { self.invite(helper, job) });
         let is_sound = P::contain(|| {
-            while self.queue.check().is_ok() {
-                if let Some(lots) = own.take(front) {
-                    let unit = |lot: u32| u64::from(lot).saturating_mul(job.units_per_lot).min(job.work.units);
-                    (job.work.run)(unit(lots.start)..unit(lots.end), scratch);
-                } else if let Some(lots) = self.steal(seat, job) {
-                    own.range.store(pack(lots), Relaxed);
-                } else {
-                    break;
-                }
+            let Some(scratch) = scratch else { return };
+            self.run_lots(seat, End::Front, job, scratch);
+            for subtree in core::iter::successors(Some(seat), |&below| parent(below)) {
+                self.drain(subtree, seat, job, scratch);
             }
         });
         if !is_sound {
             self.queue.lose("the driver panicked");
         }
+        helpers.for_each(|helper| self.dismiss(helper));
     }
 
-    fn steal(&self, thief: usize, job: &Job) -> Option<Range<u32>> {
-        (thief + 1..job.seats).chain(0..thief).find_map(|victim| {
-            self.workers()[victim].seat.take(|range| {
-                // Nothing is left for a helper that has not come yet: if it does come, it can steal in turn.
-                let is_absent = victim != 0 && range == job.first_range(victim);
-                let cut = if is_absent { range.start } else { range.start.midpoint(range.end) };
-                [cut..range.end, range.start..cut]
-            })
-        })
+    /// Steals until nothing is unclaimed in `seat` or below it. The bits of `route` send thieves different ways.
+    fn drain(&self, seat: usize, route: usize, job: &Job, scratch: *mut u8) {
+        if seat >= job.seats || self.workers()[seat].seat.is_drained(job.number) {
+            return;
+        }
+        for turn in [route, !route] {
+            self.drain(children(seat)[turn % 2], route / 2, job, scratch);
+        }
+        self.run_lots(seat, End::Back, job, scratch);
+        self.workers()[seat].seat.mark_drained(job.number);
+    }
+
+    fn run_lots(&self, seat: usize, end: End, job: &Job, scratch: *mut u8) {
+        let units = job.units_of(seat);
+        let lots = (units.end - units.start).div_ceil(job.units_per_lot) as u8;
+        let unit = |lot: u8| units.end.min(units.start + u64::from(lot) * job.units_per_lot);
+        let split = |range: Range<u8>| match (end, job.next_run(&range)) {
+            (End::Front, len) => [range.start..range.start + len, range.start + len..range.end],
+            (End::Back, len) => [range.end - len..range.end, range.start..range.end - len],
+        };
+        while self.queue.check().is_ok()
+            && let Some(run) = self.workers()[seat].seat.claim(job.number, lots, split)
+        {
+            (job.work.run)(unit(run.start)..unit(run.end), scratch);
+        }
     }
 }

@@ -21,6 +21,9 @@ pub const FOREVER: u64 = u64::MAX;
 pub unsafe trait Platform: 'static {
     type Thread: Send;
 
+    /// How often a thread polls before it looks at the clock again.
+    const POLLS_PER_CLOCK_READ: u32 = 16;
+
     /// Zeroed, page-aligned memory that costs nothing until it is touched.
     fn map(bytes: usize) -> Option<NonNull<u8>>;
 
@@ -51,4 +54,9 @@ pub unsafe trait Platform: 'static {
 /// What a thread does.
 pub trait Task: Sync {
     fn run(&self);
+
+    /// Where a platform that pins threads should put this one. Low numbers are the first to get work.
+    fn place(&self) -> Option<usize> {
+        None
+    }
 }

@@ -10,10 +10,9 @@ use super::{FOREVER, Platform};
 
 /// Polls `ready` for about `nanoseconds` at most, and says whether it came true.
 pub fn spin_until<P: Platform>(nanoseconds: u64, mut ready: impl FnMut() -> bool) -> bool {
-    const POLLS_PER_CLOCK_READ: u32 = 16;
     let mut deadline = None;
     loop {
-        for _ in 0..POLLS_PER_CLOCK_READ {
+        for _ in 0..P::POLLS_PER_CLOCK_READ {
             let is_ready = ready();
             if is_ready || nanoseconds == 0 {
                 return is_ready;
@@ -47,15 +46,23 @@ impl<P: Platform> Signal<P> {
             if deadline != FOREVER && P::now() >= deadline {
                 return false;
             }
-            let word = self.word.fetch_or(1, Relaxed) | 1;
-            // Pairs with the fence in `notify`: either this thread sees the change, or that one sees the odd word.
-            fence(SeqCst);
-            if ready() {
+            if self.sleep_unless(deadline, &mut ready) {
                 break;
             }
-            P::wait(&self.word, word, deadline);
         }
         true
+    }
+
+    /// Sleeps until the next [`Self::notify`] at most, unless `ready` holds. Says whether it did hold.
+    pub fn sleep_unless(&self, deadline: u64, ready: impl FnOnce() -> bool) -> bool {
+        let word = self.word.fetch_or(1, Relaxed) | 1;
+        // Pairs with the fence in `notify`: either this thread sees the change, or that one sees the odd word.
+        fence(SeqCst);
+        let is_ready = ready();
+        if !is_ready {
+            P::wait(&self.word, word, deadline);
+        }
+        is_ready
     }
 
     pub fn notify(&self) {

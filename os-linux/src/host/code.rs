@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Write;
 
 use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::mm::{self, MapFlags, MprotectFlags, ProtFlags};
+use rustix::mm::{self, MapFlags, ProtFlags};
 use scoria_core::abi::Isa;
 use scoria_core::platform::Mapping;
 
@@ -25,8 +25,7 @@ pub fn place(code: &[u8], isa: Isa) -> Option<Mapping<Host>> {
         return Some(copy);
     }
     // SAFETY: nothing else refers to the mapping yet.
-    let sealed = unsafe { mm::mprotect(copy.start().cast(), bytes, MprotectFlags::READ | MprotectFlags::EXEC) };
-    if sealed.is_ok() { Some(copy) } else { place_in_file(code) }
+    if unsafe { base::seal(copy.start(), bytes) } { Some(copy) } else { place_in_file(code) }
 }
 
 /// For systems that never let memory which was writable become executable.

@@ -1,6 +1,8 @@
 //! The part that runs only on the host.
 
 pub mod code;
+pub mod daemon;
+pub mod deployment;
 pub mod floats;
 pub mod isa;
 pub mod phi;
@@ -13,6 +15,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use scoria_core::platform::{Platform, Task};
 
 use crate::base;
+pub use crate::base::memory_bytes;
 
 /// Linux under a C library, in someone else's process.
 pub struct Host;
@@ -59,9 +62,4 @@ unsafe impl Platform for Host {
 /// As many threads as the affinity mask and the cgroup's quota allow.
 pub fn thread_count() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
-}
-
-pub fn memory_bytes() -> u64 {
-    let info = rustix::system::sysinfo();
-    info.totalram * u64::from(info.mem_unit)
 }

@@ -9,7 +9,6 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result, retry_on_intr};
-use rustix::time::Timespec;
 use scoria_core::platform::FOREVER;
 use scoria_core::wire::{Channel, Fault};
 
@@ -112,9 +111,7 @@ impl Endpoint {
     fn wait_for(&self, wanted: PollFlags, deadline: u64) -> Result<PollFlags> {
         let mut files = [PollFd::new(self, wanted)];
         let ready = retry_on_intr(|| {
-            let left =
-                (deadline != FOREVER).then(|| core::time::Duration::from_nanos(deadline.saturating_sub(base::now())));
-            let left = left.map(|left| Timespec { tv_sec: left.as_secs() as _, tv_nsec: left.subsec_nanos().into() });
+            let left = (deadline != FOREVER).then(|| base::timespec(deadline.saturating_sub(base::now())));
             poll(&mut files, left.as_ref())
         })?;
         if ready == 0 { Err(Errno::TIMEDOUT) } else { Ok(files[0].revents()) }
