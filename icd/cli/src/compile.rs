@@ -37,6 +37,7 @@ pub struct Arguments {
 enum Target {
     Avx512,
     Avx2,
+    Imci,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -102,6 +103,7 @@ fn compile(arguments: &Arguments, source: Source) -> Result<Vec<u8>> {
     let isa = match arguments.target {
         Target::Avx512 => Isa::Avx512,
         Target::Avx2 => Isa::Avx2,
+        Target::Imci => Isa::Imci,
     };
     let debug = Debug::VALIDATE | if arguments.emit == Emit::Ir { Debug::IR } else { Debug::empty() };
     let request = Request { source, isa, debug };
@@ -114,7 +116,7 @@ fn compile(arguments: &Arguments, source: Source) -> Result<Vec<u8>> {
             Ok(kernel) => {
                 return Ok(match arguments.emit {
                     Emit::Ir => listing.into(),
-                    Emit::Asm => disassemble(&kernel.code[..kernel.stats.code_bytes as usize])?.into(),
+                    Emit::Asm => disassemble(&kernel.code[..kernel.stats.code_bytes as usize], isa)?.into(),
                     Emit::Bin => kernel.code.into(),
                     Emit::Stats => statistics(&kernel).into(),
                 });
@@ -123,7 +125,7 @@ fn compile(arguments: &Arguments, source: Source) -> Result<Vec<u8>> {
     }
 }
 
-fn disassemble(code: &[u8]) -> Result<String> {
+fn disassemble(code: &[u8], isa: Isa) -> Result<String> {
     let mut formatter = IntelFormatter::new();
     let options = formatter.options_mut();
     options.set_hex_prefix("0x");
@@ -133,7 +135,8 @@ fn disassemble(code: &[u8]) -> Result<String> {
     options.set_show_branch_size(false);
     options.set_space_after_operand_separator(true);
     let mut text = String::new();
-    for instruction in Decoder::new(64, code, DecoderOptions::NONE) {
+    let dialect = if isa == Isa::Imci { DecoderOptions::KNC } else { DecoderOptions::NONE };
+    for instruction in Decoder::new(64, code, dialect) {
         write!(text, "{:6x}:  ", instruction.ip())?;
         formatter.format(&instruction, &mut text);
         text.push('\n');

@@ -9,7 +9,11 @@ use crate::driver::{Instance, version_text};
 
 pub fn list(out: &mut impl Write) -> Result<()> {
     let instance = Instance::new()?;
-    instance.devices()?.into_iter().try_for_each(|device| describe(&instance, device, out))
+    instance.devices()?.into_iter().try_for_each(|device| describe(&instance, device, out))?;
+    for (name, reason) in vulkan_scoria::absent_devices() {
+        writeln!(out, "{name}\n  Not offered: {reason}")?;
+    }
+    Ok(())
 }
 
 pub fn describe(instance: &Instance, device: vk::PhysicalDevice, out: &mut impl Write) -> Result<()> {

@@ -5,6 +5,22 @@ use std::ops::Deref;
 use anyhow::{Context, Result, ensure};
 use ash::vk;
 
+#[derive(clap::Args)]
+pub struct Choice {
+    /// Offer only this kind of device (sets SCORIA_DEVICE)
+    #[arg(long, value_parser = ["cpu", "phi", "gen9"])]
+    device: Option<String>,
+}
+
+impl Choice {
+    /// # Safety
+    /// The process must have one thread.
+    pub unsafe fn apply(&self) {
+        // SAFETY: nothing else reads the environment.
+        self.device.iter().for_each(|device| unsafe { std::env::set_var("SCORIA_DEVICE", device) });
+    }
+}
+
 fn entry() -> ash::Entry {
     // SAFETY: this is the driver's `vkGetInstanceProcAddr`, and it is linked into the executable.
     unsafe {

@@ -5,6 +5,7 @@ mod demo;
 mod devices;
 mod driver;
 mod manifest;
+mod phi;
 mod run;
 
 use std::io::{self, Write};
@@ -18,8 +19,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "scoria", version)]
 enum Command {
-    /// Run four compute shaders on the driver, check their results and print timings
-    Demo,
+    /// Run four compute shaders on each device, check their results and print timings
+    Demo(driver::Choice),
     /// Run a program with the Vulkan loader pointed at this driver alone
     ///
     /// The program takes this process's place, so its exit status and signals are its own.
@@ -31,17 +32,29 @@ enum Command {
     ///
     /// The manifest and the library are written to ~/.cache/scoria if they are not there yet.
     Manifest,
-    /// List the devices that the driver offers
+    /// List the devices that the driver offers, and say why it does not offer others
     Devices,
     /// Compile a compute shader, and show its IR, its machine code or statistics
     Compile(compile::Arguments),
+    /// Start, check or stop the daemon on Xeon Phi cards
+    #[command(subcommand)]
+    Phi(phi::Command),
 }
 
 fn execute(command: Command) -> Result<ExitCode> {
     let out = &mut io::stdout();
     match command {
-        Command::Demo => demo::run(out)?,
-        Command::Run(arguments) => return run::replace_process(&arguments),
+        Command::Demo(choice) => {
+            // SAFETY: no other thread has started.
+            unsafe { choice.apply() };
+            demo::run(out)?;
+        }
+        Command::Run(arguments) => {
+            // SAFETY: as above.
+            unsafe { arguments.choice.apply() };
+            return run::replace_process(&arguments);
+        }
+        Command::Phi(command) => return phi::run(&command, out),
         Command::Manifest => out.write_all(&[manifest::path()?.as_os_str().as_bytes(), b"\n"].concat())?,
         Command::Devices => devices::list(out)?,
         Command::Compile(arguments) => compile::run(&arguments, out)?,

@@ -8,15 +8,15 @@ use std::process::{Command, ExitCode};
 
 use anyhow::Result;
 
+use crate::driver::Choice;
 use crate::manifest;
 
 const CONFORMANCE_VERSION: &str = "SCORIA_CONFORMANCE_VERSION";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Offer only this kind of device (sets SCORIA_DEVICE)
-    #[arg(long, value_parser = ["cpu"])]
-    device: Option<String>,
+    #[command(flatten)]
+    pub choice: Choice,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -35,9 +35,6 @@ pub fn replace_process(arguments: &Arguments) -> Result<ExitCode> {
     }
     if env::var_os(CONFORMANCE_VERSION).is_none() {
         command.env(CONFORMANCE_VERSION, "1.3.1.1");
-    }
-    if let Some(device) = &arguments.device {
-        command.env("SCORIA_DEVICE", device);
     }
     let error = command.exec();
     eprintln!("scoria: cannot run {}: {error}", program.display());

@@ -66,7 +66,7 @@ fn run_ends_as_its_program_does() {
     assert_eq!(status(&["./no such program"]).code(), Some(127));
     assert_eq!(status(&["./Cargo.toml"]).code(), Some(126));
     home.scoria(&["run", "no-such-program"]).fails_with("cannot run no-such-program");
-    home.scoria(&["run", "--device", "abacus", "true"]).fails_with("possible values: cpu");
+    home.scoria(&["run", "--device", "abacus", "true"]).fails_with("possible values: cpu, phi, gen9");
 }
 
 #[test]
