@@ -27,7 +27,7 @@ fn saved(content: impl AsRef<[u8]>) -> NamedTempFile {
 
 #[test]
 fn the_demo_gets_right_results_with_no_loader_or_cache() {
-    let report = scoria(&["demo"]).env_clear().env("VK_DRIVER_FILES", "/nonexistent").succeeds();
+    let report = scoria(&["demo", "--device", "cpu"]).env_clear().env("VK_DRIVER_FILES", "/nonexistent").succeeds();
     assert_eq!(report.lines().filter(|line| line.ends_with(" correct")).count(), 4, "{report}");
 }
 
@@ -46,7 +46,7 @@ fn the_demo_s_modules_were_made_from_the_glsl_beside_them() {
 
 #[test]
 fn each_output_describes_the_same_code() {
-    for (target, register) in [("avx2", "ymm"), ("avx512", "zmm")] {
+    for (target, register) in [("avx2", "ymm"), ("avx512", "zmm"), ("imci", "zmm")] {
         for file in [SPIRV, IR] {
             let stats = compile(target, "stats", file).succeeds();
             let figures = stats.lines().map(|line| line.split_once('=').unwrap());
@@ -57,7 +57,7 @@ fn each_output_describes_the_same_code() {
 
             let asm = compile(target, "asm", file).succeeds();
             assert!(asm.contains(register) && asm.contains("ret") && !asm.contains("(bad)"), "{asm}");
-            assert_eq!(asm.contains("zmm"), target == "avx512");
+            assert_eq!(asm.contains("zmm"), target != "avx2");
 
             let binary = NamedTempFile::new().unwrap();
             assert_eq!(compile(target, "bin", file).arg("-o").arg(binary.path()).succeeds(), "");

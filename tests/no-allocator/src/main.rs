@@ -1,7 +1,7 @@
 //! Compiles a kernel for every target and runs it in the interpreter.
 //!
 //! Built with `panic = "abort"`, as its test does, it has no standard library and no allocator, so it fails to
-//! link if anything in the core wants either.
+//! link if anything in the core's compiler wants either. The card's executable shows that of the rest.
 
 #![cfg_attr(panic = "abort", no_std, no_main)]
 
@@ -44,7 +44,7 @@ fn main() {
     let workspace = unsafe { &mut *workspace };
     // An opaque request keeps the SPIR-V front end in the link.
     let request = |isa| black_box(Request { source: Source::IrText(SQUARES), isa, debug: Debug::all() });
-    for isa in [Isa::Avx512, Isa::Avx2] {
+    for isa in [Isa::Avx512, Isa::Avx2, Isa::Imci] {
         assert!(compile(&request(isa), workspace, &mut Discard).is_ok_and(|kernel| !kernel.code.is_empty()));
     }
     let kernel = compile(&request(Isa::Interpreter { subgroup_size: 8 }), workspace, &mut Discard).unwrap();

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 #[test]
-fn the_core_links_and_runs_with_no_allocator() {
+fn the_compiler_links_and_runs_with_no_allocator() {
     let output = Command::new(env!("CARGO"))
         .args(["run", "--offline", "--package", env!("CARGO_PKG_NAME")])
         .args(["--config", "profile.dev.panic='abort'", "--config", "profile.dev.opt-level=0"])
