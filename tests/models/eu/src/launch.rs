@@ -36,6 +36,8 @@ pub enum Cache {
     State,
     /// The data port.
     Data,
+    /// The data port, for the first half of an atomic operation.
+    Atomic,
     /// The read-only data port.
     Constant,
     /// The sampler.
