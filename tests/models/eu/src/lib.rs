@@ -11,6 +11,7 @@ mod isa;
 mod kernel;
 mod launch;
 mod message;
+mod regions;
 mod thread;
 
 use std::collections::HashMap;
@@ -19,6 +20,7 @@ use group::Group;
 use kernel::Kernel;
 pub use launch::{Bases, Cache, Counters, Dispatch, Error, Memory, Part, Scratch};
 use message::Port;
+pub use regions::{Regions, buffer_surface};
 use thread::Thread;
 
 /// How many decoded kernels are kept.

@@ -223,6 +223,7 @@ impl Quick {
                 result = Class::Unsigned;
                 Class::Unsigned
             }
+            (Mov, true, true) if instruction.is_raw() => return None,
             (Cmp, true, _) | (Mov | Sel | Add | Mul | Mad | Rndu | Rndd | Rnde | Rndz, true, true) => Class::Float,
             (Mov, true, false) if destination.ty.is_dword() => Class::Float,
             (Cmp, false, _) | (Mov, false, true) => exact_class(sources)?,
