@@ -4,6 +4,7 @@ mod compiled;
 mod decode;
 mod dispatch;
 pub mod encoding;
+pub mod gen9;
 mod mapping;
 pub mod random;
 mod spirv;

@@ -27,7 +27,7 @@ impl Generator<'_, '_> {
 
     /// One of `ops` on operands of one kind.
     fn apply(&mut self, ops: &[Op], kind: Kind, uniform: bool) -> Item {
-        let op = self.choose(ops);
+        let op = self.limits.op(self.choose(ops));
         let mut operands = vec![self.pick(kind, uniform)];
         operands.extend((1..op.operand_count()).map(|_| self.second_operand(kind, uniform)));
         if self.chance(25) {

@@ -5,6 +5,7 @@ use scoria_core::abi::DescriptorTable;
 use scoria_core::ir::{Access, Flags, Inst, Op, Space, Type, Value};
 
 use super::generator::{Features, Generator};
+use super::limits::Limits;
 use super::values::{Item, Kind};
 use crate::{ADDRESS_BYTES, Dispatch, descriptor_offset};
 
@@ -51,8 +52,8 @@ pub(super) struct Buffers {
 }
 
 impl Buffers {
-    pub fn new(rng: &mut Rng, invocations: u32, features: Features) -> Self {
-        let ragged = features.contains(Features::EDGES) && rng.bool();
+    pub fn new(rng: &mut Rng, invocations: u32, features: Features, limits: Limits) -> Self {
+        let ragged = features.contains(Features::EDGES) && rng.bool() && !limits.contains(Limits::WHOLE_DWORDS);
         let mut input_bytes = [4, 24, 8].map(|each| MIN_INPUT_BYTES + rng.u32(..=invocations * each));
         input_bytes = input_bytes.map(|bytes| if ragged { bytes } else { bytes / 4 * 4 });
         if features.contains(Features::EDGES) {
@@ -305,8 +306,11 @@ impl Generator<'_, '_> {
         if self.chance(8) {
             access.flags = Flags::VOLATILE;
         }
-        let kind = Kind { ty, is_float: ty >= Type::B16 && self.uses(Features::FLOATS, 30) };
-        if ty >= Type::B32 && self.uses(Features::ATOMICS, 30) {
+        let kind = Kind {
+            ty,
+            is_float: (Type::B16..=self.limits.widest_float()).contains(&ty) && self.uses(Features::FLOATS, 30),
+        };
+        if self.limits.atomic_types().contains(&ty) && self.uses(Features::ATOMICS, 30) {
             return self.update_cell(access, ty);
         }
         if self.chance(40) {

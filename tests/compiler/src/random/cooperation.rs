@@ -86,7 +86,7 @@ impl Generator<'_, '_> {
             self.barrier();
         }
         self.write_own(exchange);
-        let combines = exchange.ty >= Type::B32 && self.uses(Features::ATOMICS, 50);
+        let combines = self.limits.atomic_types().contains(&exchange.ty) && self.uses(Features::ATOMICS, 50);
         let combining = combines.then(|| Exchange { combine: Some(self.choose(INTEGER_ATOMICS)), ..exchange });
         for phase in combining.into_iter().chain([exchange]) {
             self.barrier();
@@ -116,7 +116,7 @@ impl Generator<'_, '_> {
 
     /// A commutative atomic on counters that the whole dispatch shares.
     pub fn count(&mut self) {
-        let (b, ty) = (self.b, self.integer_type().max(Type::B32));
+        let (b, ty) = (self.b, self.integer_type().clamp(Type::B32, *self.limits.atomic_types().end()));
         let counters = |this: &mut Self, index: Value| {
             let start = this.buffers.reserve(COUNTERS * ty.bytes());
             this.in_output(index, ty.bytes(), start)

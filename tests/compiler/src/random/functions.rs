@@ -4,6 +4,7 @@ use scoria_core::ir::{Inst, Interface, Op, Type};
 
 use super::control::MAX_COST;
 use super::generator::{Features, Generator};
+use super::limits::Limits;
 use super::private::Array;
 use super::values::{Kind, Slot};
 
@@ -43,6 +44,9 @@ impl Generator<'_, '_> {
         self.initialise_arrays(&globals);
         self.arrays = globals;
         self.initialise_shared();
+        if self.limits.contains(Limits::SEES_SUBGROUPS) {
+            self.output(b.emit(Inst::new(Op::Ballot, Type::B32, [b.bool(true)])), Type::B32);
+        }
         let end = self.open(Vec::new(), true, true);
         self.leave(&end, size * 3, true);
         self.close();

@@ -9,6 +9,7 @@ use super::buffers::Buffers;
 use super::control::Target;
 use super::cooperation::Exchange;
 use super::functions::Function;
+use super::limits::Limits;
 use super::private::Array;
 use super::values::Item;
 
@@ -84,6 +85,7 @@ pub(super) struct Generator<'a, 'w> {
     pub b: &'a Builder<'w>,
     pub rng: Rng,
     pub features: Features,
+    pub limits: Limits,
     pub shape: Shape,
     dropped: &'a BTreeSet<u32>,
     pub statements: u32,
@@ -110,16 +112,17 @@ pub(super) struct Generator<'a, 'w> {
 }
 
 impl<'a, 'w> Generator<'a, 'w> {
-    pub fn new(b: &'a Builder<'w>, seed: u64, dropped: &'a BTreeSet<u32>) -> Self {
+    pub fn new(b: &'a Builder<'w>, limits: Limits, seed: u64, dropped: &'a BTreeSet<u32>) -> Self {
         let mut rng = Rng::with_seed(seed);
         let percent = [15, 30, 50, 85][rng.usize(..4)];
-        let features = Features::all().iter().filter(|_| rng.u32(..100) < percent).collect();
+        let features = limits.features(Features::all().iter().filter(|_| rng.u32(..100) < percent).collect());
         let shape = Shape::new(&mut rng);
-        let buffers = Buffers::new(&mut rng, shape.invocations(), features);
+        let buffers = Buffers::new(&mut rng, shape.invocations(), features, limits);
         Self {
             b,
             rng,
             features,
+            limits,
             shape,
             dropped,
             statements: 0,

@@ -10,6 +10,7 @@ mod control;
 mod cooperation;
 mod functions;
 mod generator;
+mod limits;
 mod private;
 mod values;
 
@@ -20,6 +21,7 @@ use scoria_os_linux::host::isa;
 
 use crate::{Compiled, Dispatch, build};
 use generator::Generator;
+pub use limits::Limits;
 
 const THREAD_COUNTS: [usize; 3] = [1, 2, 7];
 
@@ -32,8 +34,12 @@ pub struct Program {
 
 impl Program {
     pub fn new(seed: u64, dropped: &BTreeSet<u32>) -> Self {
+        Self::within(Limits::empty(), seed, dropped)
+    }
+
+    pub fn within(limits: Limits, seed: u64, dropped: &BTreeSet<u32>) -> Self {
         build(|builder, _| {
-            let mut generator = Generator::new(builder, seed, dropped);
+            let mut generator = Generator::new(builder, limits, seed, dropped);
             generator.module();
             builder.status().expect("the builder is ample");
             let dispatch = generator.dispatch();
@@ -70,7 +76,7 @@ impl Program {
     }
 }
 
-fn difference(got: &[u8], expected: &[u8]) -> String {
+pub(crate) fn difference(got: &[u8], expected: &[u8]) -> String {
     let wrong: Vec<_> = (0..got.len()).filter(|&at| got[at] != expected[at]).collect();
     let start = wrong[0] / 8 * 8;
     let shown = start..got.len().min(start + 16);

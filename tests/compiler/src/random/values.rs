@@ -63,7 +63,7 @@ impl Generator<'_, '_> {
     }
 
     pub fn float_type(&mut self) -> Type {
-        self.integer_type().max(Type::B16)
+        self.integer_type().clamp(Type::B16, self.limits.widest_float())
     }
 
     /// Any kind that a buffer can hold.
