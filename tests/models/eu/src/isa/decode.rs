@@ -225,6 +225,7 @@ impl Decoder {
         }
         if instruction.function.is_some_and(Function::is_macro) {
             // The swizzles and the write mask name special accumulators instead.
+            instruction.destination.horizontal = instruction.destination.horizontal.max(self.align16().into());
             instruction
                 .operands
                 .iter_mut()
@@ -308,7 +309,10 @@ impl Decoder {
             Ret => instruction.operands[0] = self.source(0)?,
             _ => {}
         }
-        require!(!self.bit(28) || instruction.opcode == Goto, "branch control is modelled for goto alone");
+        require!(
+            !self.bit(28) || matches!(instruction.opcode, Goto | While),
+            "branch control is modelled only where it means backward"
+        );
         require!(
             instruction.opcode != Goto || self.bit(28) == (instruction.uip <= 0),
             "a goto sets branch control if and only if it goes backward"

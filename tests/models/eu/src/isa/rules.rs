@@ -329,7 +329,12 @@ fn destination_region(instruction: &Instruction) -> Result<(), Rule> {
     }
     let execution = instruction.execution_bytes();
     if execution > bytes && !has_mixed_floats(instruction) {
-        require!(raw_bytes || stride * bytes == execution, "a narrow destination has the stride of the execution type");
+        // Intel's compiler also spaces bytes that were computed as words a dword apart.
+        let spaced_bytes = bytes == 1 && stride == 4;
+        require!(
+            raw_bytes || spaced_bytes || stride * bytes == execution,
+            "a narrow destination has the stride of the execution type"
+        );
         require!(
             destination.start % execution <= usize::from(bytes == 1),
             "a narrow destination is aligned to the execution type"
