@@ -34,4 +34,7 @@ pub mod queue;
 
 pub mod engine;
 
+#[cfg(feature = "compiler")]
+pub mod batch;
+
 pub mod wire;

@@ -110,6 +110,14 @@ pub enum Isa {
 }
 
 impl Isa {
+    /// Where the size can be chosen at all, `None` leaves that to the compiler.
+    pub fn with_subgroup_size(self, size: Option<u32>) -> Self {
+        match self {
+            Self::Gen9(target) => Self::Gen9(gen9::Target { subgroup_size: size.map(|size| size as u8), ..target }),
+            _ => self,
+        }
+    }
+
     pub const fn subgroup_size(self) -> u32 {
         match self {
             Self::Avx512 | Self::Imci => 16,

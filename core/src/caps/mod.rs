@@ -1,6 +1,10 @@
 //! One capability table per device. It feeds both what Vulkan reports and what the compiler accepts.
 
+pub mod gen9;
+
 use spirv::Capability;
+
+use crate::abi::MAX_BUFFER_RANGE;
 
 bitflags::bitflags! {
     /// What a shader may use beyond the minimum.
@@ -43,6 +47,9 @@ pub struct Capabilities {
     pub max_group_size: [u32; 3],
     pub max_invocations: u32,
     pub max_shared_bytes: u32,
+    pub max_buffer_range: u32,
+    /// Descriptors of all types that one shader may be given.
+    pub max_stage_resources: u32,
     /// Descriptors of all types in one set.
     pub max_set_descriptors: u32,
     pub max_inline_uniform_bytes: u32,
@@ -55,6 +62,8 @@ pub const CPU: Capabilities = Capabilities {
     max_group_size: [1024; 3],
     max_invocations: 1024,
     max_shared_bytes: 64 << 10,
+    max_buffer_range: MAX_BUFFER_RANGE,
+    max_stage_resources: 1 << 20,
     max_set_descriptors: 1 << 20,
     max_inline_uniform_bytes: 4096,
 };

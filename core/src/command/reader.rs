@@ -17,6 +17,10 @@ impl<'s> Reader<'s> {
     pub fn new(words: &'s [u64]) -> Self {
         Self { words }
     }
+
+    pub fn words_left(&self) -> usize {
+        self.words.len()
+    }
 }
 
 impl<'s> Iterator for Reader<'s> {

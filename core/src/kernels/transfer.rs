@@ -29,47 +29,63 @@ impl Unit {
 pub enum Transfer {
     Copy(Unit),
     Fill(Unit),
+    /// Copies bytes where a buffer has to start and end on a word. The push constants are the offset in the
+    /// destination, that in the source, and the length.
+    CopyInside,
 }
 
 impl Transfer {
     const GROUP_SIZE: u32 = 256;
 
     const fn unit(self) -> Unit {
-        let (Self::Copy(unit) | Self::Fill(unit)) = self;
-        unit
+        match self {
+            Self::Copy(unit) | Self::Fill(unit) => unit,
+            Self::CopyInside => Unit::Byte,
+        }
+    }
+
+    pub const fn group_bytes(self) -> u32 {
+        Self::GROUP_SIZE * self.unit().bytes()
     }
 
     /// The groups along x that cover `bytes`.
     pub const fn groups(self, bytes: u32) -> u32 {
-        bytes.div_ceil(Self::GROUP_SIZE * self.unit().bytes())
+        bytes.div_ceil(self.group_bytes())
     }
 
     pub(crate) fn build(self, b: &Builder) {
         b.set_interface(Interface { group_size: [Self::GROUP_SIZE, 1, 1], shared_bytes: 0 });
         b.begin_function(0);
         let offset = b.mul(b.input(Op::GlobalId, 0), self.unit().bytes());
-        let buffer = |number: u32| {
+        let buffer = |number: u32, offset: Value| {
             let descriptor = number * size_of::<BufferDescriptor>() as u32;
             let handle =
                 Inst::new(Op::Buffer, Type::B64, [b.u32(0)]).with_binding(DescriptorTable::Dynamic, descriptor);
             Access::new(Space::Buffer, b.emit(handle), offset)
         };
         let read_only = |access| Access { flags: Flags::READ_ONLY, ..access };
+        let pushed = |ty, at| b.load(ty, read_only(Access::new(Space::Push, Value::NONE, at)));
         let ty = if self.unit() == Unit::Byte { Type::B8 } else { Type::B32 };
         let pieces = (0..self.unit().bytes() as i32).step_by(4);
-        let values: heapless::Vec<Value, 4> = match self {
-            Self::Copy(_) => {
-                let source = read_only(buffer(1));
-                pieces.clone().map(|piece| b.load(ty, source.displaced(piece))).collect()
-            }
-            Self::Fill(_) => {
-                let within_word = if ty == Type::B8 { b.and(offset, 3) } else { b.u32(0) };
-                let value = b.load(ty, read_only(Access::new(Space::Push, Value::NONE, within_word)));
-                pieces.clone().map(|_| value).collect()
-            }
+        let store = |values: &[Value]| {
+            let destination = buffer(0, offset);
+            pieces.clone().zip(values).for_each(|(piece, &value)| b.store(destination.displaced(piece), value));
         };
-        let destination = buffer(0);
-        pieces.zip(values).for_each(|(piece, value)| b.store(destination.displaced(piece), value));
+        match self {
+            Self::Copy(_) => {
+                let source = read_only(buffer(1, offset));
+                store(
+                    &pieces.clone().map(|piece| b.load(ty, source.displaced(piece))).collect::<heapless::Vec<_, 4>>(),
+                );
+            }
+            Self::Fill(_) => store(&[pushed(ty, if ty == Type::B8 { b.and(offset, 3) } else { b.u32(0) }); 4]),
+            Self::CopyInside => {
+                let [to, from, length] = [0, 4, 8].map(|at| pushed(Type::B32, b.u32(at)));
+                b.when(b.ult(offset, length), || {
+                    b.store(buffer(0, b.add(offset, to)), b.load(ty, read_only(buffer(1, b.add(offset, from)))));
+                });
+            }
+        }
         b.ret();
         b.end();
     }

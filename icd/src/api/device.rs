@@ -5,7 +5,7 @@ use core::ops::Deref;
 use core::ptr::NonNull;
 
 use ash::vk;
-use scoria_core::abi::KernelInfo;
+use scoria_core::abi::{Isa, KernelInfo};
 use scoria_core::pipeline::{Kernel, Source};
 use scoria_core::queue::{self, Block, LastUse, Purpose, Runner};
 use scoria_os_linux::host::Host;
@@ -79,9 +79,10 @@ impl Device {
         self.compiler.compile(&self.physical().instance().settings, self.adapter().isa, source, place)
     }
 
-    /// Compiles a kernel, and puts it where it can run.
-    pub fn load(&self, source: Source) -> Result<(Allocation, KernelInfo)> {
-        self.compile(source, |kernel| Ok((self.own(|| self.backend.load(kernel))?, kernel.info)))
+    /// Compiles a kernel in one of the device's forms of code, and puts it where it can run.
+    pub fn load(&self, isa: Isa, source: Source) -> Result<(Allocation, KernelInfo)> {
+        let place = |kernel: &Kernel| Ok((self.own(|| self.backend.load(kernel))?, kernel.info));
+        self.compiler.compile(&self.physical().instance().settings, isa, source, place)
     }
 
     /// Tries again if blocks that the application has freed were still in the way.

@@ -79,9 +79,27 @@ impl Pipeline {
             max_invocations: capabilities.max_invocations,
             max_shared_bytes: capabilities.max_shared_bytes,
         };
-        let (code, info) = device.load(Source::Spirv { words: &module.words, options })?;
+        // SAFETY: as the caller promises.
+        let isa = device.adapter().isa.with_subgroup_size(unsafe { subgroup_size(device, &info.stage, &module.words) });
+        let (code, info) = device.load(isa, Source::Spirv { words: &module.words, options })?;
         Ok(Self { kernel: BindKernel::new(code.address, code.bytes, info, used.get()), _code: code })
     }
+}
+
+/// The size that a stage is promised. `None` if it lets the driver choose.
+///
+/// # Safety
+/// The stage's chain must be valid.
+unsafe fn subgroup_size(device: &Device, stage: &vk::PipelineShaderStageCreateInfo, module: &[u32]) -> Option<u32> {
+    const SPIRV_1_6: u32 = 0x0001_0600;
+    let adapter = device.adapter();
+    // SAFETY: as the caller promises.
+    let required = unsafe { chained::<vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo>(stage.p_next).as_ref() };
+    let required = required.map(|required| required.required_subgroup_size);
+    let may_vary = stage.flags.contains(vk::PipelineShaderStageCreateFlags::ALLOW_VARYING_SUBGROUP_SIZE)
+        || module.get(1).is_some_and(|&version| version >= SPIRV_1_6);
+    let required = required.filter(|size| size.is_power_of_two() && adapter.subgroup_sizes.contains(size));
+    required.or((!may_vary).then(|| adapter.isa.subgroup_size()))
 }
 
 unsafe fn create_compute_pipeline(

@@ -3,7 +3,7 @@
 use core::ffi::c_char;
 
 use ash::vk;
-use scoria_core::abi::{MAX_BUFFER_RANGE, MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS, MAX_PUSH_CONSTANT_BYTES};
+use scoria_core::abi::{MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS, MAX_PUSH_CONSTANT_BYTES};
 use scoria_core::caps::Features;
 use scoria_os_linux::host;
 
@@ -53,22 +53,23 @@ impl PhysicalDevice {
 
     fn limits(&self) -> vk::PhysicalDeviceLimits {
         let descriptors = self.adapter.capabilities.max_set_descriptors;
+        let resources = self.adapter.capabilities.max_stage_resources;
         let samples = vk::SampleCountFlags::TYPE_1 | vk::SampleCountFlags::TYPE_4;
         vk::PhysicalDeviceLimits {
-            max_uniform_buffer_range: MAX_BUFFER_RANGE,
-            max_storage_buffer_range: MAX_BUFFER_RANGE,
+            max_uniform_buffer_range: self.adapter.capabilities.max_buffer_range,
+            max_storage_buffer_range: self.adapter.capabilities.max_buffer_range,
             max_push_constants_size: MAX_PUSH_CONSTANT_BYTES as u32,
             max_memory_allocation_count: self.adapter.max_allocations,
             max_sampler_allocation_count: 1 << 20,
             buffer_image_granularity: 1,
             max_bound_descriptor_sets: MAX_DESCRIPTOR_SETS as u32,
-            max_per_stage_descriptor_samplers: descriptors,
-            max_per_stage_descriptor_uniform_buffers: descriptors,
-            max_per_stage_descriptor_storage_buffers: descriptors,
-            max_per_stage_descriptor_sampled_images: descriptors,
-            max_per_stage_descriptor_storage_images: descriptors,
-            max_per_stage_descriptor_input_attachments: descriptors,
-            max_per_stage_resources: descriptors,
+            max_per_stage_descriptor_samplers: resources,
+            max_per_stage_descriptor_uniform_buffers: resources,
+            max_per_stage_descriptor_storage_buffers: resources,
+            max_per_stage_descriptor_sampled_images: resources,
+            max_per_stage_descriptor_storage_images: resources,
+            max_per_stage_descriptor_input_attachments: resources,
+            max_per_stage_resources: resources,
             max_descriptor_set_samplers: descriptors,
             max_descriptor_set_uniform_buffers: descriptors,
             max_descriptor_set_uniform_buffers_dynamic: MAX_DYNAMIC_BUFFERS as u32 / 2,
@@ -166,6 +167,7 @@ impl PhysicalDevice {
 
     fn vulkan12(&self) -> vk::PhysicalDeviceVulkan12Properties<'static> {
         let descriptors = self.adapter.capabilities.max_set_descriptors;
+        let resources = self.adapter.capabilities.max_stage_resources;
         let exact_floats = self.adapter.capabilities.features.contains(Features::EXACT_FLOATS).into();
         vk::PhysicalDeviceVulkan12Properties {
             driver_name: c_string(&["Scoria"]),
@@ -184,13 +186,13 @@ impl PhysicalDevice {
             shader_rounding_mode_rte_float64: exact_floats,
             max_update_after_bind_descriptors_in_all_pools: u32::MAX,
             robust_buffer_access_update_after_bind: vk::TRUE,
-            max_per_stage_descriptor_update_after_bind_samplers: descriptors,
-            max_per_stage_descriptor_update_after_bind_uniform_buffers: descriptors,
-            max_per_stage_descriptor_update_after_bind_storage_buffers: descriptors,
-            max_per_stage_descriptor_update_after_bind_sampled_images: descriptors,
-            max_per_stage_descriptor_update_after_bind_storage_images: descriptors,
-            max_per_stage_descriptor_update_after_bind_input_attachments: descriptors,
-            max_per_stage_update_after_bind_resources: descriptors,
+            max_per_stage_descriptor_update_after_bind_samplers: resources,
+            max_per_stage_descriptor_update_after_bind_uniform_buffers: resources,
+            max_per_stage_descriptor_update_after_bind_storage_buffers: resources,
+            max_per_stage_descriptor_update_after_bind_sampled_images: resources,
+            max_per_stage_descriptor_update_after_bind_storage_images: resources,
+            max_per_stage_descriptor_update_after_bind_input_attachments: resources,
+            max_per_stage_update_after_bind_resources: resources,
             max_descriptor_set_update_after_bind_samplers: descriptors,
             max_descriptor_set_update_after_bind_uniform_buffers: descriptors,
             max_descriptor_set_update_after_bind_uniform_buffers_dynamic: MAX_DYNAMIC_BUFFERS as u32 / 2,
@@ -212,7 +214,8 @@ impl PhysicalDevice {
         vk::PhysicalDeviceVulkan13Properties {
             min_subgroup_size: subgroup_size,
             max_subgroup_size: *self.adapter.subgroup_sizes.end(),
-            max_compute_workgroup_subgroups: self.adapter.capabilities.max_invocations / subgroup_size,
+            max_compute_workgroup_subgroups: self.adapter.capabilities.max_invocations
+                / self.adapter.isa.subgroup_size(),
             required_subgroup_size_stages: vk::ShaderStageFlags::COMPUTE,
             max_inline_uniform_block_size: self.adapter.capabilities.max_inline_uniform_bytes,
             max_per_stage_descriptor_inline_uniform_blocks: MAX_INLINE_BLOCKS,

@@ -1,6 +1,7 @@
 //! The kinds of device, behind one seam: an [`Adapter`] for each physical device, a [`Backend`] for each logical one.
 
 mod cpu;
+mod gen9;
 
 use core::ops::{Deref, RangeInclusive};
 
@@ -9,7 +10,7 @@ use scoria_core::abi::Isa;
 use scoria_core::caps::Capabilities;
 use scoria_core::pipeline::Kernel;
 use scoria_core::queue::{Block, Purpose, Queue, Runner};
-use scoria_os_linux::host::Host;
+use scoria_os_linux::host::{Host, i915};
 
 use crate::Result;
 use crate::api::Device;
@@ -25,15 +26,21 @@ struct Kind {
     find: fn(&Settings) -> Vec<Found>,
 }
 
-const KINDS: &[Kind] = &[Kind { name: "cpu", is_offered_unasked: true, find: cpu::find }];
+const KINDS: &[Kind] = &[
+    Kind { name: "cpu", is_offered_unasked: true, find: cpu::find },
+    // It cannot draw, so it must never displace a driver that can.
+    Kind { name: "gen9", is_offered_unasked: false, find: gen9::find },
+];
 
 /// What it takes to open a device that was found.
 pub enum Hardware {
     Cpu,
+    Gen9(i915::Adapter),
 }
 
 pub enum AnyBackend {
     Cpu(cpu::Cpu),
+    Gen9(gen9::Gen9),
 }
 
 impl Adapter {
@@ -44,6 +51,7 @@ impl Adapter {
         unsafe {
             match &self.hardware {
                 Hardware::Cpu => cpu::Cpu::open(self.isa, settings).map(AnyBackend::Cpu),
+                Hardware::Gen9(adapter) => gen9::Gen9::open(adapter).map(AnyBackend::Gen9),
             }
         }
     }
@@ -56,6 +64,7 @@ impl Deref for AnyBackend {
     fn deref(&self) -> &Self::Target {
         match self {
             Self::Cpu(backend) => backend,
+            Self::Gen9(backend) => backend,
         }
     }
 }

@@ -4,6 +4,7 @@ pub mod code;
 pub mod daemon;
 pub mod deployment;
 pub mod floats;
+pub mod i915;
 pub mod isa;
 pub mod phi;
 mod thread;
