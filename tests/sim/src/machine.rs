@@ -88,7 +88,10 @@ impl Machine {
     pub fn new() -> Result<Self> {
         // Caught from here on, so that no signal ends us before the folder is removed.
         let signals = Mutex::new(Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM])?);
-        let folder = tempfile::Builder::new().prefix("scoria-sim-").tempdir_in(std::env::temp_dir().canonicalize()?)?;
+        let folder = tempfile::Builder::new()
+            .prefix("scoria-sim-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(std::env::temp_dir().canonicalize()?)?;
         let host = Tree { root: folder.path().join("host") };
         host.folder("/")?;
 

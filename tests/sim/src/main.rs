@@ -1,11 +1,12 @@
 //! `scoria-sim`: runs a program with modelled hardware present.
 
+mod phi;
+
 use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, Parser};
-use scoria_sim::Machine;
 
 /// The model itself failed. As with `env` and `timeout`, the number is one that commands seldom use.
 const MODEL_FAILED: u8 = 125;
@@ -15,7 +16,9 @@ const MODEL_FAILED: u8 = 125;
 #[command(version)]
 enum Model {
     /// Xeon Phi (Knights Corner) cards behind SCIF
-    Phi(Run),
+    Phi(phi::Options),
+    /// Under `scoria-sim phi`: make something happen to a card, now
+    Card(phi::Event),
 }
 
 /// What every model takes.
@@ -31,12 +34,14 @@ struct Run {
 
 fn simulate(model: Model) -> Result<u8> {
     match model {
-        Model::Phi(run) => Machine::new()?.run(&run.command),
+        Model::Phi(options) => phi::run(&options),
+        Model::Card(event) => phi::cause(&event),
     }
 }
 
 fn main() -> ExitCode {
-    ExitCode::from(simulate(Model::parse()).unwrap_or_else(|error| {
+    let result = phi::run_helper().unwrap_or_else(|| simulate(Model::parse()));
+    ExitCode::from(result.unwrap_or_else(|error| {
         eprintln!("scoria-sim: {error:#}");
         MODEL_FAILED
     }))

@@ -7,7 +7,7 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, IntoRawFd};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::drivers::{self, DeviceFile, MapRequest};
 use crate::interpose::{inside, interpose, is_inside, with_errno};
@@ -39,8 +39,9 @@ fn with_table<T>(work: impl FnOnce(&mut Table) -> Option<T>) -> Option<T> {
     (owner != 0 && !is_inside() && owner == std::process::id()).then(|| inside(|| work(&mut lock())))?
 }
 
-/// Keeps `fork` from copying the lock while another thread holds it.
-fn follow_forks() {
+/// Keeps `fork` from copying the lock while another thread holds it. Call it at load: the first handlers to be
+/// registered are the innermost, so the program's own may use descriptors.
+pub fn follow_forks() {
     thread_local! {
         static HELD: RefCell<Option<MutexGuard<'static, Table>>> = const { RefCell::new(None) };
     }
@@ -48,10 +49,11 @@ fn follow_forks() {
         HELD.set(Some(lock()));
     }
     extern "C" fn after() {
-        OWNER.store(std::process::id(), Relaxed);
+        if OWNER.load(Relaxed) != 0 {
+            OWNER.store(std::process::id(), Relaxed);
+        }
         HELD.set(None);
     }
-    OWNER.store(std::process::id(), Relaxed);
     // SAFETY: the handlers are plain functions in a library that is never unloaded.
     unsafe { libc::pthread_atfork(Some(before), Some(after), Some(after)) };
 }
@@ -88,8 +90,7 @@ pub fn open_if_device(descriptor: c_int, flags: c_int) -> c_int {
     let Some((tree, device)) = tree.and_then(|tree| Some((tree, tree.device(inode_of(descriptor)?)?))) else {
         return descriptor;
     };
-    static FOLLOWING: Once = Once::new();
-    FOLLOWING.call_once(follow_forks);
+    _ = OWNER.compare_exchange(0, std::process::id(), Relaxed, Relaxed);
 
     let opened = inside(|| {
         // SAFETY: the program has not seen this descriptor yet.

@@ -32,6 +32,9 @@ pub trait DeviceFile: Send + Sync {
 pub type Opened = (OwnedFd, Arc<dyn DeviceFile>);
 
 /// Opens a device that `Tree::device` declared. `root` is where the tree really is.
-pub fn open(_driver: &str, _root: &Path, _flags: c_int) -> io::Result<Opened> {
-    Err(io::Error::from_raw_os_error(libc::ENXIO))
+pub fn open(driver: &str, root: &Path, flags: c_int) -> io::Result<Opened> {
+    match driver {
+        "scif" => crate::scif::open(root, flags),
+        _ => Err(io::Error::from_raw_os_error(libc::ENXIO)),
+    }
 }

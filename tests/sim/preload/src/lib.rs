@@ -11,5 +11,17 @@ pub mod drivers;
 mod exec;
 mod interpose;
 mod paths;
+mod scif;
 mod status;
 mod tree;
+
+/// Runs before the program can change its environment, start threads or register fork handlers.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: extern "C" fn() = {
+    extern "C" fn at_load() {
+        tree::Tree::get();
+        descriptors::follow_forks();
+    }
+    at_load
+};

@@ -1,5 +1,6 @@
 //! The description of the machine, which `scoria_sim::Tree` wrote.
 
+use std::borrow::Cow;
 use std::ffi::{CStr, CString, OsStr, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -30,16 +31,6 @@ pub struct Tree {
     /// An ELF machine number, and the program that runs such executables.
     pub emulator: Option<(u16, CString)>,
 }
-
-/// Reads the description at load, before the program can change its environment or start threads.
-#[used]
-#[unsafe(link_section = ".init_array")]
-static READ_AT_LOAD: extern "C" fn() = {
-    extern "C" fn read() {
-        Tree::get();
-    }
-    read
-};
 
 impl Tree {
     /// The tree, unless the caller is to see the real machine.
@@ -81,7 +72,6 @@ impl Tree {
         // The machine's own folder is itself, even where a tree claims /tmp.
         self.claims.iter().any(|claim| path.starts_with(claim))
             && !self.root.parent().is_some_and(|folder| path.starts_with(folder))
-            && !leaves_root(path)
     }
 
     pub fn device(&self, inode: Inode) -> Option<&Device> {
@@ -89,13 +79,22 @@ impl Tree {
     }
 }
 
-fn leaves_root(path: &Path) -> bool {
-    let step = |depth: usize, component| match component {
-        Component::ParentDir => depth.checked_sub(1),
-        Component::Normal(_) => Some(depth + 1),
-        _ => Some(depth),
+/// Drops each `..` that would climb above `/`, as the kernel does. The others stay, since they may follow a link.
+fn within_root(path: &Path) -> Cow<'_, Path> {
+    let mut depth = 0usize;
+    let mut stays = move |component: &Component| match component {
+        Component::ParentDir => depth.checked_sub(1).map(|less| depth = less).is_some(),
+        other => {
+            depth += usize::from(matches!(other, Component::Normal(_)));
+            true
+        }
     };
-    path.components().try_fold(0, step).is_none()
+    let mut again = stays;
+    if path.components().all(|component| stays(&component)) {
+        path.into()
+    } else {
+        path.components().filter(|component| again(component)).collect::<PathBuf>().into()
+    }
 }
 
 /// A program's path, or the one that replaces it.
@@ -111,7 +110,7 @@ impl Redirected {
         let real = Tree::get().filter(|_| !given.is_null()).and_then(|tree| {
             // SAFETY: the caller's promise.
             let path = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(given) }.to_bytes()));
-            tree.is_claimed(path).then(|| CString::new(tree.real(path).as_os_str().as_bytes()).ok())?
+            tree.is_claimed(path).then(|| CString::new(tree.real(&within_root(path)).as_os_str().as_bytes()).ok())?
         });
         Self { given, real }
     }
