@@ -1,6 +1,9 @@
 //! A kernel, decoded and checked once.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::Path;
+use std::{fs, io};
 
 use crate::alu::Quick;
 use crate::isa::{self, Descriptor, Envelope, Function, Instruction, Opcode, Place, Predicate};
@@ -127,6 +130,15 @@ impl Kernel {
         let mut kernel = Kernel { part, base, entry, steps: Vec::new(), by_address: HashMap::new(), code: Vec::new() };
         kernel.locate(entry, memory)?;
         Ok(kernel)
+    }
+
+    /// Writes the instructions, in no particular order, to a file in `folder` that is named after them.
+    pub(crate) fn record(&self, folder: &Path) -> io::Result<()> {
+        let bytes: Vec<u8> = self.code.iter().flat_map(|(_, run)| run).copied().collect();
+        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(&bytes);
+        let folder = folder.join(format!("{:?}", self.part));
+        fs::create_dir_all(&folder)?;
+        fs::write(folder.join(format!("{hash:016x}.bin")), bytes)
     }
 
     /// Whether memory still holds the code that was decoded.

@@ -23,6 +23,9 @@ use message::Port;
 pub use regions::{Regions, buffer_surface};
 use thread::Thread;
 
+/// Names a folder that gets the instructions of every kernel, in a subfolder for each [`Part`], for others to judge.
+pub const RECORD_VARIABLE: &str = "SCORIA_SIM_KERNELS";
+
 /// How many decoded kernels are kept.
 const MOST_KERNELS: usize = 256;
 
@@ -56,7 +59,15 @@ impl Simulator {
         let key = (dispatch.bases.instruction, dispatch.kernel_offset);
         let mut kernel = match self.kernels.remove(&key) {
             Some(kernel) if kernel.is_current(memory) => kernel,
-            _ => Kernel::new(self.part, key.0, key.1 as u32, memory)?,
+            _ => {
+                let kernel = Kernel::new(self.part, key.0, key.1 as u32, memory)?;
+                if let Some(folder) = std::env::var_os(RECORD_VARIABLE) {
+                    kernel
+                        .record(folder.as_ref())
+                        .map_err(|error| Error::Dispatch(format!("{RECORD_VARIABLE}: {error}")))?;
+                }
+                kernel
+            }
         };
         let threads = dispatch.threads as usize;
         if self.threads.len() < threads {

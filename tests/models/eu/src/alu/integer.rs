@@ -4,6 +4,7 @@ use super::Value;
 use crate::isa::{Function, Instruction, Opcode, Type};
 
 /// The result, and the second one that some operations have.
+#[inline]
 pub(super) fn evaluate(instruction: &Instruction, bits: [u64; 3], accumulator: u64, chosen: bool) -> (Value, u64) {
     let opcode = instruction.opcode;
     let [a, b, c] = std::array::from_fn(|index| {

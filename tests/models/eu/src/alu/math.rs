@@ -15,13 +15,10 @@ fn leans_up(value: f64) -> bool {
 /// One of the two single-precision numbers around `exact`, which is not always the nearer.
 fn faithful(exact: f64) -> f64 {
     let nearest = exact as f32;
-    let result = match (f64::from(nearest) - exact, leans_up(exact)) {
-        _ if !nearest.is_normal() => nearest,
-        (error, true) if error < 0.0 => nearest.next_up(),
-        (error, false) if error > 0.0 => nearest.next_down(),
-        _ => nearest,
-    };
-    result.into()
+    // Without branches, which could not be predicted.
+    let (error, up) = (f64::from(nearest).abs() - exact.abs(), leans_up(exact));
+    let step = i32::from(up & (error < 0.0)) - i32::from(!up & (error > 0.0));
+    f32::from_bits(nearest.to_bits().wrapping_add_signed(step * i32::from(nearest.is_normal()))).into()
 }
 
 fn logarithm(value: f64) -> f64 {
@@ -43,6 +40,7 @@ fn periodic(angle: f64, function: fn(f64) -> f64) -> f64 {
         }
 }
 
+#[inline]
 pub(super) fn evaluate(function: Function, a: f64, b: f64) -> f64 {
     match function {
         Function::Inverse => faithful(a.recip()),

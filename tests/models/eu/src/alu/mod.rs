@@ -90,6 +90,7 @@ fn execute_in(instruction: &Instruction, thread: &mut Thread, context: &Context)
     Ok(())
 }
 
+#[inline(always)]
 fn evaluate(instruction: &Instruction, mode: Mode, bits: [u64; 3], accumulator: u64, chosen: bool) -> Outcome {
     let (value, second) = if instruction.operands[0].ty.is_float() {
         (float::evaluate(instruction, mode, bits, accumulator, chosen), 0)
@@ -97,17 +98,22 @@ fn evaluate(instruction: &Instruction, mode: Mode, bits: [u64; 3], accumulator: 
         integer::evaluate(instruction, bits, accumulator, chosen)
     };
     let ty = instruction.destination.ty;
-    let holds = |test: &dyn Fn(Condition) -> bool| instruction.condition.is_some_and(test);
+
     let integer = |exact: i128, kept: i128| {
         let stored = ty.widen(kept as u64);
-        let flag =
-            holds(&|condition| condition.holds(stored, 0) || condition == Condition::Overflow && stored != exact);
+        let flag = instruction
+            .condition
+            .is_some_and(|condition| condition.holds(stored, 0) || condition == Condition::Overflow && stored != exact);
         Outcome { bits: kept as u64, second, flag }
     };
     let real = |real: Real| {
         let real = if instruction.saturate { real.saturated() } else { real };
         let bits = float::encode(real, ty, mode, keeps_denormals(instruction, mode, ty));
-        Outcome { bits, second, flag: holds(&|condition| condition.holds(float::decode(bits, ty, true), 0.0)) }
+        Outcome {
+            bits,
+            second,
+            flag: instruction.condition.is_some_and(|condition| condition.holds(float::decode(bits, ty, true), 0.0)),
+        }
     };
     match value {
         Value::Truth(flag) => Outcome { bits: u64::from(flag).wrapping_neg(), second, flag },
@@ -139,7 +145,7 @@ mod tests {
             let mask = ((1 << (high - low + 1)) - 1) << low;
             word = word & !mask | choices[random.usize(..choices.len())] << low;
         };
-        set(7, 0, &[1, 1, 2, 4, 5, 6, 7, 8, 9, 12, 16, 16, 64, 65, 67, 68, 69, 70, 71, 91]);
+        set(7, 0, &[1, 1, 2, 4, 5, 6, 7, 8, 9, 12, 16, 16, 56, 64, 65, 67, 68, 69, 70, 71, 91]);
         set(15, 8, &[0, 0, 0, 1, 0x20]);
         set(19, 16, &[0, 0, 1, 8]);
         set(23, 21, &[0, 2, 3, 4]);

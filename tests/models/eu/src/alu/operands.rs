@@ -22,6 +22,7 @@ fn insert(bytes: &mut [u8], offset: usize, length: usize, bits: u64) {
 }
 
 /// The byte of a lane's element in its file, with an indirect address followed.
+#[inline(always)]
 fn locate(thread: &Thread, operand: &Operand, lane: usize) -> Result<usize, Rule> {
     let Place::Indirect { word, displacement, address_per_row } = operand.place else {
         return Ok(operand.offset(lane));
@@ -33,7 +34,16 @@ fn locate(thread: &Thread, operand: &Operand, lane: usize) -> Result<usize, Rule
     Ok(offset)
 }
 
+#[inline(always)]
 pub(super) fn read(thread: &Thread, context: &Context, operand: &Operand, lane: usize) -> Result<u64, Rule> {
+    match operand.place {
+        Place::General => Ok(thread.read(operand.offset(lane), operand.ty.bytes())),
+        Place::Immediate(bits) => Ok(bits),
+        _ => read_any(thread, context, operand, lane),
+    }
+}
+
+fn read_any(thread: &Thread, context: &Context, operand: &Operand, lane: usize) -> Result<u64, Rule> {
     if let Some(bits) = operand.constant(lane) {
         return Ok(bits);
     }

@@ -3,7 +3,8 @@
 use std::array::from_fn;
 
 use super::float::{Mode, Rounding, selects_first};
-use crate::isa::{Condition, Instruction, Lanes, Opcode, Operand, Place, Type, lanes_of, low_lanes};
+use super::math;
+use crate::isa::{Condition, Function, Instruction, Lanes, Opcode, Operand, Place, Type, lanes_of, low_lanes};
 use crate::thread::{FILE_BYTES, Thread};
 
 const SIGN: u32 = 1 << 31;
@@ -54,6 +55,7 @@ pub(crate) struct Quick {
     opcode: Opcode,
     lanes: Lanes,
     condition: Option<Condition>,
+    function: Option<Function>,
     saturate: bool,
     /// A raw copy counts as one of integers.
     class: Class,
@@ -225,6 +227,7 @@ impl Quick {
             }
             (Mov, true, true) if instruction.is_raw() => return None,
             (Cmp, true, _) | (Mov | Sel | Add | Mul | Mad | Rndu | Rndd | Rnde | Rndz, true, true) => Class::Float,
+            (Math, true, true) if !instruction.function.is_some_and(Function::is_macro) => Class::Float,
             (Mov, true, false) if destination.ty.is_dword() => Class::Float,
             (Cmp, false, _) | (Mov, false, true) => exact_class(sources)?,
             (Sel, false, false) if condition.is_some() => exact_class(sources)?,
@@ -242,6 +245,7 @@ impl Quick {
             opcode,
             lanes: instruction.lanes,
             condition,
+            function: instruction.function,
             saturate: instruction.saturate,
             class,
             result,
@@ -331,6 +335,9 @@ impl Quick {
     #[inline(always)]
     fn floats<const N: usize>(&self, predicate: u32, first: [u32; N], second: [u32; N], third: [u32; N]) -> [f32; N] {
         let (mut a, b, c) = (each(first, f32::from_bits), each(second, f32::from_bits), each(third, f32::from_bits));
+        if let Some(function) = self.function {
+            return pairs(a, b, |a, b| math::evaluate(function, a.into(), b.into()) as f32);
+        }
         match (self.opcode, self.condition) {
             (Opcode::Sel, Some(condition)) => pairs(a, b, |a, b| if selects_first(condition, a, b) { a } else { b }),
             (Opcode::Sel, None) => each(blend(predicate, first, second), f32::from_bits),

@@ -1,5 +1,7 @@
 //! The data port's messages that know no formats.
 
+use std::array::from_fn;
+
 use super::surface::{ADDRESS_MASK, RAW_FORMAT, Shape};
 use super::{Access, Atomic, Block, Message, Port, Scattered, Target};
 use crate::Cache;
@@ -7,9 +9,7 @@ use crate::isa::{Lanes, REGISTER_BYTES, Rule, lanes_of, require};
 use crate::thread::Thread;
 
 /// What a read of one or two bytes leaves in the rest of its dword.
-const UNDEFINED_BYTES: u64 = 0xa5c3_96e1;
-/// Eight qwords for each of sixteen lanes.
-const MOST_BYTES: usize = 1024;
+const UNDEFINED_BYTES: u32 = 0xa5c3_96e1;
 
 /// The bytes that a message can reach.
 struct Window {
@@ -116,14 +116,18 @@ impl Port<'_> {
             enabled &= message.header(thread, 7);
         }
         let common = if form.untyped { 0 } else { message.header(thread, 2) };
-        let mut offsets = [0; 16];
-        for lane in lanes_of(enabled) {
-            let offset = match flat {
-                true => thread.read(message.locate(8 * lane), 8) & ADDRESS_MASK,
-                false => u64::from(thread.dword(message.locate(header + 4 * lane)).wrapping_add(common)) * form.unit,
-            };
-            require!(offset & (form.alignment - 1) == 0, "lane {lane}'s address {offset:#x} is misaligned");
-            offsets[lane] = offset;
+        let offsets: [u64; 16] = if flat {
+            let dwords = [message.dwords(thread, 0), message.dwords(thread, 64)];
+            from_fn(|lane| {
+                let pair = &dwords.as_flattened()[2 * lane..];
+                (u64::from(pair[0]) | u64::from(pair[1]) << 32) & ADDRESS_MASK
+            })
+        } else {
+            let dwords = message.dwords(thread, header);
+            from_fn(|lane| u64::from(dwords[lane].wrapping_add(common)) << form.unit.trailing_zeros())
+        };
+        if let Some(lane) = lanes_of(enabled).find(|&lane| offsets[lane % 16] & (form.alignment - 1) != 0) {
+            return Err(format!("lane {lane}'s address {:#x} is misaligned", offsets[lane]));
         }
         let data = header + message.slots * if flat { 8 } else { 4 };
         let transfer = Transfer { message, form, window: &window, offsets: &offsets, enabled, data };
@@ -205,41 +209,59 @@ impl Transfer<'_> {
     /// Runs of lanes whose spans follow one another in memory, so that each run is one access.
     fn runs(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
         let (mut left, span) = (self.enabled, self.span() as u64);
+        let follows =
+            (1..16).fold(0, |mask, lane| mask | u32::from(self.offsets[lane] == self.offsets[lane - 1] + span) << lane);
         std::iter::from_fn(move || {
             let first = lanes_of(left).next()?;
-            let mut end = first + 1;
-            while left >> end & 1 == 1 && self.offsets[end] == self.offsets[end - 1] + span {
-                end += 1;
-            }
+            let end = first + 1 + ((left & follows) >> (first + 1)).trailing_ones() as usize;
             left = left >> end << end;
             Some(first..end)
         })
     }
 
     fn gather(&self, port: &mut Port<'_>, thread: &mut Thread) -> Result<(), Rule> {
-        let (span, cell, bytes) = (self.span(), self.cell(), self.form.element_bytes);
-        let mut buffer = [0; MOST_BYTES + 8];
+        let span = self.span();
+        let inside = |lane: usize| self.offsets[lane % 16] + span.max(4) as u64 <= self.window.limit;
+        if self.window.cache.is_none() && lanes_of(self.enabled).all(inside) {
+            let starts = from_fn(|lane| if self.enabled >> lane & 1 == 1 { self.offsets[lane] as usize } else { 0 });
+            self.deliver(&port.shared, &starts, thread);
+            return Ok(());
+        }
+        let mut buffer = std::mem::take(&mut port.staging);
         // Where each lane's span is in the buffer. A run that repeats the one before is not read again.
-        let mut starts = [0; 16];
-        let mut previous = (u64::MAX, 0, 0);
+        let mut starts = from_fn(|lane| lane * span);
+        let mut previous = 0..0;
         for run in self.runs() {
-            if (self.offsets[run.start], run.len()) != (previous.0, previous.1) {
-                previous = (self.offsets[run.start], run.len(), run.start);
-                port.read(self.window, previous.0, &mut buffer[run.start * span..run.end * span])?;
-            }
-            run.clone().for_each(|lane| starts[lane] = (previous.2 + lane - run.start) * span);
-        }
-        let defined = u64::MAX >> (64 - 8 * bytes);
-        for (row, element) in lanes_of(self.form.elements).enumerate() {
-            for lane in lanes_of(self.enabled) {
-                let bits = u64::from_le_bytes(
-                    *buffer[starts[lane] + element * bytes..].first_chunk().expect("there is slack"),
-                );
-                let bits = bits & defined | UNDEFINED_BYTES & !defined;
-                self.message.respond(thread, (row * self.message.slots + lane) * cell, cell, bits);
+            if run.len() == previous.len() && self.offsets[run.start] == self.offsets[previous.start] {
+                starts.copy_within(previous.clone(), run.start);
+            } else {
+                port.read(self.window, self.offsets[run.start], &mut buffer[run.start * span..run.end * span])?;
+                previous = run;
             }
         }
+        self.deliver(&buffer, &starts, thread);
+        port.staging = buffer;
         Ok(())
+    }
+
+    /// Responds with the elements of the spans at `starts`.
+    #[inline(always)]
+    fn deliver(&self, source: &[u8], starts: &[usize; 16], thread: &mut Thread) {
+        let (message, bytes) = (self.message, self.form.element_bytes);
+        let Some(response) = message.response else { return };
+        let dword = |at: usize| u32::from_le_bytes(*source[at..].first_chunk().expect("the span is in bounds"));
+        let defined = u32::MAX >> (32 - 8 * bytes.min(4));
+        for (row, element) in lanes_of(self.form.elements).enumerate() {
+            let cells = &mut thread.general[response + row * message.slots * self.cell()..].as_chunks_mut::<4>().0;
+            for lane in lanes_of(self.enabled) {
+                let at = starts[lane % 16] + element * bytes;
+                if bytes == 8 {
+                    (cells[2 * lane], cells[2 * lane + 1]) = (dword(at).to_le_bytes(), dword(at + 4).to_le_bytes());
+                } else {
+                    cells[lane] = (dword(at) & defined | UNDEFINED_BYTES & !defined).to_le_bytes();
+                }
+            }
+        }
     }
 
     #[inline(always)]
@@ -249,17 +271,23 @@ impl Transfer<'_> {
 
     fn scatter(&self, port: &mut Port<'_>, thread: &Thread) -> Result<(), Rule> {
         let (span, bytes) = (self.span(), self.form.element_bytes);
-        let mut buffer = [0; MOST_BYTES + 8];
-        for run in self.runs() {
-            for lane in run.clone() {
-                // Each element's surplus bytes are overwritten by the next.
-                for row in lanes_of(self.form.elements) {
-                    buffer[lane * span + row * bytes..][..8]
-                        .copy_from_slice(&self.operand(thread, row, lane).to_le_bytes());
+        let mut buffer = std::mem::take(&mut port.staging);
+        for row in lanes_of(self.form.elements) {
+            if bytes == 4 {
+                let cells = buffer.as_chunks_mut::<4>().0;
+                let dwords = self.message.dwords(thread, self.data + 4 * row * self.message.slots);
+                (0..16).for_each(|lane| cells[lane * span / 4 + row] = dwords[lane].to_le_bytes());
+            } else {
+                for lane in lanes_of(self.enabled) {
+                    let bits = self.operand(thread, row, lane).to_le_bytes();
+                    buffer[lane * span + row * bytes..][..bytes].copy_from_slice(&bits[..bytes]);
                 }
             }
+        }
+        for run in self.runs() {
             port.write(self.window, self.offsets[run.start], &buffer[run.start * span..run.end * span])?;
         }
+        port.staging = buffer;
         Ok(())
     }
 

@@ -10,8 +10,11 @@ use atomic::Atomic;
 use surface::Surface;
 
 use crate::isa::{Lanes, REGISTER_BYTES, Rule, require};
-use crate::thread::Thread;
+use crate::thread::{FILE_BYTES, Thread};
 use crate::{Cache, Counters, Dispatch, Memory, Part};
+
+/// Eight qwords for each of sixteen lanes.
+const STAGING_BYTES: usize = 1024;
 
 /// The memory that a message addresses.
 #[derive(Clone, Copy, PartialEq)]
@@ -103,6 +106,16 @@ impl Message {
         if offset < length { first + offset } else { second + offset - length }
     }
 
+    /// Two registers of the payload. Past its end they hold anything.
+    #[inline(always)]
+    fn dwords(&self, thread: &Thread, offset: usize) -> [u32; 16] {
+        let register = |offset| {
+            *thread.general[self.locate(offset) % FILE_BYTES..].first_chunk::<REGISTER_BYTES>().expect("there is slack")
+        };
+        let bytes = [register(offset), register(offset + REGISTER_BYTES)];
+        std::array::from_fn(|index| u32::from_le_bytes(bytes.as_flattened().as_chunks().0[index]))
+    }
+
     fn payload_bytes(&self) -> usize {
         self.payload[0].1 + self.payload[1].1
     }
@@ -134,6 +147,8 @@ pub(crate) struct Port<'a> {
     pub(crate) barrier: u32,
     /// The binding table's surfaces that messages have named so far.
     surfaces: Vec<Option<Surface>>,
+    /// A scattered message's data, laid out as in memory.
+    staging: Vec<u8>,
 }
 
 impl<'a> Port<'a> {
@@ -145,6 +160,7 @@ impl<'a> Port<'a> {
             shared: vec![0; dispatch.shared_bytes as usize],
             barrier: 0,
             surfaces: Vec::new(),
+            staging: vec![0; STAGING_BYTES],
         }
     }
 
