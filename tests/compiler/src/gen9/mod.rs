@@ -3,7 +3,10 @@
 mod run;
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::panic::catch_unwind;
+
+use arbitrary::{Arbitrary, Unstructured};
 
 pub use run::Loaded;
 use scoria_core::abi::Isa;
@@ -28,6 +31,25 @@ pub fn program(target: Target, seed: u64, dropped: &BTreeSet<u32>) -> Program {
     limits.set(Limits::NO_ADDRESSES, !target.pinned);
     limits.set(Limits::SEES_SUBGROUPS, target.subgroup_size.is_some());
     Program::within(limits, seed, dropped)
+}
+
+/// The text of random programs, for every width.
+pub fn random_programs(part: Part, seeds: Range<u64>) -> impl Iterator<Item = (String, Target)> {
+    seeds.flat_map(move |seed| {
+        let targets = WIDTHS.map(|width| target(part, width, seed));
+        targets.into_iter().map(move |target| (program(target, seed, &BTreeSet::new()).text, target))
+    })
+}
+
+/// Checks the program that these bytes choose, with the statements that they leave out.
+pub fn check_any(bytes: &[u8]) -> Result<(), String> {
+    let Ok((seed, part, width, dropped)) = <(u32, u8, u8, BTreeSet<u8>)>::arbitrary_take_rest(Unstructured::new(bytes))
+    else {
+        return Ok(());
+    };
+    let target = target(PARTS[usize::from(part) % PARTS.len()], WIDTHS[usize::from(width) % WIDTHS.len()], seed.into());
+    let program = program(target, seed.into(), &dropped.into_iter().map(u32::from).collect());
+    check(&program, target).map_err(|failure| format!("{}\n{target:?}: {failure}", program.text))
 }
 
 /// Compiles IR text. A panic is a failure like any other.
