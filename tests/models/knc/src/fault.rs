@@ -2,6 +2,8 @@
 
 use std::{error, fmt};
 
+use iced_x86::Instruction;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FaultKind {
     /// The card lacks the instruction, or nobody has confirmed what it does there.
@@ -37,6 +39,12 @@ pub struct Fault {
     /// In Intel's syntax.
     pub instruction: String,
     pub cause: String,
+}
+
+impl Fault {
+    pub(crate) fn new(kind: FaultKind, instruction: &Instruction, cause: String) -> Self {
+        Self { kind, address: instruction.ip(), instruction: instruction.to_string(), cause }
+    }
 }
 
 impl fmt::Display for Fault {
