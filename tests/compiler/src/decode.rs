@@ -39,9 +39,15 @@ pub struct Decoded {
 impl Decoded {
     /// Refuses invalid instructions, those that `isa` does not promise, and references that lead nowhere.
     pub fn new(bytes: &[u8], code_bytes: u32, isa: Isa) -> Result<Self, String> {
-        let all: Vec<_> = Decoder::new(64, &bytes[..code_bytes as usize], DecoderOptions::NONE).into_iter().collect();
-        let promised =
-            |feature| AVX2_FEATURES.contains(feature) || (isa == Isa::Avx512 && AVX512_FEATURES.contains(feature));
+        let (code, on_card) = (&bytes[..code_bytes as usize], isa == Isa::Imci);
+        if on_card && let Some(fault) = scoria_model_knc::scan(code, 0).illegal.first() {
+            return Err(fault.to_string());
+        }
+        let options = if on_card { DecoderOptions::KNC } else { DecoderOptions::NONE };
+        let all: Vec<_> = Decoder::new(64, code, options).into_iter().collect();
+        let promised = |feature| {
+            on_card || AVX2_FEATURES.contains(feature) || (isa == Isa::Avx512 && AVX512_FEATURES.contains(feature))
+        };
         let starts_instruction = |target: u64| all.binary_search_by_key(&target, Instruction::ip).is_ok();
         for instruction in &all {
             let fault = |what: &str| {
@@ -54,7 +60,9 @@ impl Decoded {
             if let Some(feature) = instruction.cpuid_features().iter().find(|feature| !promised(feature)) {
                 return fault(&format!("needs {feature:?}"));
             }
-            if instruction.op0_kind() == OpKind::NearBranch64 && !starts_instruction(instruction.near_branch64()) {
+            if instruction.op_kinds().any(|kind| kind == OpKind::NearBranch64)
+                && !starts_instruction(instruction.near_branch64())
+            {
                 return fault("does not lead to an instruction");
             }
             if instruction.is_ip_rel_memory_operand() {

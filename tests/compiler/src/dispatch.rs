@@ -1,18 +1,21 @@
 //! Runs a kernel as the engine would, but in memory that shows up stray accesses.
 
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
-use std::thread;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{array, iter, thread};
 
 use fastrand::Rng;
 use scoria_core::abi::{
-    BufferDescriptor, DescriptorTable, GroupRun, Isa, KERNEL_ALIGNMENT, KernelArguments, MAX_DESCRIPTOR_SETS,
-    MAX_PUSH_CONSTANT_BYTES, MEMORY_PADDING,
+    BufferDescriptor, DescriptorTable, GroupRun, HOST_LOCK_BYTES, IMCI_BUFFER_ALIGNMENT, Isa, KERNEL_ALIGNMENT,
+    KernelArguments, MAX_DESCRIPTOR_SETS, MAX_PUSH_CONSTANT_BYTES, MEMORY_PADDING,
 };
 use scoria_core::ir::interpreter;
-use zerocopy::{FromZeros, IntoBytes};
+use scoria_model_knc::Access;
+use scoria_os_linux::host::isa;
+use zerocopy::{FromBytes, FromZeros, IntoBytes};
 
 use crate::Compiled;
 use crate::mapping::Mapping;
+use crate::model::{Model, is_modelled};
 
 /// The push constants start with the 64-bit address of each buffer, in this many bytes.
 pub const ADDRESS_BYTES: usize = 128;
@@ -40,57 +43,119 @@ pub struct Dispatch {
     pub base: [u32; 3],
     pub group_count: [u32; 3],
     pub cancelled: bool,
+    /// A bit for each buffer that a card reaches across the link.
+    pub in_host_memory: u32,
+}
+
+/// What runs a kernel's code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Runner {
+    Host,
+    Model,
+}
+
+impl Runner {
+    /// The host where it can, or else a model.
+    pub fn best(isa: Isa) -> Option<Self> {
+        if isa::missing_feature(isa).is_none() { Some(Self::Host) } else { is_modelled(isa).then_some(Self::Model) }
+    }
+}
+
+pub struct Outcome {
+    pub buffers: Vec<Vec<u8>>,
+    /// Only a model counts them.
+    pub instructions: u64,
 }
 
 impl Dispatch {
     pub fn new(buffers: Vec<Vec<u8>>, group_count: [u32; 3]) -> Self {
-        Self { buffers, push_constants: [0; _], base: [0; 3], group_count, cancelled: false }
+        Self { buffers, push_constants: [0; _], base: [0; 3], group_count, cancelled: false, in_host_memory: 0 }
     }
 
-    /// Gives the buffers as the kernel leaves them. The number of threads also seeds the lengths of the runs, the
-    /// junk in scratch memory, and which end of each buffer is exactly [`MEMORY_PADDING`] from a guard page.
+    /// Gives the buffers as the kernel leaves them when the host runs it.
     ///
     /// # Safety
     ///
-    /// The host can run the kernel's code. The kernel names no buffer that is missing, and stays within the
-    /// buffers when it uses their addresses.
+    /// As for [`Self::run_on`].
     pub unsafe fn run(&self, kernel: &Compiled, threads: usize) -> Vec<Vec<u8>> {
-        let place = |(index, bytes): (usize, &Vec<u8>)| Guarded::new(bytes, (index + threads).is_multiple_of(2));
-        let mut buffers: Vec<_> = self.buffers.iter().enumerate().map(place).collect();
-        let descriptors: Vec<_> = buffers.iter_mut().map(Guarded::descriptor).collect();
-        let mut sets = vec![BufferDescriptor::default(); MAX_DESCRIPTOR_SETS];
-        sets.extend(&descriptors);
-        let cancel_flag = AtomicU32::new(self.cancelled.into());
+        // SAFETY: the caller promises all that this asks.
+        unsafe { self.run_on(Runner::Host, kernel, threads) }.expect("only a model reports faults").buffers
+    }
 
+    /// The number of threads also seeds the lengths of the runs, the junk in scratch memory, and which end of each
+    /// buffer is exactly [`MEMORY_PADDING`] from a guard page. On a model, both ends are.
+    ///
+    /// # Safety
+    ///
+    /// The runner can run the kernel's code. On the host, the kernel names no buffer that is missing, and stays
+    /// within the buffers when it uses their addresses.
+    pub unsafe fn run_on(&self, runner: Runner, kernel: &Compiled, threads: usize) -> Result<Outcome, String> {
+        let on_card = kernel.isa == Isa::Imci;
+        let place = |(index, bytes): (usize, &Vec<u8>)| {
+            let alignment = if on_card { IMCI_BUFFER_ALIGNMENT as usize } else { BUFFER_ALIGNMENT };
+            let map =
+                if on_card && self.in_host_memory >> index & 1 != 0 { Mapping::in_host_memory } else { Mapping::new };
+            Guarded::new(bytes, alignment, (index + threads).is_multiple_of(2), map)
+        };
+        let buffers: Vec<_> = self.buffers.iter().enumerate().map(place).collect();
+        let descriptors: Vec<_> = buffers.iter().map(Guarded::descriptor).collect();
+        let table = |bytes: &[u8]| Guarded::new(bytes, BUFFER_ALIGNMENT, threads.is_multiple_of(2), Mapping::new);
+        let sets = table([&[BufferDescriptor::default(); MAX_DESCRIPTOR_SETS], &descriptors[..]].concat().as_bytes());
+        let cancel_flag = table(u32::from(self.cancelled).as_bytes());
+        let locks = Mapping::new(if on_card { HOST_LOCK_BYTES } else { 0 });
+
+        let mut arguments = self.arguments(&descriptors, sets.address());
+        (arguments.cancel_flag, arguments.host_locks) = (cancel_flag.address(), locks.bytes().as_ptr() as u64);
+        let (arguments, runs) = (table(arguments.as_bytes()), table(self.runs(threads).as_bytes()));
+        let mapped_code = Mapping::executable(&kernel.code);
+        let code = &mapped_code.bytes()[..kernel.code.len()];
+        // SAFETY: each range lies in a mapping of its own, which outlives the model.
+        let model = (runner == Runner::Model).then(|| unsafe {
+            let model = Model::new(kernel.isa, code);
+            [&sets, &cancel_flag, &arguments, &runs].iter().for_each(|table| model.lend(table.padded(), Access::READ));
+            let writable = buffers.iter().map(Guarded::padded).chain([locks.bytes()]);
+            writable.for_each(|bytes| model.lend(bytes, Access::READ | Access::WRITE));
+            model
+        });
+
+        let (runs, next) = (<[GroupRun]>::ref_from_bytes(runs.bytes()).expect("they are runs"), AtomicUsize::new(0));
+        let len = (kernel.info.scratch_bytes as usize).next_multiple_of(KERNEL_ALIGNMENT);
+        let work = |(number, mapping): (usize, &mut Mapping)| {
+            let mut runs = iter::from_fn(|| runs.get(next.fetch_add(1, Ordering::Relaxed))).peekable();
+            let start = mapping.bytes().len() - len;
+            let scratch = &mut mapping.bytes_mut()[start..];
+            if runs.peek().is_some() {
+                Rng::with_seed((threads * 16 + number) as u64).fill(&mut scratch[..len.min(MAX_JUNK_BYTES)]);
+            }
+            if let Some(model) = &model {
+                // SAFETY: the mapping outlives the threads.
+                unsafe { model.lend(scratch, Access::READ | Access::WRITE) };
+                return model.run(arguments.address(), runs, scratch.as_mut_ptr() as u64);
+            }
+            let arguments = KernelArguments::ref_from_bytes(arguments.bytes()).expect("they are arguments");
+            // SAFETY: code and scratch are aligned and whole, the arguments point at memory that outlives the
+            // threads, and the caller vouches for the kernel.
+            runs.for_each(|run| unsafe { enter(kernel.isa, code, arguments, run, scratch.as_mut_ptr()) });
+            Ok(0)
+        };
+        let mut scratches: Vec<_> = (0..threads).map(|_| Mapping::new(len)).collect();
+        let instructions = thread::scope(|scope| {
+            let workers: Vec<_> = scratches.iter_mut().enumerate().map(|own| scope.spawn(move || work(own))).collect();
+            workers.into_iter().map(|worker| worker.join().expect("no worker panics")).sum::<Result<u64, String>>()
+        })?;
+        Ok(Outcome { buffers: buffers.iter().map(Guarded::content).collect(), instructions })
+    }
+
+    fn arguments(&self, descriptors: &[BufferDescriptor], sets: u64) -> KernelArguments {
         let mut arguments = KernelArguments::new_zeroed();
-        arguments.cancel_flag = cancel_flag.as_ptr() as u64;
         arguments.group_count = self.group_count;
-        arguments.sets = std::array::from_fn(|set| sets[MAX_DESCRIPTOR_SETS - set..].as_ptr() as u64);
-        arguments.dynamic_buffers[..descriptors.len()].copy_from_slice(&descriptors);
+        arguments.sets =
+            array::from_fn(|set| sets + ((MAX_DESCRIPTOR_SETS - set) * size_of::<BufferDescriptor>()) as u64);
+        arguments.dynamic_buffers[..descriptors.len()].copy_from_slice(descriptors);
         let addresses: Vec<u64> = descriptors.iter().map(|descriptor| descriptor.address).collect();
         arguments.push_constants[..size_of_val(&addresses[..])].copy_from_slice(addresses.as_bytes());
         arguments.push_constants[ADDRESS_BYTES..].copy_from_slice(&self.push_constants);
-
-        let mapped_code = Mapping::executable(&kernel.code);
-        let code = &mapped_code.bytes()[..kernel.code.len()];
-        let (runs, next) = (self.runs(threads), AtomicUsize::new(0));
-        let work = |junk_seed: usize| {
-            let len = (kernel.info.scratch_bytes as usize).next_multiple_of(KERNEL_ALIGNMENT);
-            let mut mapping = Mapping::new(len);
-            let start = mapping.bytes().len() - len;
-            let scratch = &mut mapping.bytes_mut()[start..];
-            let mut junk = None;
-            while let Some(run) = runs.get(next.fetch_add(1, Ordering::Relaxed)) {
-                junk.get_or_insert_with(|| {
-                    Rng::with_seed(junk_seed as u64).fill(&mut scratch[..len.min(MAX_JUNK_BYTES)])
-                });
-                // SAFETY: code and scratch are aligned and whole, the arguments point at memory that outlives the
-                // threads, and the caller vouches for the kernel.
-                unsafe { enter(kernel.isa, code, &arguments, run, scratch.as_mut_ptr()) };
-            }
-        };
-        thread::scope(|scope| (0..threads).for_each(|thread| drop(scope.spawn(move || work(threads * 16 + thread)))));
-        buffers.iter().map(Guarded::content).collect()
+        arguments
     }
 
     /// One thread takes whole rows; more take pieces of them.
@@ -135,9 +200,9 @@ struct Guarded {
 }
 
 impl Guarded {
-    fn new(bytes: &[u8], at_start: bool) -> Self {
-        let (len, room) = (bytes.len(), bytes.len().next_multiple_of(BUFFER_ALIGNMENT) + MEMORY_PADDING);
-        let mut mapping = Mapping::new(MEMORY_PADDING + room);
+    fn new(bytes: &[u8], alignment: usize, at_start: bool, map: fn(usize) -> Mapping) -> Self {
+        let (len, room) = (bytes.len(), bytes.len().next_multiple_of(alignment) + MEMORY_PADDING);
+        let mut mapping = map(MEMORY_PADDING + room);
         let all = mapping.bytes_mut();
         let start = if at_start { MEMORY_PADDING } else { all.len() - room };
         all[start - MEMORY_PADDING..start + room].fill(PADDING_BYTE);
@@ -145,16 +210,25 @@ impl Guarded {
         Self { mapping, start, len }
     }
 
-    fn descriptor(&mut self) -> BufferDescriptor {
-        let address = self.mapping.bytes_mut()[self.start..].as_mut_ptr() as u64;
-        if self.len == 0 { BufferDescriptor::default() } else { BufferDescriptor { address, size: self.len as u64 } }
+    fn padded(&self) -> &[u8] {
+        &self.mapping.bytes()[self.start - MEMORY_PADDING..self.start + self.len + MEMORY_PADDING]
+    }
+
+    fn bytes(&self) -> &[u8] {
+        &self.padded()[MEMORY_PADDING..][..self.len]
+    }
+
+    fn address(&self) -> u64 {
+        self.bytes().as_ptr() as u64
+    }
+
+    fn descriptor(&self) -> BufferDescriptor {
+        BufferDescriptor { address: if self.len == 0 { 0 } else { self.address() }, size: self.len as u64 }
     }
 
     fn content(&self) -> Vec<u8> {
-        let (before, rest) = self.mapping.bytes().split_at(self.start);
-        let (content, after) = rest.split_at(self.len);
-        let mut padding = before[self.start - MEMORY_PADDING..].iter().chain(&after[..MEMORY_PADDING]);
+        let mut padding = self.padded()[..MEMORY_PADDING].iter().chain(&self.padded()[MEMORY_PADDING + self.len..]);
         assert!(padding.all(|&byte| byte == PADDING_BYTE), "the kernel wrote outside a buffer");
-        content.to_vec()
+        self.bytes().to_vec()
     }
 }

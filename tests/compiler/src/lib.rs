@@ -6,16 +6,22 @@ mod dispatch;
 pub mod encoding;
 pub mod gen9;
 mod mapping;
+mod model;
 pub mod random;
 mod spirv;
 
 use std::env;
 use std::ops::Range;
 
+use scoria_core::abi::Isa;
+
 pub use compiled::{Compiled, build, with_parsed};
 pub use decode::Decoded;
-pub use dispatch::{ADDRESS_BYTES, Dispatch, descriptor_offset};
+pub use dispatch::{ADDRESS_BYTES, Dispatch, Outcome, Runner, descriptor_offset};
 pub use spirv::check_spirv;
+
+/// Every target of the lane back end, and the interpreter.
+pub const ISAS: [Isa; 4] = [Isa::Avx512, Isa::Avx2, Isa::Imci, scoria_os_linux::host::isa::INTERPRETER];
 
 /// The seeds that a test takes: `quick` of them, twenty times as many if `SCORIA_TEST_FULL` is set, or
 /// `SCORIA_TEST_SEED` alone.

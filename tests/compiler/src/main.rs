@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 use std::process::ExitCode;
 
 use clap::Parser;
+use scoria_compiler_tests::ISAS;
 use scoria_compiler_tests::random::Program;
 use scoria_core::abi::Isa;
 use scoria_os_linux::host::isa;
 
-/// Compiles a random program and, if the host can run the code, compares its results with the referee's.
+/// Compiles a random program and, if the host or a model can run the code, compares its results with the referee's.
 #[derive(Parser)]
 struct Arguments {
-    /// avx512, avx2 or interp
+    /// avx512, avx2, imci or interp
     #[arg(value_parser = isa_named)]
     isa: Isa,
     seed: u64,
@@ -26,7 +27,7 @@ struct Arguments {
 }
 
 fn isa_named(name: &str) -> Result<Isa, &'static str> {
-    isa::ALL.into_iter().find(|&isa| isa::name(isa) == name).ok_or("no such code path")
+    ISAS.into_iter().find(|&isa| isa::name(isa) == name).ok_or("no such code path")
 }
 
 fn main() -> ExitCode {

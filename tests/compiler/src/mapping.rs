@@ -1,6 +1,9 @@
 //! Memory between two guard pages.
 
-use std::{io, ptr, slice};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::{io, slice};
+
+use scoria_core::abi::HOST_MEMORY;
 
 /// At least a page on every host.
 const GUARD: usize = 1 << 16;
@@ -11,12 +14,30 @@ pub struct Mapping {
     len: usize,
 }
 
+// SAFETY: it owns its bytes, as a `Vec` does.
+unsafe impl Send for Mapping {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Mapping {}
+
 impl Mapping {
     pub fn new(len: usize) -> Self {
+        Self::near(0, len)
+    }
+
+    /// Where a card would map the host's memory.
+    pub fn in_host_memory(len: usize) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(HOST_MEMORY.start);
+        let mapping =
+            Self::near(NEXT.fetch_add((len.next_multiple_of(GUARD) + 2 * GUARD) as u64, Ordering::Relaxed), len);
+        assert!(HOST_MEMORY.contains(&(mapping.start as u64)), "the addresses are taken");
+        mapping
+    }
+
+    fn near(hint: u64, len: usize) -> Self {
         let len = len.next_multiple_of(GUARD);
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
         // SAFETY: a new anonymous mapping disturbs nothing.
-        let base = unsafe { libc::mmap(ptr::null_mut(), len + 2 * GUARD, libc::PROT_NONE, flags, -1, 0) };
+        let base = unsafe { libc::mmap(hint as *mut _, len + 2 * GUARD, libc::PROT_NONE, flags, -1, 0) };
         assert_ne!(base, libc::MAP_FAILED, "mmap: {}", io::Error::last_os_error());
         let mut mapping = Self { start: base.cast::<u8>().wrapping_add(GUARD), len };
         mapping.protect(libc::PROT_READ | libc::PROT_WRITE);

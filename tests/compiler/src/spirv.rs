@@ -11,7 +11,7 @@ use crate::{Decoded, descriptor_offset};
 
 const BINDINGS: u32 = 64;
 
-/// Compiles for both targets. A refusal is no error; code that does not decode is, and so is all that
+/// Compiles for every target. A refusal is no error; code that does not decode is, and so is all that
 /// `Debug::VALIDATE` catches.
 pub fn check_spirv(words: &[u32], workspace: &mut [MaybeUninit<u8>]) -> Result<(), String> {
     let options = Options {
@@ -27,7 +27,7 @@ pub fn check_spirv(words: &[u32], workspace: &mut [MaybeUninit<u8>]) -> Result<(
         max_invocations: CPU.max_invocations,
         max_shared_bytes: CPU.max_shared_bytes,
     };
-    for isa in [Isa::Avx2, Isa::Avx512] {
+    for isa in [Isa::Avx2, Isa::Avx512, Isa::Imci] {
         let request = Request { source: Source::Spirv { words, options }, isa, debug: Debug::VALIDATE };
         match pipeline::compile(&request, workspace, &mut String::new()) {
             Ok(kernel) => drop(Decoded::new(kernel.code, kernel.stats.code_bytes, isa)?),

@@ -174,7 +174,9 @@ fn invariant(code: &Code) -> usize {
 #[test]
 fn what_the_allocator_makes_is_accepted() {
     assert_eq!(verdict(Target::Avx2, write_sample, |_| {}), Ok(()));
-    assert_eq!(verdict(Target::Avx2, write_small_loop, |_| {}), Ok(()));
+    for target in [Target::Avx2, Target::Avx512, Target::Imci] {
+        assert_eq!(verdict(target, write_small_loop, |_| {}), Ok(()));
+    }
 }
 
 #[test]
@@ -273,6 +275,8 @@ fn a_shader_of_fifty_thousand_instructions_is_checked() {
         writeln!(text, "{stage}").unwrap();
     }
     writeln!(text, "store %data %own %v{LOOPS}\nreturn\nend").unwrap();
-    let stats = Compiled::from_text(&text, Isa::Avx2).unwrap().stats;
-    assert!(stats.ir_instructions > 50_000 && stats.spills > 1000, "{stats:?}");
+    for isa in [Isa::Avx2, Isa::Imci] {
+        let stats = Compiled::from_text(&text, isa).unwrap().stats;
+        assert!(stats.ir_instructions > 50_000 && stats.spills > 1000, "{isa:?}: {stats:?}");
+    }
 }

@@ -3,16 +3,15 @@
 use std::thread;
 
 use scoria_compiler_tests::random::Program;
-use scoria_compiler_tests::{Compiled, seeds};
+use scoria_compiler_tests::{Compiled, ISAS, seeds};
 use scoria_core::pipeline::Error;
-use scoria_os_linux::host::isa;
 
 #[test]
 fn eight_threads_at_once_give_the_bytes_that_one_does() {
     for first in seeds(2) {
         let texts: Vec<_> = (0..12).map(|offset| Program::whole(first * 12 + offset).text).collect();
         let compile_all = || -> Vec<Compiled> {
-            texts.iter().flat_map(|text| isa::ALL.map(|isa| Compiled::from_text(text, isa).unwrap())).collect()
+            texts.iter().flat_map(|text| ISAS.map(|isa| Compiled::from_text(text, isa).unwrap())).collect()
         };
         let in_turn = compile_all();
         thread::scope(|scope| {
@@ -27,7 +26,7 @@ fn eight_threads_at_once_give_the_bytes_that_one_does() {
 fn any_workspace_gives_the_same_bytes_or_says_that_it_is_too_small() {
     for seed in seeds(12) {
         let text = Program::whole(seed).text;
-        for isa in isa::ALL {
+        for isa in ISAS {
             let expected = Compiled::within(&text, isa, 256 << 20).unwrap();
             let fits = |bytes: usize| match Compiled::within(&text, isa, bytes) {
                 Ok(kernel) => {

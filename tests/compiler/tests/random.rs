@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 use scoria_compiler_tests::random::{Program, shrink};
-use scoria_compiler_tests::seeds;
+use scoria_compiler_tests::{ISAS, Runner, seeds};
 use scoria_os_linux::host::isa;
 
 const SEEDS: u64 = 200;
@@ -15,7 +15,7 @@ const MAX_SHRINKING: Duration = Duration::from_secs(60);
 
 fn main() {
     let mut trials = Vec::new();
-    for isa in isa::ALL {
+    for isa in ISAS {
         let (name, missing) = (isa::name(isa), isa::missing_feature(isa));
         let agrees = format!("{name}_agrees_with_the_referee");
         let check = move || seeds(SEEDS).try_for_each(|seed| check(name, seed));
@@ -23,6 +23,10 @@ fn main() {
             trials.push(Trial::test(agrees, check));
             continue;
         };
+        if Runner::best(isa).is_some() {
+            trials.push(Trial::test(format!("{agrees}_on_the_model"), check));
+            continue;
+        }
         trials.push(Trial::test(format!("{name}_compiles"), check));
         trials.push(Trial::ignorable_test(agrees, move || {
             println!("\nskipped: running {name} code, as this host lacks {feature}");

@@ -17,13 +17,14 @@ mod values;
 use std::collections::BTreeSet;
 
 use scoria_core::abi::Isa;
-use scoria_os_linux::host::isa;
 
-use crate::{Compiled, Dispatch, build};
+use crate::{Compiled, Dispatch, Runner, build};
 use generator::Generator;
 pub use limits::Limits;
 
 const THREAD_COUNTS: [usize; 3] = [1, 2, 7];
+/// Which buffers a card reaches across the link, by seed.
+const IN_HOST_MEMORY: [u32; 4] = [0, u32::MAX, 0, 0b0010_0101];
 
 pub struct Program {
     pub text: String,
@@ -42,7 +43,7 @@ impl Program {
             let mut generator = Generator::new(builder, limits, seed, dropped);
             generator.module();
             builder.status().expect("the builder is ample");
-            let dispatch = generator.dispatch();
+            let dispatch = Dispatch { in_host_memory: IN_HOST_MEMORY[seed as usize % 4], ..generator.dispatch() };
             let sizes: Vec<_> = dispatch.buffers.iter().map(Vec::len).collect();
             let (groups, base) = (dispatch.group_count, dispatch.base);
             let heading = format!("; seed {seed}: {groups:?} groups from {base:?}; buffers of {sizes:?} bytes");
@@ -55,18 +56,16 @@ impl Program {
         Self::new(seed, &BTreeSet::new())
     }
 
-    /// Compiles and decodes the program and, if the host can run the code, compares what it does with the referee.
+    /// Compiles and decodes the program and, if anything can run the code, compares what it does with the referee.
     pub fn check(&self, isa: Isa) -> Result<(), String> {
         let kernel = Compiled::from_text(&self.text, isa).map_err(|error| format!("refused: {error}"))?;
         kernel.decode().map_err(|fault| format!("undecodable: {fault}"))?;
-        if isa::missing_feature(isa).is_some() {
-            return Ok(());
-        }
-        // SAFETY: the host can run both kernels, and the program keeps its device addresses within the buffers.
-        let run = |kernel: &Compiled, threads: usize| unsafe { self.dispatch.run(kernel, threads) };
-        let expected = run(&Compiled::referee(&self.text, isa.subgroup_size()), 1);
+        let Some(runner) = Runner::best(isa) else { return Ok(()) };
+        // SAFETY: each kernel gets a runner that suits it, and the program keeps its addresses within the buffers.
+        let run = |runner, kernel: &Compiled, threads| unsafe { self.dispatch.run_on(runner, kernel, threads) };
+        let expected = run(Runner::Host, &Compiled::referee(&self.text, isa.subgroup_size()), 1)?.buffers;
         for threads in THREAD_COUNTS {
-            for (buffer, (got, expected)) in run(&kernel, threads).iter().zip(&expected).enumerate() {
+            for (buffer, (got, expected)) in run(runner, &kernel, threads)?.buffers.iter().zip(&expected).enumerate() {
                 if got != expected {
                     return Err(format!("wrong: on {threads} threads, buffer {buffer} {}", difference(got, expected)));
                 }

@@ -54,7 +54,11 @@ fn check_card(instruction: &Instruction, encoding: &[u8]) -> Result<(), String> 
     {
         return Err(format!("the immediate {immediate:#x} is reserved"));
     }
-    if instruction.encoding() == EncodingKind::MVEX { check_vector(instruction, encoding).map_err(Into::into) } else { Ok(()) }
+    if instruction.encoding() == EncodingKind::MVEX {
+        check_vector(instruction, encoding).map_err(String::from)
+    } else {
+        Ok(())
+    }
 }
 
 /// The bits that have a meaning, where some have none.

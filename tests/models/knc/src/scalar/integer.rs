@@ -63,7 +63,12 @@ pub(super) fn exchange_add<const N: usize, T: Target>(cpu: &mut Cpu, op: &Op) ->
 
 pub(super) fn compare_exchange<const N: usize, T: Target>(cpu: &mut Cpu, op: &Op) -> Step {
     let (expected, new) = (cpu.get::<N>(RAX as u8), cpu.get::<N>(op.registers[1]));
-    let old = T::modify::<N>(cpu, op, 0, |flags, old| if flags.subtract::<N>(expected, old, false) == 0 { new } else { old })?;
+    let old = T::modify::<N>(
+        cpu,
+        op,
+        0,
+        |flags, old| if flags.subtract::<N>(expected, old, false) == 0 { new } else { old },
+    )?;
     if old != expected {
         cpu.set::<N>(RAX as u8, old);
     }
@@ -101,7 +106,8 @@ pub(super) fn divide<const N: usize, const SIGNED: bool, S: Source>(cpu: &mut Cp
     let results = if SIGNED {
         let dividend = i128::from(signed::<N>(high)) << (8 * N) | i128::from(low);
         let divisor = i128::from(signed::<N>(divisor));
-        let quotient = dividend.checked_div(divisor).filter(|&quotient| quotient == signed::<N>(quotient as u64).into());
+        let quotient =
+            dividend.checked_div(divisor).filter(|&quotient| quotient == signed::<N>(quotient as u64).into());
         quotient.map(|quotient| (quotient as u64, (dividend - quotient * divisor) as u64))
     } else {
         (high < divisor).then(|| {

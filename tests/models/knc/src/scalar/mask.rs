@@ -35,7 +35,9 @@ pub(super) fn handler(instruction: &Instruction) -> Option<Handler> {
                 let mask = *cpu.mask(op.registers[1]);
                 cpu.store::<2>(cpu.address(op), mask.into())
             },
-            (_, Register::None) => |cpu, op| cpu.load::<2>(cpu.address(op)).map(|mask| *cpu.mask(op.registers[0]) = mask as u16),
+            (_, Register::None) => {
+                |cpu, op| cpu.load::<2>(cpu.address(op)).map(|mask| *cpu.mask(op.registers[0]) = mask as u16)
+            }
             (to, _) if to.is_gpr() => to_general,
             (_, from) if from.is_gpr() => from_general,
             _ => |cpu, op| combine(cpu, op, |_, b| b),

@@ -73,11 +73,15 @@ fn place(instruction: &Instruction, operand: u32) -> Place {
 }
 
 pub(crate) fn handler(instruction: &Instruction) -> Option<Handler> {
-    let is_general = |operand| place(instruction, operand) != Place::Register || instruction.op_register(operand).is_gpr();
+    let is_general =
+        |operand| place(instruction, operand) != Place::Register || instruction.op_register(operand).is_gpr();
     if !(0..instruction.op_count()).all(is_general) {
         return mask::handler(instruction);
     }
-    operation(instruction).or_else(|| data(instruction)).or_else(|| conditional(instruction)).or_else(|| flow(instruction))
+    operation(instruction)
+        .or_else(|| data(instruction))
+        .or_else(|| conditional(instruction))
+        .or_else(|| flow(instruction))
 }
 
 fn operation(instruction: &Instruction) -> Option<Handler> {

@@ -20,7 +20,10 @@ pub(super) fn handler(instruction: &Instruction) -> Option<Handler> {
     let is_whole = (0..instruction.op_count()).any(|operand| instruction.op_register(operand).is_zmm());
     let is_plain_at_any_width = matches!(instruction.mnemonic(), Mnemonic::Vmovups | Mnemonic::Vpxord)
         || matches!(instruction.mnemonic(), Mnemonic::Vmovd | Mnemonic::Vmovq);
-    if instruction.encoding() != EncodingKind::EVEX || instruction.zeroing_masking() || !(is_whole || is_plain_at_any_width) {
+    if instruction.encoding() != EncodingKind::EVEX
+        || instruction.zeroing_masking()
+        || !(is_whole || is_plain_at_any_width)
+    {
         return None;
     }
     moves(instruction)
@@ -37,10 +40,16 @@ fn moves(instruction: &Instruction) -> Option<Handler> {
         Vmovups => |cpu, op| copy::<u32>(cpu, op),
         Vpgatherdd => Cpu::gather_all,
         Vmovd | Vmovq if to_general => |cpu, op| cpu.source(op).map(|source| cpu.set_first(op, source.lanes()[0])),
-        Vpbroadcastd if from_general => |cpu, op| cpu.put::<u32>(op, Vector([cpu.get::<4>(op.registers[1]) as u32; 16])),
-        Vpbroadcastq if from_general => |cpu, op| cpu.put::<u64>(op, Vector::from_fn(|_| cpu.get::<8>(op.registers[1]))),
+        Vpbroadcastd if from_general => {
+            |cpu, op| cpu.put::<u32>(op, Vector([cpu.get::<4>(op.registers[1]) as u32; 16]))
+        }
+        Vpbroadcastq if from_general => {
+            |cpu, op| cpu.put::<u64>(op, Vector::from_fn(|_| cpu.get::<8>(op.registers[1])))
+        }
         Vshufps => |cpu, op| {
-            cpu.whole::<u32>(op, |_, _, a, b| a.shuffle::<u32>(op.immediate).blend::<u32>(&b.shuffle::<u32>(op.immediate), 0xcccc))
+            cpu.whole::<u32>(op, |_, _, a, b| {
+                a.shuffle::<u32>(op.immediate).blend::<u32>(&b.shuffle::<u32>(op.immediate), 0xcccc)
+            })
         },
         _ if instruction.has_op_mask() => return None,
         Vinsertf32x4 => |cpu, op| insert::<[u32; 4]>(cpu, op),
@@ -49,7 +58,9 @@ fn moves(instruction: &Instruction) -> Option<Handler> {
         Vextracti64x4 => |cpu, op| narrowing(cpu, op, |_, source| extract::<[u64; 4]>(op, source)),
         Vpmovdb => |cpu, op| narrowing(cpu, op, |_, source| source.map(|lane: u32| lane as u8)),
         Vpmovdw => |cpu, op| narrowing(cpu, op, |_, source| source.map(|lane: u32| lane as u16)),
-        Vcvtps2ph => |cpu, op| narrowing(cpu, op, |mode, source| to_halves(mode.with_rounding(rounding(mode, op)), source)),
+        Vcvtps2ph => {
+            |cpu, op| narrowing(cpu, op, |mode, source| to_halves(mode.with_rounding(rounding(mode, op)), source))
+        }
         _ => return None,
     })
 }
@@ -97,8 +108,12 @@ fn float(mnemonic: Mnemonic) -> Option<Handler> {
         Vminpd => |cpu, op| cpu.whole::<f64>(op, host!("vminpd")),
         Vmaxps => |cpu, op| cpu.whole::<f32>(op, host!("vmaxps")),
         Vmaxpd => |cpu, op| cpu.whole::<f64>(op, host!("vmaxpd")),
-        Vsqrtps => |cpu, op| cpu.whole::<f32>(op, |mode, _, _, b| on_host!(mode, [b, b, b], "vsqrtps ymm0, ymm4", "vsqrtps ymm1, ymm5")),
-        Vsqrtpd => |cpu, op| cpu.whole::<f64>(op, |mode, _, _, b| on_host!(mode, [b, b, b], "vsqrtpd ymm0, ymm4", "vsqrtpd ymm1, ymm5")),
+        Vsqrtps => |cpu, op| {
+            cpu.whole::<f32>(op, |mode, _, _, b| on_host!(mode, [b, b, b], "vsqrtps ymm0, ymm4", "vsqrtps ymm1, ymm5"))
+        },
+        Vsqrtpd => |cpu, op| {
+            cpu.whole::<f64>(op, |mode, _, _, b| on_host!(mode, [b, b, b], "vsqrtpd ymm0, ymm4", "vsqrtpd ymm1, ymm5"))
+        },
         Vrsqrt14ps => |cpu, op| unary(cpu, op, estimate::rough_inverse_root),
         Vrndscaleps => |cpu, op| round_scaled::<f32>(cpu, op),
         Vrndscalepd => |cpu, op| round_scaled::<f64>(cpu, op),
@@ -125,7 +140,9 @@ fn narrowing(cpu: &mut Cpu, op: &Op, narrow: impl FnOnce(Mxcsr, &Vector) -> Vect
 #[inline(always)]
 fn insert<Part: Lane>(cpu: &mut Cpu, op: &Op) -> Step {
     let at = op.immediate as usize % Part::COUNT;
-    cpu.whole::<u32>(op, |_, _, a, b| Vector::from_fn(|part| if part == at { b.lanes::<Part>()[0] } else { a.lanes()[part] }))
+    cpu.whole::<u32>(op, |_, _, a, b| {
+        Vector::from_fn(|part| if part == at { b.lanes::<Part>()[0] } else { a.lanes()[part] })
+    })
 }
 
 #[inline(always)]

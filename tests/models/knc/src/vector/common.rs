@@ -14,11 +14,17 @@ pub(super) fn handler(instruction: &Instruction) -> Option<Handler> {
     let by_immediate = instruction.op2_kind() == OpKind::Immediate8;
     let from_memory = instruction.op1_kind() == OpKind::Memory;
     Some(match instruction.mnemonic() {
-        Vpbroadcastd | Vbroadcastss | Vbroadcasti32x4 | Vbroadcastf32x4 if from_memory => |cpu, op| copy::<u32>(cpu, op),
-        Vpbroadcastq | Vbroadcastsd | Vbroadcasti64x4 | Vbroadcastf64x4 if from_memory => |cpu, op| copy::<u64>(cpu, op),
+        Vpbroadcastd | Vbroadcastss | Vbroadcasti32x4 | Vbroadcastf32x4 if from_memory => {
+            |cpu, op| copy::<u32>(cpu, op)
+        }
+        Vpbroadcastq | Vbroadcastsd | Vbroadcasti64x4 | Vbroadcastf64x4 if from_memory => {
+            |cpu, op| copy::<u64>(cpu, op)
+        }
         Vpblendmd | Vblendmps => |cpu, op| cpu.choose::<u32>(op),
         Vpblendmq | Vblendmpd => |cpu, op| cpu.choose::<u64>(op),
-        Vpermd => |cpu, op| cpu.whole::<u32>(op, |_, _, indices, table| indices.map(|at: u32| table.0[at as usize % 16])),
+        Vpermd => {
+            |cpu, op| cpu.whole::<u32>(op, |_, _, indices, table| indices.map(|at: u32| table.0[at as usize % 16]))
+        }
         Vpshufd => |cpu, op| cpu.whole::<u32>(op, |_, _, _, b| b.shuffle::<u32>(op.immediate)),
         Valignd => |cpu, op| {
             let shifted = |high: &Vector, low: &Vector, lane: usize| [low, high][lane / 16].0[lane % 16];

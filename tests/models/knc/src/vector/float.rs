@@ -1,8 +1,6 @@
 //! Floating-point lanes. Whatever rounds is left to the host's instructions, under the guest's mode.
 
-use std::arch::x86_64::{__m128i, __m256, _mm256_cvtph_ps};
-
-use zerocopy::transmute;
+use std::arch::x86_64::{_mm256_castps_si256, _mm256_cvtph_ps, _mm256_extracti128_si256};
 
 use super::lanes::Lane;
 use super::{Mxcsr, Vector};
@@ -10,8 +8,7 @@ use super::{Mxcsr, Vector};
 /// Runs host instructions with the halves of three vectors in `ymm0` to `ymm5`, and gives the first of them.
 macro_rules! on_host {
     ($mode:expr, [$first:expr, $second:expr, $last:expr], $($instruction:expr),+) => {{
-        use std::arch::x86_64::__m256;
-        let [mut first, second, last]: [[__m256; 2]; 3] = zerocopy::transmute!([*$first, *$second, *$last]);
+        let (mut first, second, last) = ($first.halves(), $second.halves(), $last.halves());
         let modes = [$mode.for_host(), $crate::Mxcsr::HOST_DEFAULT];
         // SAFETY: only the named registers change, and the host's mode is the default again at the end.
         unsafe {
@@ -24,8 +21,7 @@ macro_rules! on_host {
                 in("ymm4") last[0], in("ymm5") last[1], options(nostack, readonly),
             );
         }
-        let result: $crate::Vector = zerocopy::transmute!(first);
-        result
+        $crate::Vector::of_halves(first)
     }};
 }
 
@@ -170,7 +166,13 @@ pub(super) fn narrow_doubles(mode: Mxcsr, doubles: &Vector) -> Vector {
 #[target_feature(enable = "avx2")]
 #[inline]
 pub(super) fn widen_singles(mode: Mxcsr, singles: &Vector) -> Vector {
-    on_host!(mode, [singles, singles, singles], "vcvtps2pd ymm0, xmm4", "vextractf128 xmm1, ymm4, 1", "vcvtps2pd ymm1, xmm1")
+    on_host!(
+        mode,
+        [singles, singles, singles],
+        "vcvtps2pd ymm0, xmm4",
+        "vextractf128 xmm1, ymm4, 1",
+        "vcvtps2pd ymm1, xmm1"
+    )
 }
 
 #[target_feature(enable = "avx2,f16c")]
@@ -189,9 +191,9 @@ pub(super) fn to_halves(mode: Mxcsr, singles: &Vector) -> Vector {
 #[target_feature(enable = "avx2,f16c")]
 #[inline]
 pub(super) fn from_halves(halves: &Vector) -> Vector {
-    let [low, high, ..]: [__m128i; 4] = transmute!(*halves);
-    let singles: [__m256; 2] = [_mm256_cvtph_ps(low), _mm256_cvtph_ps(high)];
-    transmute!(singles)
+    let packed = _mm256_castps_si256(halves.halves()[0]);
+    let (low, high) = (_mm256_extracti128_si256::<0>(packed), _mm256_extracti128_si256::<1>(packed));
+    Vector::of_halves([_mm256_cvtph_ps(low), _mm256_cvtph_ps(high)])
 }
 
 /// `vgmin` and `vgmax`: a NaN loses to any number, and minus zero is below zero.
@@ -242,7 +244,8 @@ pub(super) fn fix_up<F: Float>(old: F, value: F, table: u64) -> F {
         let away_from_zero = u32::from(value.magnitude() != 0) + u32::from(value.magnitude() == F::INFINITY);
         let class = if value.bits() & F::SIGN != 0 { 2 - away_from_zero } else { 3 + away_from_zero };
         let (sign, infinity) = (F::SIGN, F::INFINITY);
-        let results = [old.bits(), sign | infinity, sign, 0, infinity, F::INDEFINITE, infinity - 1, sign | (infinity - 1)];
+        let results =
+            [old.bits(), sign | infinity, sign, 0, infinity, F::INDEFINITE, infinity - 1, sign | (infinity - 1)];
         F::of_bits(results[(table >> (3 * class)) as usize & 7])
     })
 }

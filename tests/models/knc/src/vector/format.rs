@@ -39,7 +39,10 @@ impl Format {
             _ => Element::Word,
         };
         let format = Self { element, is_float: false };
-        Self { is_float: format.converts() && element != Element::Half && matches!(function, Sf32 | Uf32 | Df32), ..format }
+        Self {
+            is_float: format.converts() && element != Element::Half && matches!(function, Sf32 | Uf32 | Df32),
+            ..format
+        }
     }
 
     /// Of one element in memory.

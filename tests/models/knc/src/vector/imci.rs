@@ -77,7 +77,9 @@ fn float(mnemonic: Mnemonic) -> Option<Handler> {
             cpu.whole::<f64>(op, |mode, old, a, b| host!("vaddpd")(mode, old, &negate::<f64>(a), &negate::<f64>(b)))
         },
         Vaddsetsps => |cpu, op| cpu.whole::<f32>(op, host!("vaddps")).map(|()| mask_by_sign(cpu, op)),
-        Vfmadd233ps => |cpu, op| cpu.whole::<f32>(op, |mode, _, a, b| host!("vfmadd231ps")(mode, &bias(b), a, &scale(b))),
+        Vfmadd233ps => {
+            |cpu, op| cpu.whole::<f32>(op, |mode, _, a, b| host!("vfmadd231ps")(mode, &bias(b), a, &scale(b)))
+        }
         Vgminps => |cpu, op| binary(cpu, op, extreme::<f32, false>),
         Vgminpd => |cpu, op| binary(cpu, op, extreme::<f64, false>),
         Vgmaxps => |cpu, op| binary(cpu, op, extreme::<f32, true>),
@@ -110,13 +112,23 @@ fn float(mnemonic: Mnemonic) -> Option<Handler> {
 fn conversion(mnemonic: Mnemonic) -> Option<Handler> {
     use Mnemonic::*;
     Some(match mnemonic {
-        Vrndfxpntps => |cpu, op| common::unary(cpu, op, |lane: f32| round_to_fixed(lane, fraction_bits(op), op.immediate as u8)),
-        Vrndfxpntpd => |cpu, op| common::unary(cpu, op, |lane: f64| round_to_fixed(lane, fraction_bits(op), op.immediate as u8)),
+        Vrndfxpntps => {
+            |cpu, op| common::unary(cpu, op, |lane: f32| round_to_fixed(lane, fraction_bits(op), op.immediate as u8))
+        }
+        Vrndfxpntpd => {
+            |cpu, op| common::unary(cpu, op, |lane: f64| round_to_fixed(lane, fraction_bits(op), op.immediate as u8))
+        }
         Vcvtfxpntps2dq => |cpu, op| common::unary(cpu, op, |lane: f32| to_fixed(op, lane.into()) as i32),
         Vcvtfxpntps2udq => |cpu, op| common::unary(cpu, op, |lane: f32| to_fixed(op, lane.into()) as u32),
-        Vcvtfxpntpd2dq => |cpu, op| common::unary(cpu, op, |lane| to_fixed(op, lane) as i32).map(|()| clear_top(cpu, op)),
-        Vcvtfxpntpd2udq => |cpu, op| common::unary(cpu, op, |lane| to_fixed(op, lane) as u32).map(|()| clear_top(cpu, op)),
-        Vcvtpd2ps => |cpu, op| cpu.whole::<f32>(op, |mode, _, _, b| narrow_doubles(mode, b)).map(|()| clear_top(cpu, op)),
+        Vcvtfxpntpd2dq => {
+            |cpu, op| common::unary(cpu, op, |lane| to_fixed(op, lane) as i32).map(|()| clear_top(cpu, op))
+        }
+        Vcvtfxpntpd2udq => {
+            |cpu, op| common::unary(cpu, op, |lane| to_fixed(op, lane) as u32).map(|()| clear_top(cpu, op))
+        }
+        Vcvtpd2ps => {
+            |cpu, op| cpu.whole::<f32>(op, |mode, _, _, b| narrow_doubles(mode, b)).map(|()| clear_top(cpu, op))
+        }
         Vcvtfxpntdq2ps => |cpu, op| common::from_fixed::<i32>(cpu, op, fraction_bits(op)),
         Vcvtfxpntudq2ps => |cpu, op| common::from_fixed::<u32>(cpu, op, fraction_bits(op)),
         _ => return None,

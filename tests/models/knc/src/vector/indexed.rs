@@ -42,7 +42,8 @@ impl Cpu {
     pub(super) fn gather_line(&mut self, op: &Op) -> Step {
         let (format, mut packed) = (op.vector.format, Vector::default());
         // SAFETY: an aligned element that starts in the line lies within it.
-        let loaded = self.one_line(op, Purpose::Read, |lane, element| unsafe { format.read(element, &mut packed, lane) })?;
+        let loaded =
+            self.one_line(op, Purpose::Read, |lane, element| unsafe { format.read(element, &mut packed, lane) })?;
         self.merge_elements(op, &packed, loaded);
         Ok(())
     }

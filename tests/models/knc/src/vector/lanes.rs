@@ -1,9 +1,9 @@
 //! A register's bits, seen as lanes of any type.
 
-use std::arch::x86_64::{__m256, __m256d, _mm256_movemask_pd, _mm256_movemask_ps};
-use std::slice;
+use std::arch::x86_64::{__m256, _mm256_castps_pd, _mm256_movemask_pd, _mm256_movemask_ps};
+use std::{mem, slice};
 
-use zerocopy::{FromBytes, Immutable, IntoBytes, transmute};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// Any number of up to 64 bytes.
 pub trait Lane: FromBytes + IntoBytes + Immutable + Copy {
@@ -36,6 +36,18 @@ impl Vector {
     pub fn lanes_mut<T: Lane>(&mut self) -> &mut [T] {
         // SAFETY: as in `lanes`, and a lane has no padding to leave undefined.
         unsafe { slice::from_raw_parts_mut(self.0.as_mut_ptr().cast(), T::COUNT) }
+    }
+
+    #[inline(always)]
+    pub(super) fn halves(&self) -> [__m256; 2] {
+        // SAFETY: any bits are valid in both types.
+        unsafe { mem::transmute(*self) }
+    }
+
+    #[inline(always)]
+    pub(super) fn of_halves(halves: [__m256; 2]) -> Self {
+        // SAFETY: any bits are valid in both types.
+        unsafe { mem::transmute(halves) }
     }
 
     /// As many lanes as both types have. Any others are zero.
@@ -71,11 +83,11 @@ impl Vector {
     #[inline]
     pub(super) fn mask_where<T: Lane>(&self, other: &Self, passes: impl Fn(T, T) -> bool) -> u16 {
         if T::COUNT == 16 {
-            let [low, high]: [__m256; 2] = transmute!(self.zip(other, |a, b| -i32::from(passes(a, b))));
+            let [low, high] = self.zip(other, |a, b| -i32::from(passes(a, b))).halves();
             (_mm256_movemask_ps(low) | _mm256_movemask_ps(high) << 8) as u16
         } else {
-            let [low, high]: [__m256d; 2] = transmute!(self.zip(other, |a, b| -i64::from(passes(a, b))));
-            (_mm256_movemask_pd(low) | _mm256_movemask_pd(high) << 4) as u16
+            let [low, high] = self.zip(other, |a, b| -i64::from(passes(a, b))).halves();
+            (_mm256_movemask_pd(_mm256_castps_pd(low)) | _mm256_movemask_pd(_mm256_castps_pd(high)) << 4) as u16
         }
     }
 

@@ -135,7 +135,8 @@ impl Cpu {
         let Modifiers { source, format, last, bytes, .. } = op.vector;
         if let Source::Swizzled(pattern) = source {
             let (register, pattern) = (self.vector(last), pattern.into());
-            *vector = if format.is_wide() { register.shuffle::<u64>(pattern) } else { register.shuffle::<u32>(pattern) };
+            *vector =
+                if format.is_wide() { register.shuffle::<u64>(pattern) } else { register.shuffle::<u32>(pattern) };
             return Ok(());
         }
         let pointer = self.memory(op, bytes.into(), Purpose::Read)?;
@@ -235,7 +236,8 @@ impl Cpu {
     #[inline(always)]
     pub(super) fn test<T: Lane>(&mut self, op: &Op, test: impl FnOnce(Mxcsr, &Vector, &Vector) -> u16) -> Step {
         let last = self.source(op)?;
-        *self.mask(op.registers[0]) = test(self.mode(op), &self.operand(op, 1), &last) & self.write_mask(op) & all::<T>();
+        *self.mask(op.registers[0]) =
+            test(self.mode(op), &self.operand(op, 1), &last) & self.write_mask(op) & all::<T>();
         Ok(())
     }
 

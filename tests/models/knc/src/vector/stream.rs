@@ -12,7 +12,12 @@ pub(super) const LINE: u64 = 64;
 impl Cpu {
     /// Visits each lane of this half with a pointer to its element.
     #[inline(always)]
-    fn stream<const HIGH: bool>(&mut self, op: &Op, purpose: Purpose, mut visit: impl FnMut(usize, *mut u8)) -> Result<u16, Leave> {
+    fn stream<const HIGH: bool>(
+        &mut self,
+        op: &Op,
+        purpose: Purpose,
+        mut visit: impl FnMut(usize, *mut u8),
+    ) -> Result<u16, Leave> {
         let (address, format) = (self.address(op), op.vector.format);
         self.require_alignment(address, format.bytes() as u64)?;
         if HIGH && address.is_multiple_of(LINE) {
@@ -35,7 +40,7 @@ impl Cpu {
     pub(super) fn unpack<const HIGH: bool>(&mut self, op: &Op) -> Step {
         let (format, mut packed) = (op.vector.format, Vector::default());
         // SAFETY: an aligned element that starts in the line lies within it.
-        let read = |lane, element| unsafe { format.read(element, &mut packed, lane) };
+        let read = |lane, element: *mut u8| unsafe { format.read(element, &mut packed, lane) };
         let loaded = self.stream::<HIGH>(op, Purpose::Read, read)?;
         self.merge_elements(op, &packed, loaded);
         Ok(())
@@ -46,7 +51,8 @@ impl Cpu {
         let format = op.vector.format;
         let packed = format.narrow(&self.operand(op, 1), self.registers.mxcsr);
         // SAFETY: an aligned element that starts in the line lies within it.
-        self.stream::<HIGH>(op, Purpose::Write, |lane, element| unsafe { format.write(element, &packed, lane) }).map(drop)
+        self.stream::<HIGH>(op, Purpose::Write, |lane, element| unsafe { format.write(element, &packed, lane) })
+            .map(drop)
     }
 
     /// Converts these of the elements, into the first operand.
