@@ -14,6 +14,7 @@ use scoria_os_linux::base;
 use scoria_os_linux::host::daemon::{self, Absence, Status};
 use scoria_os_linux::host::deployment::{self, Deployment, Record};
 use scoria_os_linux::host::phi::{self, Card};
+use scoria_os_linux::scif::Endpoint;
 
 const PATIENCE_NANOSECONDS: u64 = 10_000_000_000;
 
@@ -131,6 +132,8 @@ fn describe(deployment: &Deployment, status: Status) -> String {
 
 /// The old daemon goes only once the new one works, so a failure loses nothing.
 fn deploy(card: &Card, route: &ssh::Route) -> Result<String> {
+    // A daemon that cannot be reached cannot be stopped either.
+    Endpoint::open().map_err(Absence::NoScif)?;
     let record = lock(card)?;
     let old = daemon::deployment(card).ok();
     let secret = Secret(daemon::random_bytes()?);
