@@ -28,7 +28,8 @@ fn a_planted_cmov_is_found() {
     let text = parsed().section_header_by_name(".text").unwrap().unwrap();
     let mut planted = executable().to_vec();
     // Over the call that the program starts with, which is as long.
-    planted[(parsed().ehdr.e_entry - text.sh_addr + text.sh_offset) as usize..][..5].copy_from_slice(&CMOVE_RAX_RAX_AND_NOP);
+    planted[(parsed().ehdr.e_entry - text.sh_addr + text.sh_offset) as usize..][..5]
+        .copy_from_slice(&CMOVE_RAX_RAX_AND_NOP);
     let illegal = scan_elf(&planted).unwrap().illegal;
     assert!(illegal.len() == 1 && illegal[0].to_string().contains("cmov"), "{illegal:#?}");
 }
