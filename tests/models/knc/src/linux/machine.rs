@@ -80,6 +80,9 @@ pub trait Machine: Send + Sync {
     /// A thread has restricted itself or another to these CPUs.
     fn pinned(&self, _thread: i32, _cpus: &[usize]) {}
 
+    /// A thread has set its user or its group, and now has these.
+    fn credentials(&self, _uid: u32, _gid: u32) {}
+
     /// The process is about to die of this fault's signal. The guest may have closed standard error.
     fn faulted(&self, fault: &Fault) {
         eprintln!("card: {fault}");
@@ -105,6 +108,6 @@ pub trait DeviceFile: Send + Sync {
 pub enum Readiness {
     /// `poll`'s `revents`; not zero.
     Ready(i16),
-    /// Ask again once this host descriptor has one of these events, or 20 ms have passed.
+    /// Ask again once this host descriptor has one of these events.
     Wait { descriptor: RawFd, events: i16 },
 }

@@ -203,7 +203,7 @@ fn conditional(instruction: &Instruction) -> Option<Handler> {
 fn flow(instruction: &Instruction) -> Option<Handler> {
     use Mnemonic::*;
     // Near forms move the stack by eight bytes or not at all.
-    if instruction.stack_pointer_increment().unsigned_abs() % 8 != 0
+    if !instruction.stack_pointer_increment().unsigned_abs().is_multiple_of(8)
         || instruction.is_jmp_far_indirect()
         || instruction.is_call_far_indirect()
     {
