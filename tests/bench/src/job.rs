@@ -2,14 +2,13 @@
 
 use std::fmt::Debug;
 
-use anyhow::{Result, bail, ensure};
-use scoria_harness::Buffer;
+use anyhow::{Context, Result, bail, ensure};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// Fills output buffers, so that an element that was never written cannot pass for a result.
 const POISON: u8 = 0x7b;
 
-pub type Check = Box<dyn Fn(&Buffer<'_>) -> Result<()>>;
+type Check = Box<dyn Fn(&[u8]) -> Result<()>>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -22,7 +21,7 @@ pub enum Role {
 pub struct Argument {
     pub role: Role,
     pub contents: Vec<u8>,
-    pub check: Option<Check>,
+    check: Option<Check>,
 }
 
 /// A dispatch, with its arguments in the order of their bindings.
@@ -67,10 +66,24 @@ impl Job {
         self.argument(Role::Cleared, vec![POISON; expected.bytes], Some(expected.check))
     }
 
+    /// Judges the buffers after one run. `contents` reads one, by its binding.
+    pub fn check(&self, contents: impl Fn(usize) -> Vec<u8>) -> Result<()> {
+        for (binding, argument) in self.arguments.iter().enumerate() {
+            if let Some(check) = &argument.check {
+                check(&contents(binding)).with_context(|| format!("binding {binding}"))?;
+            }
+        }
+        Ok(())
+    }
+
     fn argument(mut self, role: Role, contents: Vec<u8>, check: Option<Check>) -> Self {
         self.arguments.push(Argument { role, contents, check });
         self
     }
+}
+
+fn elements<T: FromBytes>(bytes: &[u8]) -> Vec<T> {
+    bytes.chunks_exact(size_of::<T>()).map(|element| T::read_from_bytes(element).expect("the size is right")).collect()
 }
 
 /// What a buffer must hold after one run.
@@ -95,8 +108,8 @@ impl Expected {
         T: FromBytes + IntoBytes + Copy + Debug + 'static,
     {
         let bytes = size_of_val(expected.as_slice());
-        let check = move |buffer: &Buffer<'_>| {
-            let got = buffer.read::<T>();
+        let check = move |buffer: &[u8]| {
+            let got = elements::<T>(buffer);
             let wrong: Vec<_> = (0..expected.len()).filter(|&i| !agree(got[i], expected[i])).collect();
             if wrong.len() as f64 > strays * expected.len() as f64 {
                 let (count, first) = (wrong.len(), wrong[0]);
@@ -110,8 +123,8 @@ impl Expected {
     /// The same elements as `sorted`, in any order.
     pub fn permutation_of(sorted: Vec<u32>) -> Self {
         let bytes = size_of_val(sorted.as_slice());
-        let check = move |buffer: &Buffer<'_>| {
-            let mut got = buffer.read::<u32>();
+        let check = move |buffer: &[u8]| {
+            let mut got = elements::<u32>(buffer);
             got.sort_unstable();
             ensure!(got == sorted, "the wrong set of elements");
             Ok(())

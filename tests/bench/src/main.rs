@@ -1,8 +1,6 @@
 //! Runs the same Vulkan calls on Scoria and its peers in turn, checks every result, and prints ratios.
 
 mod driver;
-mod job;
-mod kernels;
 mod report;
 mod worker;
 mod workload;
@@ -14,10 +12,10 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
+use scoria_bench::kernels::{KERNELS, Size};
 use zerocopy::IntoBytes;
 
 use crate::driver::{Driver, Kind};
-use crate::kernels::{KERNELS, Size};
 use crate::report::Report;
 use crate::worker::{Failure, Outcome, Request};
 use crate::workload::{OVERHEADS, Task};

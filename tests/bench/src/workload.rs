@@ -2,12 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
+use scoria_bench::job::{Job, Role};
+use scoria_bench::kernels::{KERNELS, Kernel, Size};
 use scoria_harness::{Buffer, Commands, DescriptorSet, Fence, Gpu, Pipeline, Submission, shader, vk};
 use serde::{Deserialize, Serialize};
-
-use crate::job::{Job, Role};
-use crate::kernels::{KERNELS, Kernel, Size};
 
 const CALLS: u32 = 10_000;
 
@@ -143,12 +142,7 @@ impl Workload for Dispatch<'_> {
     fn check(&mut self) -> Result<()> {
         self.job.arguments.iter().zip(&self.buffers).for_each(|(argument, buffer)| buffer.write(&argument.contents));
         self.run();
-        for (binding, (argument, buffer)) in self.job.arguments.iter().zip(&self.buffers).enumerate() {
-            if let Some(check) = &argument.check {
-                check(buffer).with_context(|| format!("binding {binding}"))?;
-            }
-        }
-        Ok(())
+        self.job.check(|binding| self.buffers[binding].read())
     }
 }
 

@@ -8,7 +8,7 @@ use scoria_core::ir::{Builder, Module, interpreter};
 use scoria_core::pipeline::{self, Debug, Kernel, Request, Source, Stats};
 use scoria_core::storage::Arena;
 
-use crate::Decoded;
+use crate::{Decoded, spirv};
 
 const MAX_INSTRUCTIONS: usize = 1 << 17;
 const ARENA_BYTES: usize = 32 << 20;
@@ -34,9 +34,19 @@ impl Compiled {
 
     /// Compiles IR text, validating after every pass, and lending more workspace for as long as that may help.
     pub fn from_text(text: &str, isa: Isa) -> Result<Self, pipeline::Error> {
-        let mut bytes = request(text, isa).workspace_bytes();
+        Self::from_source(Source::IrText(text), isa)
+    }
+
+    /// As `from_text`, for a module whose bindings number the buffers of a [`crate::Dispatch`].
+    pub fn from_spirv(words: &[u32], isa: Isa) -> Result<Self, pipeline::Error> {
+        Self::from_source(spirv::source(words), isa)
+    }
+
+    fn from_source(source: Source, isa: Isa) -> Result<Self, pipeline::Error> {
+        let request = request(source, isa);
+        let mut bytes = request.workspace_bytes();
         loop {
-            match Self::within(text, isa, bytes) {
+            match Self::compile(&request, bytes) {
                 Ok(compiled) => return Ok(compiled),
                 Err(error) => bytes = error.larger_workspace(bytes).ok_or(error)?,
             }
@@ -45,8 +55,12 @@ impl Compiled {
 
     /// Compiles IR text in a workspace of exactly this size.
     pub fn within(text: &str, isa: Isa, workspace_bytes: usize) -> Result<Self, pipeline::Error> {
+        Self::compile(&request(Source::IrText(text), isa), workspace_bytes)
+    }
+
+    fn compile(request: &Request, workspace_bytes: usize) -> Result<Self, pipeline::Error> {
         let mut workspace = Box::new_uninit_slice(workspace_bytes);
-        pipeline::compile(&request(text, isa), &mut workspace, &mut String::new()).map(|kernel| Self::new(&kernel, isa))
+        pipeline::compile(request, &mut workspace, &mut String::new()).map(|kernel| Self::new(&kernel, request.isa))
     }
 
     /// The interpreter's code for IR text that no pass has touched.
@@ -59,8 +73,8 @@ impl Compiled {
     }
 }
 
-fn request(text: &str, isa: Isa) -> Request<'_> {
-    Request { source: Source::IrText(text), isa, debug: Debug::VALIDATE }
+fn request(source: Source, isa: Isa) -> Request {
+    Request { source, isa, debug: Debug::VALIDATE }
 }
 
 /// Lends `write` a new builder and an arena.

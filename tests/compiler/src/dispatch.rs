@@ -40,6 +40,8 @@ pub struct Dispatch {
     pub buffers: Vec<Vec<u8>>,
     /// What follows the addresses.
     pub push_constants: [u8; MAX_PUSH_CONSTANT_BYTES - ADDRESS_BYTES],
+    /// Takes the place of the first addresses, for a shader whose push constants start at zero.
+    pub over_addresses: Vec<u8>,
     pub base: [u32; 3],
     pub group_count: [u32; 3],
     pub cancelled: bool,
@@ -69,7 +71,15 @@ pub struct Outcome {
 
 impl Dispatch {
     pub fn new(buffers: Vec<Vec<u8>>, group_count: [u32; 3]) -> Self {
-        Self { buffers, push_constants: [0; _], base: [0; 3], group_count, cancelled: false, in_host_memory: 0 }
+        Self {
+            buffers,
+            push_constants: [0; _],
+            over_addresses: Vec::new(),
+            base: [0; 3],
+            group_count,
+            cancelled: false,
+            in_host_memory: 0,
+        }
     }
 
     /// Gives the buffers as the kernel leaves them when the host runs it.
@@ -154,6 +164,7 @@ impl Dispatch {
         arguments.dynamic_buffers[..descriptors.len()].copy_from_slice(descriptors);
         let addresses: Vec<u64> = descriptors.iter().map(|descriptor| descriptor.address).collect();
         arguments.push_constants[..size_of_val(&addresses[..])].copy_from_slice(addresses.as_bytes());
+        arguments.push_constants[..self.over_addresses.len()].copy_from_slice(&self.over_addresses);
         arguments.push_constants[ADDRESS_BYTES..].copy_from_slice(&self.push_constants);
         arguments
     }

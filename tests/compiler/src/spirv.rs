@@ -11,9 +11,8 @@ use crate::{Decoded, descriptor_offset};
 
 const BINDINGS: u32 = 64;
 
-/// Compiles for every target. A refusal is no error; code that does not decode is, and so is all that
-/// `Debug::VALIDATE` catches.
-pub fn check_spirv(words: &[u32], workspace: &mut [MaybeUninit<u8>]) -> Result<(), String> {
+/// For a module whose bindings number the buffers of a [`crate::Dispatch`].
+pub(crate) fn source(words: &[u32]) -> Source<'_> {
     let options = Options {
         entry_point: b"main",
         specialization: &|_| None,
@@ -27,8 +26,14 @@ pub fn check_spirv(words: &[u32], workspace: &mut [MaybeUninit<u8>]) -> Result<(
         max_invocations: CPU.max_invocations,
         max_shared_bytes: CPU.max_shared_bytes,
     };
+    Source::Spirv { words, options }
+}
+
+/// Compiles for every target. A refusal is no error; code that does not decode is, and so is all that
+/// `Debug::VALIDATE` catches.
+pub fn check_spirv(words: &[u32], workspace: &mut [MaybeUninit<u8>]) -> Result<(), String> {
     for isa in [Isa::Avx2, Isa::Avx512, Isa::Imci] {
-        let request = Request { source: Source::Spirv { words, options }, isa, debug: Debug::VALIDATE };
+        let request = Request { source: source(words), isa, debug: Debug::VALIDATE };
         match pipeline::compile(&request, workspace, &mut String::new()) {
             Ok(kernel) => drop(Decoded::new(kernel.code, kernel.stats.code_bytes, isa)?),
             Err(Error::Spirv(_) | Error::Workspace(_)) => return Ok(()),
