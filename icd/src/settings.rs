@@ -55,6 +55,10 @@ impl Settings {
         }
         settings
     }
+
+    pub fn asks_for(&self, kind: &str) -> bool {
+        self.device.as_ref().is_some_and(|asked| asked.eq_ignore_ascii_case(kind))
+    }
 }
 
 fn variable(name: &str) -> Option<String> {

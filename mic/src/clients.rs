@@ -77,8 +77,8 @@ pub fn serve(endpoint: &Endpoint, slot: usize, answer: impl FnOnce(bool) -> bool
     processors::pin(CALLER_PLACE);
     // SAFETY: the engine stays here until the process ends, and the card runs IMCI.
     let engine = unsafe { Engine::<Card>::new(&caps::PHI, Isa::Imci, threads) };
-    if answer(engine.is_ok()) && engine.is_ok() {
-        _ = endpoint.wait_to_receive(scoria_core::platform::FOREVER);
+    if let (true, Ok(engine)) = (answer(engine.is_ok()), &engine) {
+        crate::session::serve(engine, endpoint);
     }
     card::exit(0)
 }

@@ -9,5 +9,6 @@ mod daemon;
 mod lobby;
 #[cfg(feature = "executable")]
 mod runtime;
+mod session;
 
 pub use daemon::main;

@@ -1,9 +1,11 @@
 //! What the host, the engine and generated code agree on.
 
 pub mod gen9;
+mod uses;
 
 use core::ops::Range;
 
+pub use uses::{DescriptorUse, Touch, Uses};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 pub const MAX_DESCRIPTOR_SETS: usize = 8;

@@ -213,7 +213,7 @@ impl Command<'_> {
 
     /// The cost of running the command, where one group of the bound kernel costs `group`.
     #[inline(always)]
-    pub(super) fn cost(&self, group: Cycles) -> Cycles {
+    pub(crate) fn cost(&self, group: Cycles) -> Cycles {
         const DECODING: Cycles = Cycles(20);
         DECODING.plus(match *self {
             Self::Dispatch(dispatch, _) => dispatch.count.iter().fold(group, |cost, &count| cost.times(count.into())),

@@ -18,6 +18,7 @@ use core::sync::atomic::AtomicBool;
 pub use crew::CALLER_PLACE;
 use crew::{Leader, Worker};
 use share::Ledger;
+pub(crate) use stream::Walk;
 
 use crate::abi::{BufferDescriptor, Isa};
 use crate::caps::Capabilities;

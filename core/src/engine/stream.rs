@@ -5,12 +5,14 @@ use zerocopy::{FromZeros, IntoBytes};
 use super::crew::Leader;
 use super::{Engine, pointer};
 use crate::abi::{KernelArguments, MAX_DESCRIPTOR_SETS};
-use crate::command::{BindKernel, Command, Dispatch, Reader, ResultFormat};
+use crate::command::{BindKernel, Command, CopyBytes, Cycles, Dispatch, FillWords, Reader, ResultFormat};
 use crate::platform::{FOREVER, Platform};
-use crate::queue::{Event, Query};
+use crate::queue::{Event, Query, SUBMIT_BUDGET};
 
-/// What earlier commands have bound.
-struct Bound<'s> {
+/// A leader's way through one stream, with what its commands have bound so far.
+pub(crate) struct Walk<'e, 's, P: Platform> {
+    engine: &'e Engine<P>,
+    leader: Leader,
     kernel: Option<&'s BindKernel>,
     /// The address and size of each.
     sets: [(u64, u32); MAX_DESCRIPTOR_SETS],
@@ -21,54 +23,87 @@ impl<P: Platform> Engine<P> {
     /// # Safety
     /// As for [`crate::queue::Executor::execute`].
     pub(super) unsafe fn run_stream(&self, stream: &[u64], leader: Leader) {
-        let sets = [(self.empty_set.address(), 0); MAX_DESCRIPTOR_SETS];
-        let mut bound = Bound { kernel: None, sets, arguments: KernelArguments::new_zeroed() };
-        bound.arguments.cancel_flag = self.queue.cancel_flag().as_ptr().expose_provenance() as u64;
+        let mut walk = Walk::new(self, leader, 0);
         for command in Reader::new(stream).take_while(|_| self.queue.check().is_ok()) {
             match command {
                 // SAFETY: the reader has checked the command, and the caller vouches for its addresses.
-                Ok(command) => unsafe { self.run_command(command, &mut bound, leader) },
+                Ok(command) => unsafe { walk.run(command) },
                 Err(_) => self.queue.lose("a command buffer is malformed"),
             }
         }
     }
+}
 
-    unsafe fn run_command<'s>(&self, command: Command<'s>, bound: &mut Bound<'s>, leader: Leader) {
+impl<'e, 's, P: Platform> Walk<'e, 's, P> {
+    #[inline(always)]
+    fn new(engine: &'e Engine<P>, leader: Leader, host_locks: u64) -> Self {
+        let sets = [(engine.empty_set.address(), 0); MAX_DESCRIPTOR_SETS];
+        let mut walk = Self { engine, leader, kernel: None, sets, arguments: KernelArguments::new_zeroed() };
+        walk.arguments.cancel_flag = engine.queue.cancel_flag().as_ptr().expose_provenance() as u64;
+        walk.arguments.host_locks = host_locks;
+        walk
+    }
+
+    /// For a thread that reads a stream of this cost itself, as on a card.
+    ///
+    /// # Safety
+    /// No other thread may lead the engine while the walk lasts.
+    pub(crate) unsafe fn led_by_caller(engine: &'e Engine<P>, cost: Cycles, host_locks: u64) -> Self {
+        Self::new(engine, if cost <= SUBMIT_BUDGET { Leader::Alone } else { Leader::Caller }, host_locks)
+    }
+
+    pub(crate) fn cancel_flag(&self) -> u64 {
+        self.arguments.cancel_flag
+    }
+
+    pub(crate) fn group_cost(&self) -> Cycles {
+        self.kernel.map_or(Cycles(0), |kernel| Cycles(kernel.group_cost))
+    }
+
+    pub(crate) fn unbind_set(&mut self, index: usize) {
+        self.sets[index] = (self.engine.empty_set.address(), 0);
+    }
+
+    /// # Safety
+    /// The command must be sound, and its addresses valid for what it does with them.
+    #[inline]
+    pub(crate) unsafe fn run(&mut self, command: Command<'s>) {
+        let queue = &self.engine.queue;
         // SAFETY: this thread leads, and each address is valid and aligned for what its command does with it.
         unsafe {
             let event = |address| &*pointer::<Event>(address);
             let queries = |first, count: u64| core::slice::from_raw_parts(pointer::<Query>(first), count as usize);
             let finish_query = |query, value| {
                 queries(query, 1)[0].finish(value);
-                self.queue.announce();
+                queue.announce();
             };
             match command {
-                Command::BindKernel(kernel, _) => bound.kernel = Some(kernel),
-                Command::BindSet(set, _) => bound.sets[set.index as usize] = (set.address, set.bytes),
+                Command::BindKernel(kernel, _) => self.kernel = Some(kernel),
+                Command::BindSet(set, _) => self.sets[set.index as usize] = (set.address, set.bytes),
                 Command::PushSet(set, tail) => {
-                    bound.sets[set.index as usize] = (tail.as_ptr().expose_provenance() as u64, tail.len() as u32);
+                    self.sets[set.index as usize] = (tail.as_ptr().expose_provenance() as u64, tail.len() as u32);
                 }
                 Command::BindDynamicBuffers(bind, tail) => {
-                    bound.arguments.dynamic_buffers[bind.first as usize..].as_mut_bytes()[..tail.len()]
+                    self.arguments.dynamic_buffers[bind.first as usize..].as_mut_bytes()[..tail.len()]
                         .copy_from_slice(tail);
                 }
                 Command::PushConstants(push, tail) => {
-                    bound.arguments.push_constants[push.offset as usize..][..tail.len()].copy_from_slice(tail);
+                    self.arguments.push_constants[push.offset as usize..][..tail.len()].copy_from_slice(tail);
                 }
-                Command::Dispatch(grid, _) => self.dispatch_bound(bound, leader, grid),
+                Command::Dispatch(grid, _) => self.dispatch(grid),
                 Command::DispatchIndirect(indirect, _) => {
                     let count = pointer::<[u32; 3]>(indirect.address).read();
-                    self.dispatch_bound(bound, leader, &Dispatch { base: [0; 3], count });
+                    self.dispatch(&Dispatch { base: [0; 3], count });
                 }
-                Command::CopyBytes(copy, _) => self.copy(leader, copy),
-                Command::FillWords(fill, _) => self.fill(leader, fill),
+                Command::CopyBytes(copy, _) => self.copy(copy),
+                Command::FillWords(fill, _) => self.fill(fill),
                 Command::WriteBytes(write, tail) => {
                     pointer::<u8>(write.destination).copy_from(tail.as_ptr(), tail.len())
                 }
                 Command::Barrier(..) => {}
                 Command::WriteEvent(write, _) => event(write.event).write(write.value != 0),
                 // The wait fails only if the device is lost, which ends the stream.
-                Command::WaitEvent(wait, _) => _ = self.queue.wait_until(FOREVER, || event(wait.event).is_set()),
+                Command::WaitEvent(wait, _) => _ = queue.wait_until(FOREVER, || event(wait.event).is_set()),
                 Command::ResetQueries(reset, _) => queries(reset.first, reset.count).iter().for_each(Query::reset),
                 Command::EndQuery(end, _) => finish_query(end.query, 0),
                 Command::WriteTimestamp(write, _) => finish_query(write.query, P::now()),
@@ -85,15 +120,50 @@ impl<P: Platform> Engine<P> {
         }
     }
 
-    unsafe fn dispatch_bound(&self, bound: &mut Bound, leader: Leader, grid: &Dispatch) {
-        let Some(kernel) = bound.kernel else { return log::error!("ignored a dispatch with no pipeline bound") };
-        for ((argument, &(address, bytes)), needed) in
-            bound.arguments.sets.iter_mut().zip(&bound.sets).zip(kernel.set_bytes)
-        {
-            *argument = if bytes >= needed { address } else { self.empty_set.address() };
+    unsafe fn dispatch(&mut self, grid: &Dispatch) {
+        let (engine, leader) = (self.engine, self.leader);
+        if let Some((kernel, arguments)) = self.prepare(grid) {
+            // SAFETY: this thread leads, and every set is as long as the kernel expects.
+            unsafe { engine.dispatch(leader, kernel, arguments, grid) }
         }
-        bound.arguments.group_count = grid.count;
-        // SAFETY: this thread leads, and every set is as long as the kernel expects.
-        unsafe { self.dispatch(leader, kernel, &bound.arguments, grid) }
+    }
+
+    /// The bound kernel and its arguments, in which every set is as long as the kernel expects.
+    #[inline]
+    pub(crate) fn prepare(&mut self, grid: &Dispatch) -> Option<(&'s BindKernel, &KernelArguments)> {
+        let Some(kernel) = self.kernel else {
+            log::error!("ignored a dispatch with no pipeline bound");
+            return None;
+        };
+        for ((argument, &(address, bytes)), needed) in
+            self.arguments.sets.iter_mut().zip(&self.sets).zip(kernel.set_bytes)
+        {
+            *argument = if bytes >= needed { address } else { self.engine.empty_set.address() };
+        }
+        self.arguments.group_count = grid.count;
+        Some((kernel, &self.arguments))
+    }
+
+    /// Runs a kernel without regard to what is bound.
+    ///
+    /// # Safety
+    /// The kernel and arguments must be valid for the engine.
+    pub(crate) unsafe fn launch(&self, kernel: &BindKernel, arguments: &KernelArguments, grid: &Dispatch) {
+        // SAFETY: this thread leads, and the caller vouches for the rest.
+        unsafe { self.engine.dispatch(self.leader, kernel, arguments, grid) }
+    }
+
+    /// # Safety
+    /// Both ranges must be valid.
+    pub(crate) unsafe fn copy(&self, copy: &CopyBytes) {
+        // SAFETY: this thread leads.
+        unsafe { self.engine.copy(self.leader, copy) }
+    }
+
+    /// # Safety
+    /// The range must be valid and aligned.
+    pub(crate) unsafe fn fill(&self, fill: &FillWords) {
+        // SAFETY: this thread leads.
+        unsafe { self.engine.fill(self.leader, fill) }
     }
 }

@@ -1,5 +1,7 @@
 //! Fixed function as IR, written once and compiled for each device like any shader.
 
+mod known_answers;
 mod transfer;
 
+pub use known_answers::{KnownAnswers, WrongAnswer};
 pub use transfer::{Transfer, Unit};

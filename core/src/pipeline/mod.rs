@@ -1,14 +1,15 @@
 //! Shaders to code for one target.
 
 mod program;
+mod uses;
 
 use core::fmt;
 use core::mem::MaybeUninit;
 
-use crate::abi::{Isa, KernelInfo};
+use crate::abi::{Isa, KernelInfo, Uses};
 use crate::ir::text::ParseError;
 use crate::ir::{Invalid, Op, Type, interpreter, lower, passes};
-use crate::kernels::Transfer;
+use crate::kernels::{KnownAnswers, Transfer};
 use crate::simd::machine::{Home, Location};
 use crate::simd::{self, Layout, Target};
 use crate::spirv;
@@ -21,6 +22,7 @@ pub enum Source<'a> {
     Spirv { words: &'a [u32], options: spirv::Options<'a> },
     IrText(&'a str),
     Transfer(Transfer),
+    KnownAnswers(KnownAnswers),
 }
 
 bitflags::bitflags! {
@@ -46,6 +48,8 @@ pub struct Request<'a> {
 pub struct Kernel<'w> {
     pub code: &'w [u8],
     pub info: KernelInfo,
+    /// Worked out only for a card.
+    pub uses: Uses,
     pub stats: Stats,
 }
 
@@ -112,7 +116,7 @@ impl Request<'_> {
         let words = match self.source {
             Source::Spirv { words, .. } => words.len(),
             Source::IrText(text) => text.len() / 4,
-            Source::Transfer(_) => 0,
+            Source::Transfer(_) | Source::KnownAnswers(_) => 0,
         };
         // Room for unrolling, and for each word to become a few instructions once lowered.
         let insts = words.saturating_mul(4).saturating_add(50_000);
@@ -135,8 +139,9 @@ pub fn compile<'w>(
         Isa::Interpreter { subgroup_size } => return prepare_to_interpret(program, subgroup_size),
     };
     optimise(&mut program)?;
+    let uses = if target == Target::Imci { uses::find(&program.module) } else { Uses::UNKNOWN };
     let layout = lower_to_lanes(&mut program, request, target)?;
-    generate(program, layout)
+    generate(program, layout, uses)
 }
 
 /// The referee shares no pass with what it judges.
@@ -144,7 +149,12 @@ fn prepare_to_interpret<'w>(mut program: Program<'_, 'w>, subgroup_size: u32) ->
     program.list(Debug::IR, "reading");
     let (code, info) = interpreter::prepare(&program.module, subgroup_size, &mut program.arena)?;
     let ir_instructions = program.module.insts().len() as u32;
-    Ok(Kernel { code, info, stats: Stats { ir_instructions, lanes: subgroup_size, ..Stats::default() } })
+    Ok(Kernel {
+        code,
+        info,
+        uses: Uses::UNKNOWN,
+        stats: Stats { ir_instructions, lanes: subgroup_size, ..Stats::default() },
+    })
 }
 
 /// Unrolling a loop can fix the length of the loops inside it.
@@ -193,7 +203,7 @@ fn lower_to_lanes(program: &mut Program, request: &Request, target: Target) -> R
     Ok(layout)
 }
 
-fn generate<'w>(program: Program<'_, 'w>, mut layout: Layout) -> Result<Kernel<'w>, Error> {
+fn generate<'w>(program: Program<'_, 'w>, mut layout: Layout, uses: Uses) -> Result<Kernel<'w>, Error> {
     let Program { module, mut arena, debug, .. } = program;
     let mut code = simd::select(&module, &mut layout, &mut arena)?;
     if layout.target == Target::Imci {
@@ -219,5 +229,5 @@ fn generate<'w>(program: Program<'_, 'w>, mut layout: Layout) -> Result<Kernel<'
         spills: code.regs.iter().filter(|reg| matches!(reg.home, Home::Slot(_))).count() as u32,
         reloads: code.moves.iter().filter(|copy| matches!(copy.from, Location::HomeOf(_))).count() as u32,
     };
-    Ok(Kernel { code: encoded.bytes, info, stats })
+    Ok(Kernel { code: encoded.bytes, info, uses, stats })
 }

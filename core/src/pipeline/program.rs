@@ -42,6 +42,7 @@ impl<'a, 'w> Program<'a, 'w> {
                 error => Error::Text(error),
             })?,
             Source::Transfer(transfer) => transfer.build(&builder),
+            Source::KnownAnswers(answers) => answers.build(&builder),
         }
         builder.finish(&mut module)?;
         let mut program = Self { module, arena, debug: request.debug, listing, builder };

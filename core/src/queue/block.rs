@@ -1,6 +1,8 @@
 //! Memory that streams can name.
 
 use core::ptr::NonNull;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
 
 use crate::platform::{Mapping, Platform};
 
@@ -54,4 +56,14 @@ impl Block {
     pub fn host_pointer(&self) -> *mut u8 {
         core::ptr::with_exposed_provenance_mut(self.host_address as usize)
     }
+}
+
+/// Arrays that start at the same place in a page compete for cache sets, and their loads wait on each other's
+/// stores. So allocations start at different ones.
+pub fn next_stagger() -> usize {
+    const PAGE_BYTES: usize = 4 << 10;
+    /// An odd number of cache lines.
+    const STEP: usize = 9 * 64;
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    COUNT.fetch_add(1, Relaxed).wrapping_mul(STEP) % PAGE_BYTES
 }

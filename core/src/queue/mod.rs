@@ -18,7 +18,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use backlog::Backlog;
-pub use block::{Block, Purpose};
+pub use block::{Block, Purpose, next_stagger};
 use events::Events;
 pub use events::{Event, EventSlot};
 pub use flight::Coprocessor;
@@ -364,6 +364,12 @@ impl<P: Platform> Queue<P> {
         if activity == Activity::Ready && !executor.summon() {
             self.serve(Runner::Threads(executor));
         }
+    }
+
+    /// Counts as running for as long as `work` takes, on a card whose streams come from elsewhere.
+    pub(crate) fn occupy(&self, work: impl FnOnce()) {
+        let _state = self.run_unlocked(self.state.lock(), work);
+        self.activity.store(Activity::Idle as u8, Release);
     }
 
     /// Marks the step that was last removed as over.

@@ -144,7 +144,7 @@ fn disassemble(code: &[u8], isa: Isa) -> Result<String> {
     Ok(text)
 }
 
-fn statistics(Kernel { code, info, stats }: &Kernel) -> String {
+fn statistics(Kernel { code, info, stats, .. }: &Kernel) -> String {
     let figures: [(_, u64); _] = [
         ("lanes", stats.lanes.into()),
         ("ir_instructions", stats.ir_instructions.into()),

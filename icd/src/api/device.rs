@@ -13,7 +13,7 @@ use scoria_os_linux::host::Host;
 use super::{ExtensionSet, PhysicalDevice, Queue};
 use crate::Result;
 use crate::allocator::{Allocator, Callbacks, OUT_OF_MEMORY};
-use crate::backend::{Adapter, AnyBackend};
+use crate::backend::{self, Adapter, AnyBackend, Hardware};
 use crate::boundary::Out;
 use crate::compiler::Compiler;
 use crate::object::Handle;
@@ -89,8 +89,13 @@ impl Device {
     fn own(&self, allocate: impl Fn() -> Option<Block>) -> Result<Allocation> {
         match allocate().or_else(|| self.queue().reclaim(self.runner()).then(&allocate)?) {
             Some(block) => Ok(Allocation { block: ManuallyDrop::new(block), device: self.into() }),
-            None => Err(self.queue().check().map_or_else(queue_error, |()| OUT_OF_DEVICE_MEMORY)),
+            None => Err(self.allocation_error()),
         }
+    }
+
+    /// Why the backend has just given no block.
+    pub fn allocation_error(&self) -> vk::Result {
+        self.queue().check().map_or_else(queue_error, |()| OUT_OF_DEVICE_MEMORY)
     }
 
     pub(super) fn create_event(&self) -> Result<queue::EventSlot> {
@@ -160,7 +165,13 @@ pub unsafe fn create_device(
     unsafe {
         let started = vk::Queue::create(allocator, Queue { device }).and_then(|queue| {
             device.get_mut().queue_handle = queue;
-            device.get().backend.start(device.get())
+            device.get().backend.start(device.get())?;
+            // The host's processor is the only hardware that the compilers have been tested on.
+            if matches!(physical.adapter.hardware, Hardware::Cpu) {
+                Ok(())
+            } else {
+                backend::check(device.get(), allocator)
+            }
         });
         started.inspect_err(|_| destroy_device(device, callbacks))?;
     }

@@ -1,18 +1,15 @@
 //! The host's processor. A device address is the host's address.
 
-use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::Relaxed;
-
 use ash::vk;
 use scoria_core::abi::{Isa, MEMORY_PADDING};
 use scoria_core::caps;
 use scoria_core::engine::Engine;
 use scoria_core::pipeline::Kernel;
-use scoria_core::queue::{Block, Purpose, Queue, Runner};
-use scoria_os_linux::base::{HUGE_PAGE_BYTES, PAGE_BYTES, prefer_huge_pages};
+use scoria_core::queue::{Block, Purpose, Queue, Runner, next_stagger};
+use scoria_os_linux::base::{HUGE_PAGE_BYTES, prefer_huge_pages};
 use scoria_os_linux::host::{self, Host, code, isa};
 
-use super::{Absent, Adapter, Backend, Found, Hardware, MEMORY_ALIGNMENT};
+use super::{Absent, Adapter, Backend, Found, Hardware};
 use crate::allocator::OUT_OF_MEMORY;
 use crate::api::{API_VERSION, Device};
 use crate::settings::Settings;
@@ -128,12 +125,4 @@ fn allocate_memory(bytes: usize) -> Option<Block> {
         prefer_huge_pages(mapping.start().wrapping_add(skipped), huge_bytes);
     }
     Some(Block::within(mapping, (skipped + MEMORY_PADDING + stagger) as u64, bytes as u64))
-}
-
-/// Arrays that start at the same place in a page compete for cache sets, and their loads wait on each other's
-/// stores. So allocations start at different ones.
-fn next_stagger() -> usize {
-    const STEP: usize = 9 * MEMORY_ALIGNMENT as usize;
-    static COUNT: AtomicUsize = AtomicUsize::new(0);
-    COUNT.fetch_add(1, Relaxed).wrapping_mul(STEP) % PAGE_BYTES
 }

@@ -1,15 +1,19 @@
 //! The kinds of device, behind one seam: an [`Adapter`] for each physical device, a [`Backend`] for each logical one.
 
+mod check;
 mod cpu;
 mod gen9;
+mod phi;
 
 use core::ops::{Deref, RangeInclusive};
 
 use ash::vk;
+pub use check::check;
 use scoria_core::abi::Isa;
 use scoria_core::caps::Capabilities;
 use scoria_core::pipeline::Kernel;
 use scoria_core::queue::{Block, Purpose, Queue, Runner};
+use scoria_os_linux::host::phi::Card;
 use scoria_os_linux::host::{Host, i915};
 
 use crate::Result;
@@ -30,17 +34,20 @@ const KINDS: &[Kind] = &[
     Kind { name: "cpu", is_offered_unasked: true, find: cpu::find },
     // It cannot draw, so it must never displace a driver that can.
     Kind { name: "gen9", is_offered_unasked: false, find: gen9::find },
+    Kind { name: "phi", is_offered_unasked: true, find: phi::find },
 ];
 
 /// What it takes to open a device that was found.
 pub enum Hardware {
     Cpu,
     Gen9(i915::Adapter),
+    Phi(Card),
 }
 
 pub enum AnyBackend {
     Cpu(cpu::Cpu),
     Gen9(gen9::Gen9),
+    Phi(phi::Phi),
 }
 
 impl Adapter {
@@ -52,6 +59,7 @@ impl Adapter {
             match &self.hardware {
                 Hardware::Cpu => cpu::Cpu::open(self.isa, settings).map(AnyBackend::Cpu),
                 Hardware::Gen9(adapter) => gen9::Gen9::open(adapter).map(AnyBackend::Gen9),
+                Hardware::Phi(card) => phi::Phi::open(card).map(AnyBackend::Phi),
             }
         }
     }
@@ -65,6 +73,7 @@ impl Deref for AnyBackend {
         match self {
             Self::Cpu(backend) => backend,
             Self::Gen9(backend) => backend,
+            Self::Phi(backend) => backend,
         }
     }
 }
@@ -167,6 +176,6 @@ pub fn absent(settings: &Settings) -> Vec<Absent> {
 
 impl Kind {
     fn is_offered(&self, settings: &Settings) -> bool {
-        settings.device.as_ref().map_or(self.is_offered_unasked, |asked| asked.eq_ignore_ascii_case(self.name))
+        settings.asks_for(self.name) || (self.is_offered_unasked && settings.device.is_none())
     }
 }

@@ -6,6 +6,7 @@ pub mod deployment;
 pub mod floats;
 pub mod i915;
 pub mod isa;
+pub mod link;
 pub mod phi;
 mod thread;
 

@@ -2,6 +2,7 @@
 //!
 //! No request here blocks on the peer. Waiting is by `poll`, so that every wait has a deadline.
 
+mod card;
 mod request;
 
 use request::{Driver, Request};
@@ -10,7 +11,7 @@ use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result, retry_on_intr};
 use scoria_core::platform::FOREVER;
-use scoria_core::wire::{Channel, Fault};
+use scoria_core::wire::{Channel, Fault, Link};
 
 use crate::base;
 
@@ -117,11 +118,6 @@ impl Endpoint {
         if ready == 0 { Err(Errno::TIMEDOUT) } else { Ok(files[0].revents()) }
     }
 
-    /// Waits until receiving would give bytes or fail.
-    pub fn wait_to_receive(&self, deadline: u64) -> Result<()> {
-        self.wait_for(PollFlags::IN, deadline).map(drop)
-    }
-
     /// Returns how many bytes there was room for, which may be none.
     pub fn try_send(&self, bytes: &[u8]) -> Result<usize> {
         // SAFETY: sending only reads the bytes.
@@ -166,7 +162,7 @@ impl Endpoint {
     ///
     /// # Safety
     /// The pages must be the caller's, and hold nothing that the peer may not read and write.
-    pub unsafe fn register(&self, address: u64, bytes: u64) -> Result<()> {
+    unsafe fn register(&self, address: u64, bytes: u64) -> Result<()> {
         let (protection, flags) = (request::READ_AND_WRITE, request::FIXED_OFFSET);
         let mut window = request::Register { address, bytes, offset: address, protection, flags, chosen_offset: 0 };
         // SAFETY: as the caller promises.
@@ -174,7 +170,7 @@ impl Endpoint {
     }
 
     /// Closes a whole window. Its pages stay pinned while the peer maps them or a transfer uses them.
-    pub fn unregister(&self, address: u64, bytes: u64) -> Result<()> {
+    fn unregister(&self, address: u64, bytes: u64) -> Result<()> {
         // SAFETY: the argument is the request's, and names no memory.
         unsafe { self.call(Request::Unregister, &mut request::Unregister { offset: address, bytes }) }
     }
@@ -183,16 +179,16 @@ impl Endpoint {
     ///
     /// # Safety
     /// The local bytes must be the caller's to write.
-    pub unsafe fn read_from(&self, local: u64, remote: u64, bytes: u64) -> Result<()> {
+    unsafe fn read_from(&self, local: u64, remote: u64, bytes: u64) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe { self.call(Request::ReadFrom, &mut transfer(local, remote, bytes, 0)) }
     }
 
     /// Copies from our windows to the peer's, and returns when that is over.
-    pub fn write_to(&self, local: u64, remote: u64, bytes: u64) -> Result<()> {
+    fn write_to(&self, local: u64, remote: u64, bytes: u64) -> Result<()> {
         /// Up to this, the host's write-combined stores are quicker than a round through the DMA engine.
-        const SHORT_BYTES: u64 = if cfg!(feature = "host") { 4 << 10 } else { 0 };
-        let flags = if bytes <= SHORT_BYTES { request::BY_PROCESSOR } else { 0 };
+        const SHORT_BYTES: u64 = 4 << 10;
+        let flags = if cfg!(feature = "host") && bytes <= SHORT_BYTES { request::BY_PROCESSOR } else { 0 };
         // SAFETY: the argument is the request's, and only the peer's memory is written.
         unsafe { self.call(Request::WriteTo, &mut transfer(local, remote, bytes, flags)) }
     }
@@ -219,5 +215,30 @@ impl Channel for Endpoint {
 
     fn receive(&self, bytes: &mut [u8], deadline: u64) -> core::result::Result<(), Fault> {
         self.move_all(bytes.len(), PollFlags::IN, deadline, |done| self.try_receive(&mut bytes[done..])).map_err(fault)
+    }
+}
+
+// SAFETY: transfers are synchronous.
+unsafe impl Link for Endpoint {
+    fn wait_to_receive(&self, deadline: u64) -> core::result::Result<(), Fault> {
+        self.wait_for(PollFlags::IN, deadline).map(drop).map_err(fault)
+    }
+
+    unsafe fn share(&self, address: u64, bytes: u64) -> core::result::Result<(), Fault> {
+        // SAFETY: the caller's promises are the same.
+        match unsafe { self.register(address, bytes) } {
+            // The pages could not all be pinned, or that would pass the limit on locked memory.
+            Err(Errno::FAULT | Errno::AGAIN) => Err(Fault::Exhausted),
+            registered => registered.map_err(fault),
+        }
+    }
+
+    fn unshare(&self, address: u64, bytes: u64) {
+        // This fails once the connection has ended, and then closing the endpoint unpins the pages.
+        _ = self.unregister(address, bytes);
+    }
+
+    fn write(&self, local: u64, remote: u64, bytes: u64) -> core::result::Result<(), Fault> {
+        self.write_to(local, remote, bytes).map_err(fault)
     }
 }

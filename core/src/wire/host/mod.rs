@@ -1,0 +1,285 @@
+//! The host's half of a session.
+
+mod listener;
+mod outbox;
+
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU64};
+
+use outbox::Outbox;
+use zerocopy::IntoBytes;
+
+use super::protocol::{
+    self, Label, MAX_CODE_BYTES, MAX_STREAM_WORDS, Movers, News, Notice, PAGE_BYTES, RING_BYTES, Request, Status, Verb,
+};
+use super::{Fault, HostLink, SECOND, is_host, pointer, unmap};
+use crate::abi::{MEMORY_PADDING, Uses};
+use crate::command::{BindKernel, Cycles};
+use crate::platform::{FOREVER, Mutex, Platform};
+use crate::queue::{Block, Coprocessor, Queue, Runner, next_stagger};
+
+/// A card that owes an answer and stays silent for this many seconds is lost.
+const PATIENCE_SECONDS: u64 = 6;
+
+/// [`Client::reply`] outside and inside a request. Any other value is the reply.
+const NOT_ASKED: u64 = u64::MAX;
+const ASKED: u64 = u64::MAX - 1;
+
+/// Where an allocation lies.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    Card,
+    /// The card maps it at the same address.
+    Host,
+}
+
+/// A card as a queue's device. One thread of its own hears what the card says.
+pub struct Client<P: Platform, L: HostLink> {
+    link: L,
+    queue: Queue<P>,
+    ring: u64,
+    outbox: Mutex<P, Outbox>,
+    /// Held while a message is sent.
+    sending: Mutex<P, ()>,
+    /// Held from a request until its reply.
+    asking: Mutex<P, ()>,
+    reply: AtomicU64,
+    /// The number of the last stream that the card has any of.
+    started: AtomicU64,
+    has_left: AtomicBool,
+    thread: Mutex<P, Option<P::Thread>>,
+}
+
+impl<P: Platform, L: HostLink> Client<P, L> {
+    /// Opens a session on a link whose handshake has passed. `may_spin` is as for [`Queue::new`].
+    pub fn open(link: L, may_spin: bool) -> Result<Self, Fault> {
+        let ring = Self::map_shared(&link, RING_BYTES)?;
+        let deadline = P::now() + PATIENCE_SECONDS * SECOND;
+        let card_ring =
+            link.send(Request { verb: Verb::Open, address: ring, bytes: 0 }.as_bytes(), deadline).and_then(|()| {
+                match protocol::receive::<_, { size_of::<Notice>() }>(&link, deadline)? {
+                    Notice { news: News::Reply, value: 0 } => Err(Fault::Exhausted),
+                    Notice { news: News::Reply, value } if is_card_page(value) => Ok(value),
+                    _ => Err(Fault::Malformed),
+                }
+            });
+        // SAFETY: the ring is new, and nothing else here uses it.
+        let outbox =
+            unsafe { Outbox::new(ring, card_ring.inspect_err(|_| Self::unmap_shared(&link, ring, RING_BYTES))?) };
+        Ok(Self {
+            link,
+            queue: Queue::new(may_spin),
+            ring,
+            outbox: Mutex::new(outbox),
+            sending: Mutex::new(()),
+            asking: Mutex::new(()),
+            reply: AtomicU64::new(NOT_ASKED),
+            started: AtomicU64::new(0),
+            has_left: AtomicBool::new(false),
+            thread: Mutex::new(None),
+        })
+    }
+
+    /// Starts the thread, without which nothing else works. False if the system refuses it.
+    ///
+    /// # Safety
+    /// From now on the client must not move, until [`Self::stop`] has returned.
+    pub unsafe fn listen(&self) -> bool {
+        let mut thread = self.thread.lock();
+        // SAFETY: as the caller promises.
+        *thread = unsafe { P::spawn(self) };
+        thread.is_some()
+    }
+
+    /// Ends the session and the thread.
+    pub fn stop(&self) {
+        self.queue.abandon(self.runner());
+        self.thread.lock().take().filter(|_| !self.link.is_inherited()).into_iter().for_each(P::join);
+    }
+
+    pub fn queue(&self) -> &Queue<P> {
+        &self.queue
+    }
+
+    pub fn runner(&self) -> Runner<'_> {
+        Runner::Coprocessor(self)
+    }
+
+    /// Zeroed memory that is really there, with the padding that kernels need.
+    pub fn allocate(&self, side: Side, bytes: u64) -> Option<Block> {
+        let offset = (MEMORY_PADDING + if side == Side::Card { next_stagger() } else { 0 }) as u64;
+        let total = bytes.checked_add(offset + MEMORY_PADDING as u64)?.checked_next_multiple_of(PAGE_BYTES)?;
+        let start = match side {
+            Side::Card => self.ask_for_pages(Request { verb: Verb::Allocate, address: 0, bytes: total }, &[])?,
+            Side::Host => {
+                let address =
+                    Self::map_shared(&self.link, total).inspect_err(|&fault| self.fail_unless_full(fault)).ok()?;
+                let mapped = self.ask(Request { verb: Verb::Map, address, bytes: total }, &[]);
+                if mapped != Some(address) {
+                    // SAFETY: nothing has used the pages.
+                    unsafe { Self::unmap_shared(&self.link, address, total) };
+                    return None;
+                }
+                address
+            }
+        };
+        let address = start + offset;
+        Some(Block {
+            address,
+            bytes,
+            host_address: if side == Side::Host { address } else { 0 },
+            origin: [start, total],
+        })
+    }
+
+    /// Puts a kernel on the card.
+    pub fn load(&self, code: &[u8], uses: &Uses) -> Option<Block> {
+        let (header, bytes) = (size_of::<Uses>() as u64, code.len() as u64);
+        let total = Some(header + bytes).filter(|&total| total <= MAX_CODE_BYTES)?;
+        let start =
+            self.ask_for_pages(Request { verb: Verb::Load, address: 0, bytes: total }, &[uses.as_bytes(), code])?;
+        Some(Block { address: start + header, bytes, host_address: 0, origin: [start, total] })
+    }
+
+    /// Names the loaded kernels that copy and fill words. They must stay loaded.
+    pub fn equip(&self, copy: BindKernel, fill: BindKernel) {
+        self.tell(Verb::Equip.into(), &[Movers { copy, fill }.as_bytes()]);
+    }
+
+    fn map_shared(link: &L, bytes: u64) -> Result<u64, Fault> {
+        let address = link.map(bytes).ok_or(Fault::Exhausted)?;
+        // SAFETY: the pages are new.
+        unsafe { link.share(address, bytes).inspect_err(|_| unmap::<P>(address, bytes)) }?;
+        Ok(address)
+    }
+
+    /// # Safety
+    /// The pages must come from [`Self::map_shared`], and have no further use on the host.
+    unsafe fn unmap_shared(link: &L, address: u64, bytes: u64) {
+        if !link.is_inherited() {
+            link.unshare(address, bytes);
+            // SAFETY: as the caller promises.
+            unsafe { unmap::<P>(address, bytes) }
+        }
+    }
+
+    /// Sends a request and what follows it, unless the device is lost.
+    fn tell(&self, request: Request, tail: &[&[u8]]) {
+        if self.queue.check().is_ok() {
+            self.send(request, tail, PATIENCE_SECONDS * SECOND).unwrap_or_else(|fault| self.fail(fault));
+        }
+    }
+
+    fn send(&self, request: Request, tail: &[&[u8]], nanoseconds: u64) -> Result<(), Fault> {
+        /// Each has a deadline of its own.
+        const PIECE_BYTES: usize = 64 << 10;
+        let _sending = self.sending.lock();
+        let mut pieces = [request.as_bytes()].into_iter().chain(tail.iter().flat_map(|part| part.chunks(PIECE_BYTES)));
+        pieces.try_for_each(|piece| self.link.send(piece, P::now() + nanoseconds))
+    }
+
+    /// The reply, unless it is zero or the device is lost.
+    fn ask(&self, request: Request, tail: &[&[u8]]) -> Option<u64> {
+        let _asking = self.asking.lock();
+        self.reply.store(ASKED, Release);
+        self.tell(request, tail);
+        // The listener loses the device if the card stays silent.
+        let waited = self.queue.wait_until(FOREVER, || self.reply.load(Acquire) != ASKED);
+        Some(self.reply.swap(NOT_ASKED, Acquire)).filter(|&address| waited.is_ok() && address != 0)
+    }
+
+    fn ask_for_pages(&self, request: Request, tail: &[&[u8]]) -> Option<u64> {
+        let address = self.ask(request, tail)?;
+        if !is_card_page(address) {
+            self.fail(Fault::Malformed);
+        }
+        self.queue.check().is_ok().then_some(address)
+    }
+
+    fn fail(&self, fault: Fault) {
+        self.queue.lose(match fault {
+            _ if self.link.is_inherited() => "it belongs to the process that this one was forked from",
+            Fault::Timeout => "the card does not answer",
+            Fault::Closed => "the card was reset, or its daemon was stopped, or a shader used an invalid address",
+            Fault::Malformed => "the card sent a malformed message",
+            Fault::Exhausted => "the link to the card has no memory",
+        });
+    }
+
+    fn fail_unless_full(&self, fault: Fault) {
+        if fault != Fault::Exhausted {
+            self.fail(fault);
+        }
+    }
+
+    fn status(&self) -> Result<&Status, Fault> {
+        // SAFETY: the ring starts with a status, for which any bits will do, and only a forked child lacks it.
+        if self.link.is_inherited() { Err(Fault::Closed) } else { Ok(unsafe { &*pointer(self.ring) }) }
+    }
+
+    fn is_busy(&self) -> bool {
+        self.finished() < self.started.load(Acquire)
+    }
+}
+
+fn is_card_page(address: u64) -> bool {
+    const USER_ADDRESSES: u64 = 1 << 47;
+    address.is_multiple_of(PAGE_BYTES) && address < USER_ADDRESSES && !is_host(address)
+}
+
+impl<P: Platform, L: HostLink> Coprocessor for Client<P, L> {
+    unsafe fn start(&self, number: u64, stream: &[u64], cost: Cycles) -> bool {
+        let label = Label { number, cost: cost.0, words: stream.len() as u64 };
+        if label.words > MAX_STREAM_WORDS {
+            self.queue.lose("a command buffer is longer than the 4 GiB that a card takes");
+            return false;
+        }
+        self.started.store(number, Release);
+        let written = self.status().and_then(|status| self.outbox.lock().put(status, label, stream));
+        written.inspect_err(|&fault| self.fail(fault)) == Ok(true)
+    }
+
+    fn kick(&self) {
+        match self.status().and_then(|status| self.outbox.lock().flush(status, &self.link)) {
+            Ok(true) => self.tell(Verb::Wake.into(), &[]),
+            Ok(false) => {}
+            Err(fault) => self.fail(fault),
+        }
+    }
+
+    fn finished(&self) -> u64 {
+        let claimed = self.status().map(|status| status.card.finished.load(Acquire));
+        let checked =
+            claimed.and_then(|number| (number <= self.started.load(Acquire)).then_some(number).ok_or(Fault::Malformed));
+        checked.inspect_err(|&fault| self.fail(fault)).unwrap_or(0)
+    }
+
+    fn event_was_set(&self) {
+        if self.is_busy() {
+            self.tell(Verb::Wake.into(), &[]);
+        }
+    }
+
+    fn cancel(&self) {
+        if !self.has_left.swap(true, Relaxed) && !self.link.is_inherited() {
+            // If this fails, the card leaves when the link is closed.
+            _ = self.send(Verb::Leave.into(), &[], SECOND / 10);
+        }
+    }
+
+    unsafe fn free(&self, block: Block) {
+        let [address, bytes] = block.origin;
+        self.tell(Request { verb: Verb::Free, address, bytes: 0 }, &[]);
+        if is_host(address) {
+            // SAFETY: the caller is done with the block.
+            unsafe { Self::unmap_shared(&self.link, address, bytes) }
+        }
+    }
+}
+
+impl<P: Platform, L: HostLink> Drop for Client<P, L> {
+    fn drop(&mut self) {
+        // SAFETY: the thread has ended, and nothing else can reach the ring.
+        unsafe { Self::unmap_shared(&self.link, self.ring, RING_BYTES) }
+    }
+}

@@ -1,0 +1,137 @@
+//! A Xeon Phi card, through its daemon.
+
+use ash::vk;
+use scoria_core::abi::{IMCI_BUFFER_ALIGNMENT, Isa};
+use scoria_core::caps;
+use scoria_core::command::{BindKernel, SetUse};
+use scoria_core::kernels::{Transfer, Unit};
+use scoria_core::pipeline::{Kernel, Source};
+use scoria_core::platform::Platform;
+use scoria_core::queue::{Block, Purpose, Queue, Runner};
+use scoria_core::wire::{self, Client, Fault, Side};
+use scoria_os_linux::host::link::Connection;
+use scoria_os_linux::host::phi::{self, Card, Unusable};
+use scoria_os_linux::host::{self, Host, daemon};
+
+use super::{Absent, Adapter, Backend, Found, Hardware};
+use crate::Result;
+use crate::allocator::OUT_OF_MEMORY;
+use crate::api::{API_VERSION, Device, OUT_OF_DEVICE_MEMORY};
+use crate::boundary::refuse;
+use crate::settings::Settings;
+
+const MILLISECOND: u64 = 1_000_000;
+/// Every Vulkan program on the machine may wait this long for a card that is stuck.
+const GLANCE_NANOSECONDS: u64 = 500 * MILLISECOND;
+/// For a program that has asked for a card.
+const PATIENCE_NANOSECONDS: u64 = 5000 * MILLISECOND;
+
+const INTEL: u32 = 0x8086;
+/// The first of the family's PCI ids.
+const KNIGHTS_CORNER: u32 = 0x2250;
+/// Each allocation is a mapping on the card, where Linux allows a process 65,530.
+const MAX_ALLOCATIONS: u32 = 32_768;
+const CARD_MEMORY_TYPE: u32 = 0;
+
+pub fn find(settings: &Settings) -> Vec<Found> {
+    let nanoseconds = if settings.asks_for("phi") { PATIENCE_NANOSECONDS } else { GLANCE_NANOSECONDS };
+    let examine = |card: core::result::Result<Card, Unusable>| {
+        let card = card.map_err(|Unusable { name, reason }| Absent { name, reason })?;
+        match daemon::status(&card, Host::now() + nanoseconds) {
+            Ok(status) => Ok(describe(card, status.memory_bytes)),
+            Err(absence) => Err(Absent { name: card.name, reason: absence.to_string() }),
+        }
+    };
+    phi::cards().into_iter().map(examine).collect()
+}
+
+fn describe(card: Card, card_bytes: u64) -> Adapter {
+    use vk::MemoryPropertyFlags as Flags;
+    let card_heap = vk::MemoryHeap { size: wire::usable_bytes(card_bytes), flags: vk::MemoryHeapFlags::DEVICE_LOCAL };
+    // These pages are pinned, so the host must keep some for itself.
+    let host_heap = vk::MemoryHeap { size: host::memory_bytes() / 4 * 3, flags: vk::MemoryHeapFlags::empty() };
+    let host_flags = Flags::HOST_VISIBLE | Flags::HOST_COHERENT | Flags::HOST_CACHED;
+    let subgroup_size = Isa::Imci.subgroup_size();
+    Adapter {
+        name: format!("Scoria Xeon Phi ({})", format!("{} {}", card.name, card.sku).trim_end()),
+        identity: format!("scoria {}", card.name),
+        hardware: Hardware::Phi(card),
+        device_type: vk::PhysicalDeviceType::DISCRETE_GPU,
+        vendor_id: INTEL,
+        device_id: KNIGHTS_CORNER,
+        api_version: API_VERSION,
+        capabilities: caps::PHI,
+        isa: Isa::Imci,
+        subgroup_sizes: subgroup_size..=subgroup_size,
+        // Compute programs such as Taichi demand the graphics bit too.
+        queue_flags: vk::QueueFlags::GRAPHICS | vk::QueueFlags::COMPUTE | vk::QueueFlags::TRANSFER,
+        timestamp_bits: 64,
+        timestamp_nanoseconds: 1.0,
+        memory: vk::PhysicalDeviceMemoryProperties::default()
+            .memory_types(&[
+                vk::MemoryType { property_flags: Flags::DEVICE_LOCAL, heap_index: 0 },
+                vk::MemoryType { property_flags: host_flags, heap_index: 1 },
+            ])
+            .memory_heaps(&[card_heap, host_heap]),
+        buffer_alignment: IMCI_BUFFER_ALIGNMENT,
+        max_allocations: MAX_ALLOCATIONS,
+        max_allocation_bytes: card_heap.size.max(host_heap.size),
+    }
+}
+
+pub struct Phi {
+    client: Client<Host, Connection>,
+}
+
+impl Phi {
+    pub fn open(card: &Card) -> Result<Self> {
+        const FAILED: vk::Result = vk::Result::ERROR_INITIALIZATION_FAILED;
+        let endpoint = daemon::connect(card, Host::now() + PATIENCE_NANOSECONDS)
+            .or_else(|absence| refuse(FAILED, format_args!("{}: {absence}", card.name)))?;
+        match Connection::new(endpoint).and_then(|link| Client::open(link, host::thread_count() > 1)) {
+            Ok(client) => Ok(Self { client }),
+            Err(fault) => {
+                let code = if fault == Fault::Exhausted { OUT_OF_DEVICE_MEMORY } else { FAILED };
+                refuse(code, format_args!("{}: {fault}", card.name))
+            }
+        }
+    }
+
+    /// The kernel stays until the session ends.
+    fn load_mover(&self, device: &Device, transfer: Transfer) -> Result<BindKernel> {
+        device.compile(Source::Transfer(transfer), |kernel| {
+            let code = self.load(kernel).ok_or_else(|| device.allocation_error())?;
+            Ok(BindKernel::new(code.address, code.bytes, kernel.info, SetUse::default()))
+        })
+    }
+}
+
+impl Backend for Phi {
+    fn queue(&self) -> &Queue<Host> {
+        self.client.queue()
+    }
+
+    fn runner(&self) -> Runner<'_> {
+        self.client.runner()
+    }
+
+    fn start(&self, device: &Device) -> Result {
+        // SAFETY: the backend is in its place, and stays there until it is stopped.
+        unsafe { self.client.listen() }.then_some(()).ok_or(OUT_OF_MEMORY)?;
+        let copy = self.load_mover(device, Transfer::Copy(Unit::Word))?;
+        self.client.equip(copy, self.load_mover(device, Transfer::Fill(Unit::Word))?);
+        Ok(())
+    }
+
+    fn allocate(&self, purpose: Purpose, bytes: u64) -> Option<Block> {
+        self.client.allocate(if purpose == Purpose::Memory(CARD_MEMORY_TYPE) { Side::Card } else { Side::Host }, bytes)
+    }
+
+    fn load(&self, kernel: &Kernel) -> Option<Block> {
+        self.client.load(kernel.code, &kernel.uses)
+    }
+
+    fn stop(&self) {
+        self.client.stop();
+    }
+}
