@@ -142,3 +142,14 @@ fn devices_lists_the_cpu() {
     assert!(listing.contains("Scoria") && listing.contains("Vulkan 1."), "{listing}");
     scoria(&["devices"]).env("SCORIA_DEVICE", "gen9").fails_with("SCORIA_DEVICE");
 }
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn the_cards_executable_is_written_out() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("scoria-mic");
+    scoria(&["phi", "executable", "-o"]).arg(&path).succeeds();
+    assert!(scoria_mic_image::EXECUTABLE == Ok(&fs::read(&path).unwrap()));
+    assert_ne!(path.metadata().unwrap().permissions().mode() & 0o100, 0);
+    scoria(&["phi", "executable", "-o"]).arg(folder.path()).fails_with("cannot write");
+}
