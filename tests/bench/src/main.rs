@@ -13,6 +13,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
 use scoria_bench::kernels::{KERNELS, Size};
+use scoria_harness::is_in_slice;
 use zerocopy::IntoBytes;
 
 use crate::driver::{Driver, Kind};
@@ -39,7 +40,7 @@ struct Arguments {
     /// How long a turn repeats its work, in milliseconds; the median run counts
     #[arg(long, default_value_t = 20)]
     turn: u64,
-    /// Check the results and time nothing
+    /// Check the results and time nothing; SCORIA_TEST_SLICE=K/N takes one of N shares of the rows
     #[arg(long)]
     check: bool,
     /// Write each kernel's SPIR-V to this folder and run nothing
@@ -85,7 +86,7 @@ impl Arguments {
             }
             Table::Overheads => OVERHEADS.iter().map(|&(label, task)| row("overhead", label.into(), task)).collect(),
         };
-        rows.retain(|row| self.selects(table, row.class, &row.label));
+        rows.retain(|row| self.selects(table, row.class, &row.label) && (!self.check || is_in_slice(&row.label)));
         rows
     }
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use scoria_harness::{Gpu, Options};
+use scoria_harness::{Gpu, Memory, Options, Placement};
 use serde::{Deserialize, Serialize};
 
 use crate::workload::{Task, Workload};
@@ -45,6 +45,7 @@ pub fn serve() -> Result<()> {
     let (seconds, after) = (start.elapsed().as_secs_f64(), resident()?);
     println!("{}", serde_json::to_string(&StartUp { device: gpu.name(), seconds, resident_bytes: after - before })?);
 
+    gpu.place_buffers(Placement::Always(Memory::Device));
     let mut workload = None;
     for line in io::stdin().lines() {
         let outcome: Outcome = match serde_json::from_str(&line?)? {

@@ -1,22 +1,75 @@
-//! Buffers in mapped, coherent memory.
+//! Buffers, in either kind of memory.
 
+use ash::prelude::VkResult;
 use ash::vk;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::{Binding, Gpu, Owned};
 
+const COHERENT: vk::MemoryPropertyFlags = vk::MemoryPropertyFlags::from_raw(
+    vk::MemoryPropertyFlags::HOST_VISIBLE.as_raw() | vk::MemoryPropertyFlags::HOST_COHERENT.as_raw(),
+);
+
+/// On a device with one memory type, both are that type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Memory {
+    /// Mapped and coherent.
+    Host,
+    /// Device-local. If the host cannot map it, reading and writing go through the queue, and so wait for it.
+    Device,
+}
+
+/// Where [`Gpu::upload`] and [`Gpu::zeroed`] put their buffers.
+#[derive(Clone, Copy, Debug)]
+pub enum Placement {
+    Always(Memory),
+    /// Each in either kind, by this seed.
+    Seeded(u64),
+}
+
+impl Default for Placement {
+    fn default() -> Self {
+        Self::Always(Memory::Host)
+    }
+}
+
+impl Placement {
+    fn next(&mut self) -> Memory {
+        match self {
+            Self::Always(memory) => *memory,
+            Self::Seeded(seed) => {
+                *seed = fastrand::Rng::with_seed(*seed).u64(..);
+                if seed.is_multiple_of(2) { Memory::Host } else { Memory::Device }
+            }
+        }
+    }
+}
+
 /// A buffer fit for every compute and transfer use.
 pub struct Buffer<'g> {
     pub(crate) handle: Owned<'g, vk::Buffer>,
     _memory: Owned<'g, vk::DeviceMemory>,
-    mapping: *mut u8,
+    mapping: Option<*mut u8>,
     size: usize,
 }
 
 impl Gpu {
+    pub fn place_buffers(&self, placement: Placement) {
+        *self.placement.lock().unwrap() = placement;
+    }
+
+    pub fn has_two_memories(&self) -> bool {
+        self.memory_type(Memory::Host, u32::MAX) != self.memory_type(Memory::Device, u32::MAX)
+    }
+
     /// A buffer that holds a copy of `data`.
     pub fn upload<T: IntoBytes + Immutable>(&self, data: &[T]) -> Buffer<'_> {
-        let buffer = self.allocate(size_of_val(data));
+        let memory = self.placement.lock().unwrap().next();
+        self.upload_to(memory, data)
+    }
+
+    pub fn upload_to<T: IntoBytes + Immutable>(&self, memory: Memory, data: &[T]) -> Buffer<'_> {
+        let buffer = self.allocate(memory, size_of_val(data)).expect("vkAllocateMemory");
         buffer.write(data);
         buffer
     }
@@ -26,31 +79,43 @@ impl Gpu {
         self.upload(&vec![0u8; size])
     }
 
-    fn allocate(&self, size: usize) -> Buffer<'_> {
+    fn memory_type(&self, memory: Memory, allowed: u32) -> (u32, vk::MemoryPropertyFlags) {
+        let types = (0..).zip(self.memory.memory_types_as_slice().iter().map(|kind| kind.property_flags));
+        let mut types = types.filter(|(index, _)| allowed >> index & 1 == 1);
+        let found = match memory {
+            Memory::Host => types.find(|(_, flags)| flags.contains(COHERENT)),
+            Memory::Device => types.find(|(_, flags)| flags.contains(vk::MemoryPropertyFlags::DEVICE_LOCAL)),
+        };
+        found.expect("Vulkan promises a buffer both kinds of memory")
+    }
+
+    /// A buffer whose contents are undefined.
+    pub fn allocate(&self, memory: Memory, size: usize) -> VkResult<Buffer<'_>> {
         type Usage = vk::BufferUsageFlags;
         let mut usage = Usage::STORAGE_BUFFER | Usage::UNIFORM_BUFFER | Usage::INDIRECT_BUFFER;
-        usage |= Usage::TRANSFER_SRC | Usage::TRANSFER_DST | Usage::SHADER_DEVICE_ADDRESS;
+        usage |= Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
+        let mut flags = vk::MemoryAllocateFlagsInfo::default();
+        if self.features.v12.buffer_device_address == vk::TRUE {
+            usage |= Usage::SHADER_DEVICE_ADDRESS;
+            flags.flags = vk::MemoryAllocateFlags::DEVICE_ADDRESS;
+        }
         let info = vk::BufferCreateInfo::default().size(size as u64).usage(usage);
-        // SAFETY: Vulkan 1.3 requires support for all of these uses.
-        let handle = unsafe { self.device.create_buffer(&info, None) }.expect("vkCreateBuffer");
-        let handle = self.own(handle, ash::Device::destroy_buffer);
+        // SAFETY: the device supports all of these uses.
+        let handle = self.own(unsafe { self.device.create_buffer(&info, None) }?, ash::Device::destroy_buffer);
         // SAFETY: the buffer is alive.
         let needs = unsafe { self.device.get_buffer_memory_requirements(*handle) };
 
-        let wanted = vk::MemoryPropertyFlags::HOST_VISIBLE | vk::MemoryPropertyFlags::HOST_COHERENT;
-        let mut types = (0..).zip(self.memory.memory_types_as_slice());
-        let (index, _) = types
-            .find(|(index, kind)| needs.memory_type_bits >> index & 1 == 1 && kind.property_flags.contains(wanted))
-            .expect("no coherent memory type suits a buffer");
-        let mut flags = vk::MemoryAllocateFlagsInfo::default().flags(vk::MemoryAllocateFlags::DEVICE_ADDRESS);
+        let (index, properties) = self.memory_type(memory, needs.memory_type_bits);
         let info = vk::MemoryAllocateInfo::default().allocation_size(needs.size).memory_type_index(index);
-        // SAFETY: the memory is host-visible, meets the buffer's requirements, and is bound and mapped once.
-        let (memory, mapping) = unsafe {
-            let memory = self.device.allocate_memory(&info.push_next(&mut flags), None).expect("vkAllocateMemory");
-            self.device.bind_buffer_memory(*handle, memory, 0).expect("vkBindBufferMemory");
-            (memory, self.device.map_memory(memory, 0, vk::WHOLE_SIZE, Default::default()).expect("vkMapMemory"))
-        };
-        Buffer { handle, _memory: self.own(memory, ash::Device::free_memory), mapping: mapping.cast(), size }
+        // SAFETY: the memory meets the buffer's requirements, is bound once, and is mapped once if it can be.
+        unsafe {
+            let memory = self.device.allocate_memory(&info.push_next(&mut flags), None)?;
+            let memory = self.own(memory, ash::Device::free_memory);
+            self.device.bind_buffer_memory(*handle, *memory, 0)?;
+            let map = || self.device.map_memory(*memory, 0, vk::WHOLE_SIZE, Default::default());
+            let mapping = properties.contains(COHERENT).then(map).transpose()?.map(|start| start.cast());
+            Ok(Buffer { handle, _memory: memory, mapping, size })
+        }
     }
 }
 
@@ -61,22 +126,38 @@ impl Buffer<'_> {
 
     /// Overwrites the start of the buffer.
     pub fn write<T: IntoBytes + Immutable>(&self, data: &[T]) {
-        let bytes = data.as_bytes();
-        assert!(bytes.len() <= self.size);
-        // SAFETY: the mapping holds `size` bytes, and no Rust reference points into it.
-        unsafe { self.mapping.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        self.write_at(0, data);
+    }
+
+    pub fn write_at<T: IntoBytes + Immutable>(&self, offset: usize, data: &[T]) {
+        let (bytes, gpu) = (data.as_bytes(), self.handle.gpu);
+        assert!(offset + bytes.len() <= self.size);
+        if let Some(mapping) = self.mapping {
+            // SAFETY: the mapping holds `size` bytes, and no Rust reference points into it.
+            return unsafe { mapping.add(offset).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        }
+        let staging = gpu.upload_to(Memory::Host, bytes);
+        let region = vk::BufferCopy::default().dst_offset(offset as u64).size(bytes.len() as u64);
+        gpu.run(|commands| _ = commands.copy(&staging, self, &[region]));
     }
 
     /// Copies out as many whole elements as the buffer holds.
     pub fn read<T: FromBytes + IntoBytes + Clone>(&self) -> Vec<T> {
+        let Some(mapping) = self.mapping else {
+            let gpu = self.handle.gpu;
+            let staging = gpu.allocate(Memory::Host, self.size).expect("vkAllocateMemory");
+            gpu.run(|commands| _ = commands.copy(self, &staging, &[vk::BufferCopy::default().size(self.size as u64)]));
+            return staging.read();
+        };
         let mut data = vec![T::new_zeroed(); self.size / size_of::<T>()];
         let bytes = data.as_mut_bytes();
         // SAFETY: the mapping holds at least as many bytes as `data`.
-        unsafe { self.mapping.copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len()) };
+        unsafe { mapping.copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len()) };
         data
     }
 
     pub fn address(&self) -> u64 {
+        assert!(self.handle.gpu.features.v12.buffer_device_address == vk::TRUE, "the device has no addresses");
         let info = vk::BufferDeviceAddressInfo::default().buffer(*self.handle);
         // SAFETY: the buffer and its memory were created for device addresses.
         unsafe { self.handle.gpu.device.get_buffer_device_address(&info) }

@@ -129,8 +129,11 @@ impl Commands<'_> {
         self.barrier_before(vk::PipelineStageFlags::ALL_COMMANDS)
     }
 
-    /// As [`Self::barrier`], through `vkCmdPipelineBarrier2`.
+    /// As [`Self::barrier`], through `vkCmdPipelineBarrier2` where the device has it.
     pub fn barrier2(&mut self) -> &mut Self {
+        if self.pool.gpu.features.v13.synchronization2 == vk::FALSE {
+            return self.barrier();
+        }
         let barriers = [vk::MemoryBarrier2::default()
             .src_stage_mask(vk::PipelineStageFlags2::ALL_COMMANDS)
             .src_access_mask(vk::AccessFlags2::MEMORY_WRITE)

@@ -5,8 +5,10 @@ use std::ops::Deref;
 use std::sync::Mutex;
 
 use ash::ext::{debug_utils, shader_atomic_float};
+use ash::prelude::VkResult;
 use ash::vk;
 
+use crate::Placement;
 use crate::messages::Messages;
 
 #[derive(Clone, Copy, Default)]
@@ -28,25 +30,28 @@ pub struct Features {
 }
 
 impl Features {
-    fn chain(&mut self, extensions: &[&CStr]) -> vk::PhysicalDeviceFeatures2<'_> {
+    fn chain(&mut self, version: u32, extensions: &[&CStr]) -> vk::PhysicalDeviceFeatures2<'_> {
         self.v11.p_next = std::ptr::null_mut();
         self.v12.p_next = std::ptr::null_mut();
         self.v13.p_next = std::ptr::null_mut();
         self.atomic_float.p_next = std::ptr::null_mut();
         let head = vk::PhysicalDeviceFeatures2::default().features(self.v10);
-        let core = head.push_next(&mut self.v11).push_next(&mut self.v12).push_next(&mut self.v13);
+        let older = head.push_next(&mut self.v11).push_next(&mut self.v12);
+        let core = if version >= vk::API_VERSION_1_3 { older.push_next(&mut self.v13) } else { older };
         if extensions.contains(&shader_atomic_float::NAME) { core.push_next(&mut self.atomic_float) } else { core }
     }
 }
 
-/// The first physical device that the loader offers, which must support Vulkan 1.3, with one compute queue.
+/// The first physical device that the loader offers, which must support Vulkan 1.2, with one compute queue.
 pub struct Gpu {
     pub device: ash::Device,
     pub properties: vk::PhysicalDeviceProperties,
     pub subgroup: vk::PhysicalDeviceSubgroupProperties<'static>,
     pub float_controls: vk::PhysicalDeviceFloatControlsProperties<'static>,
     pub features: Features,
-    pub(crate) memory: vk::PhysicalDeviceMemoryProperties,
+    pub memory: vk::PhysicalDeviceMemoryProperties,
+    pub timestamp_bits: u32,
+    pub(crate) placement: Mutex<Placement>,
     pub(crate) family: u32,
     pub(crate) queue: Mutex<vk::Queue>,
     instance: Instance,
@@ -54,11 +59,16 @@ pub struct Gpu {
 
 impl Gpu {
     pub fn new(options: Options) -> Self {
-        let instance = Instance::new(options.validate);
+        Self::try_new(options).expect("cannot create a device")
+    }
+
+    /// With no device at all, this fails as the loader does, with `ERROR_INITIALIZATION_FAILED`.
+    pub fn try_new(options: Options) -> VkResult<Self> {
+        let instance = Instance::new(options.validate)?;
         let api = &instance.api;
         // SAFETY: the instance is alive.
-        let devices = unsafe { api.enumerate_physical_devices() }.expect("vkEnumeratePhysicalDevices");
-        let physical = *devices.first().expect("the loader offers no device");
+        let devices = unsafe { api.enumerate_physical_devices() }?;
+        let physical = *devices.first().ok_or(vk::Result::ERROR_INITIALIZATION_FAILED)?;
 
         let mut subgroup = vk::PhysicalDeviceSubgroupProperties::default();
         let mut float_controls = vk::PhysicalDeviceFloatControlsProperties::default();
@@ -75,7 +85,7 @@ impl Gpu {
         };
         let properties = properties.properties;
         (subgroup.p_next, float_controls.p_next) = (std::ptr::null_mut(), std::ptr::null_mut());
-        assert!(properties.api_version >= vk::API_VERSION_1_3, "the device does not support Vulkan 1.3");
+        assert!(properties.api_version >= vk::API_VERSION_1_2, "the device does not support Vulkan 1.2");
         let family = families.iter().position(|family| family.queue_flags.contains(vk::QueueFlags::COMPUTE));
         let family = family.expect("the device has no compute queue") as u32;
 
@@ -84,19 +94,37 @@ impl Gpu {
         let names: Vec<_> = extensions.iter().map(|name| name.as_ptr()).collect();
 
         let mut features = Features::default();
-        let mut chain = features.chain(&extensions);
+        let mut chain = features.chain(properties.api_version, &extensions);
         // SAFETY: the chain holds only structures that the device knows.
         unsafe { api.get_physical_device_features2(physical, &mut chain) };
         features.v10 = chain.features.robust_buffer_access(options.robust);
 
         let queues = [vk::DeviceQueueCreateInfo::default().queue_family_index(family).queue_priorities(&[1.0])];
-        let mut chain = features.chain(&extensions);
+        let mut chain = features.chain(properties.api_version, &extensions);
         let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues).enabled_extension_names(&names);
         // SAFETY: this asks only for what the device reported.
-        let device = unsafe { api.create_device(physical, &info.push_next(&mut chain), None) }.expect("vkCreateDevice");
+        let device = unsafe { api.create_device(physical, &info.push_next(&mut chain), None) }?;
         // SAFETY: the device was created with this queue.
         let queue = Mutex::new(unsafe { device.get_device_queue(family, 0) });
-        Self { device, properties, subgroup, float_controls, features, memory, family, queue, instance }
+        let (timestamp_bits, placement) = (families[family as usize].timestamp_valid_bits, Mutex::default());
+        Ok(Self {
+            device,
+            properties,
+            subgroup,
+            float_controls,
+            features,
+            memory,
+            timestamp_bits,
+            placement,
+            family,
+            queue,
+            instance,
+        })
+    }
+
+    /// The newest environment whose shaders the device takes, as Khronos's tools name it.
+    pub fn shader_environment(&self) -> &'static str {
+        if self.properties.api_version >= vk::API_VERSION_1_3 { "vulkan1.3" } else { "vulkan1.2" }
     }
 
     pub fn name(&self) -> String {
@@ -130,7 +158,7 @@ struct Instance {
 }
 
 impl Instance {
-    fn new(validate: bool) -> Self {
+    fn new(validate: bool) -> VkResult<Self> {
         // SAFETY: the system's Vulkan loader is safe to load, and is kept loaded as long as the instance.
         let loader = unsafe { ash::Entry::load() }.expect("cannot load libvulkan.so.1");
         let messages = Box::<Messages>::default();
@@ -141,14 +169,14 @@ impl Instance {
             info = info.enabled_layer_names(&layers).enabled_extension_names(&extensions);
         }
         // SAFETY: everything that `info` points to is alive.
-        let api = unsafe { loader.create_instance(&info, None) }.expect("vkCreateInstance");
+        let api = unsafe { loader.create_instance(&info, None) }?;
         let messenger = validate.then(|| {
             let debug = debug_utils::Instance::new(&loader, &api);
             // SAFETY: the extension is enabled, and the boxed messages outlive the messenger.
             let messenger = unsafe { debug.create_debug_utils_messenger(&messages.messenger_info(), None) };
             (debug, messenger.expect("vkCreateDebugUtilsMessengerEXT"))
         });
-        Self { api, messenger, messages, _loader: loader }
+        Ok(Self { api, messenger, messages, _loader: loader })
     }
 }
 

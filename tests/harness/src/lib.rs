@@ -10,11 +10,13 @@ mod gpu;
 mod messages;
 mod pipeline;
 pub mod shader;
+mod slice;
 mod sync;
 
 pub use ash::vk;
-pub use buffer::Buffer;
+pub use buffer::{Buffer, Memory, Placement};
 pub use commands::Commands;
 pub use gpu::{Features, Gpu, Options, Owned};
 pub use pipeline::{Binding, DescriptorSet, Pipeline, Specialisation};
+pub use slice::is_in_slice;
 pub use sync::{Event, Fence, Semaphore, Submission, Timestamps};

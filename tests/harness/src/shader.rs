@@ -17,7 +17,11 @@ pub fn glsl_for(environment: &str, source: &str) -> Vec<u32> {
 
 /// Assembles SPIR-V 1.6, without validating it.
 pub fn assembly(source: &str) -> Vec<u32> {
-    translate("spirv-as", &["--target-env", "vulkan1.3"], source)
+    assembly_for("vulkan1.3", source)
+}
+
+pub fn assembly_for(environment: &str, source: &str) -> Vec<u32> {
+    translate("spirv-as", &["--target-env", environment], source)
 }
 
 /// Rewrites a module as `spirv-opt -O` does: inlined, with phis in place of variables.

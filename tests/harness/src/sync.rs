@@ -43,6 +43,10 @@ impl Submission {
 
 impl Gpu {
     pub fn submit(&self, batch: &Submission, fence: Option<&Fence<'_>>) {
+        self.try_submit(batch, fence).expect("vkQueueSubmit");
+    }
+
+    pub fn try_submit(&self, batch: &Submission, fence: Option<&Fence<'_>>) -> VkResult<()> {
         let stages = vec![vk::PipelineStageFlags::ALL_COMMANDS; batch.waits.0.len()];
         let mut values = vk::TimelineSemaphoreSubmitInfo::default()
             .wait_semaphore_values(&batch.waits.1)
@@ -55,11 +59,14 @@ impl Gpu {
             .push_next(&mut values);
         let queue = self.queue.lock().unwrap();
         // SAFETY: the queue is locked, and `info` points into live arrays.
-        unsafe { self.device.queue_submit(*queue, &[info], handle_or_null(fence)) }.expect("vkQueueSubmit");
+        unsafe { self.device.queue_submit(*queue, &[info], handle_or_null(fence)) }
     }
 
-    /// As [`Self::submit`], through `vkQueueSubmit2`.
+    /// As [`Self::submit`], through `vkQueueSubmit2` where the device has it.
     pub fn submit2(&self, batch: &Submission, fence: Option<&Fence<'_>>) {
+        if self.features.v13.synchronization2 == vk::FALSE {
+            return self.submit(batch, fence);
+        }
         let infos = |(semaphores, values): &(Vec<vk::Semaphore>, Vec<u64>)| -> Vec<_> {
             let info = vk::SemaphoreSubmitInfo::default().stage_mask(vk::PipelineStageFlags2::ALL_COMMANDS);
             semaphores.iter().zip(values).map(|(&semaphore, &value)| info.semaphore(semaphore).value(value)).collect()
@@ -116,7 +123,7 @@ impl Gpu {
     fn semaphore(&self, kind: vk::SemaphoreType, value: u64) -> Semaphore<'_> {
         let mut kind = vk::SemaphoreTypeCreateInfo::default().semaphore_type(kind).initial_value(value);
         let info = vk::SemaphoreCreateInfo::default().push_next(&mut kind);
-        // SAFETY: Vulkan 1.3 requires timeline semaphores.
+        // SAFETY: Vulkan 1.2 requires timeline semaphores.
         let semaphore = unsafe { self.device.create_semaphore(&info, None) };
         self.own(semaphore.expect("vkCreateSemaphore"), ash::Device::destroy_semaphore)
     }
@@ -148,6 +155,12 @@ impl Gpu {
 impl Fence<'_> {
     pub fn wait(&self) {
         assert!(self.gpu.wait_for_fences(&[**self], true, Duration::MAX), "an unlimited wait timed out");
+    }
+
+    /// Fails with `TIMEOUT` too.
+    pub fn try_wait(&self, timeout: Duration) -> VkResult<()> {
+        // SAFETY: the fence is alive.
+        unsafe { self.gpu.device.wait_for_fences(&[**self], true, nanoseconds(timeout)) }
     }
 
     pub fn is_signalled(&self) -> bool {
@@ -206,7 +219,7 @@ impl Timestamps<'_> {
     }
 
     pub fn reset(&mut self, first: u32, count: u32) {
-        // SAFETY: Vulkan 1.3 requires `hostQueryReset`, and the pool is borrowed exclusively.
+        // SAFETY: Vulkan 1.2 requires `hostQueryReset`, and the pool is borrowed exclusively.
         unsafe { self.gpu.device.reset_query_pool(**self, first, count) };
     }
 }

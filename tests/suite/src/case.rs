@@ -5,7 +5,7 @@ use std::fmt::{Debug, Display};
 use std::process::{self, Command, ExitCode};
 
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
-use scoria_harness::{Gpu, Options};
+use scoria_harness::{Gpu, Memory, Options, Placement, is_in_slice};
 
 /// Names the one case to run in this process. Set it by hand to run a case under a debugger.
 const CASE_VARIABLE: &str = "SCORIA_TEST_CASE";
@@ -17,6 +17,7 @@ pub struct Case {
     body: Box<dyn Fn(&Gpu)>,
     options: Options,
     scoria_only: bool,
+    in_each_memory: bool,
     judge: Judge,
 }
 
@@ -54,8 +55,19 @@ impl Case {
         let gpu = Gpu::new(self.options);
         require(!self.scoria_only || gpu.name().contains("Scoria"), "Scoria");
         for seed in 0..seed_count() {
-            fastrand::seed(seed);
-            (self.body)(&gpu);
+            let placements = if self.in_each_memory && gpu.has_two_memories() {
+                vec![Placement::Always(Memory::Host), Placement::Always(Memory::Device)]
+            } else {
+                vec![Placement::Seeded(self.name.bytes().map(u64::from).sum::<u64>() + seed)]
+            };
+            for placement in placements {
+                if gpu.has_two_memories() {
+                    eprintln!("seed {seed}, buffers {placement:?}");
+                }
+                fastrand::seed(seed);
+                gpu.place_buffers(placement);
+                (self.body)(&gpu);
+            }
         }
     }
 }
@@ -63,13 +75,20 @@ impl Case {
 #[derive(Default)]
 pub struct Cases {
     subject: &'static str,
+    in_each_memory: bool,
     cases: Vec<Case>,
 }
 
 impl Cases {
     /// Files the cases that follow under `subject`.
     pub fn subject(&mut self, subject: &'static str) -> &mut Self {
-        self.subject = subject;
+        (self.subject, self.in_each_memory) = (subject, false);
+        self
+    }
+
+    /// On a device with two kinds of memory, this subject's cases run once in each. Others mix them by the seed.
+    pub fn in_each_memory(&mut self) -> &mut Self {
+        self.in_each_memory = true;
         self
     }
 
@@ -78,7 +97,8 @@ impl Cases {
         let name = format!("{}::{name}", self.subject);
         assert!(self.cases.iter().all(|case| case.name != name), "two cases are named {name}");
         let options = Options { validate: true, robust: false };
-        self.cases.push_mut(Case { name, body: Box::new(body), options, scoria_only: false, judge: Judge::Nothing })
+        let (body, in_each_memory) = (Box::new(body), self.in_each_memory);
+        self.cases.push_mut(Case { name, body, options, scoria_only: false, in_each_memory, judge: Judge::Nothing })
     }
 
     pub fn run(self) -> ExitCode {
@@ -87,7 +107,8 @@ impl Cases {
             return ExitCode::SUCCESS;
         }
         let trial = |Case { name, judge, .. }| Trial::ignorable_test(name.clone(), move || supervise(&name, judge));
-        libtest_mimic::run(&Arguments::from_args(), self.cases.into_iter().map(trial).collect()).exit_code()
+        let cases = self.cases.into_iter().filter(|case| is_in_slice(&case.name));
+        libtest_mimic::run(&Arguments::from_args(), cases.map(trial).collect()).exit_code()
     }
 }
 
@@ -104,6 +125,11 @@ fn seed_count() -> u64 {
     if env::var_os("SCORIA_TEST_FULL").is_some_and(|value| value == "1") { 8 } else { 1 }
 }
 
+fn seconds_for_a_seed() -> u64 {
+    let is_on_a_model = env::var_os("SCORIA_SIM_ROOT").is_some();
+    if is_on_a_model { 300 } else { 60 }
+}
+
 fn supervise(name: &str, judge: Judge) -> Result<Completion, Failed> {
     let thread_counts: &[_] = match judge {
         Judge::SameOutputAtAnyThreadCount => &[Some("1"), Some("2"), Some("7")],
@@ -112,7 +138,10 @@ fn supervise(name: &str, judge: Judge) -> Result<Completion, Failed> {
     let mut first_output = None;
     for threads in thread_counts {
         let mut command = Command::new("timeout");
-        command.arg((60 * seed_count()).to_string()).arg(env::current_exe()?).env(CASE_VARIABLE, name);
+        command
+            .arg((seconds_for_a_seed() * seed_count()).to_string())
+            .arg(env::current_exe()?)
+            .env(CASE_VARIABLE, name);
         let run = command.envs(threads.map(|count| ("SCORIA_THREADS", count))).output()?;
         let [output, log] = [&run.stdout, &run.stderr].map(|bytes| String::from_utf8_lossy(bytes).trim().to_owned());
         match run.status.code() {

@@ -1,7 +1,7 @@
 //! Compiles the suite's shaders, and skips a case whose shader declares a capability that the device lacks.
 
 use scoria_harness::{Gpu, shader, vk};
-use spirv::{Capability, Op};
+use spirv::{Capability, Op, StorageClass};
 
 use crate::case::require;
 
@@ -38,11 +38,11 @@ const PRELUDE: &str = "#version 460
 
 /// Compiles GLSL that has no `#version` or `#extension` lines.
 pub fn compile(gpu: &Gpu, source: &str) -> Vec<u32> {
-    supported(gpu, shader::glsl(&format!("{PRELUDE}{source}")))
+    supported(gpu, shader::glsl_for(gpu.shader_environment(), &format!("{PRELUDE}{source}")))
 }
 
 pub fn assemble(gpu: &Gpu, source: &str) -> Vec<u32> {
-    supported(gpu, shader::assembly(source))
+    supported(gpu, shader::assembly_for(gpu.shader_environment(), source))
 }
 
 /// The place of each instruction with this opcode.
@@ -51,7 +51,16 @@ pub fn find(spirv: &[u32], opcode: Op) -> impl Iterator<Item = usize> {
     std::iter::successors(Some(HEADER_WORDS), next).filter(move |&at| spirv[at] & 0xffff == opcode as u32)
 }
 
-fn supported(gpu: &Gpu, spirv: Vec<u32>) -> Vec<u32> {
+pub fn supported(gpu: &Gpu, spirv: Vec<u32>) -> Vec<u32> {
+    const SPIRV_1_6: u32 = 0x1_0600;
+    let v13 = &gpu.features.v13;
+    require(spirv[1] < SPIRV_1_6 || gpu.properties.api_version >= vk::API_VERSION_1_3, "Vulkan 1.3");
+    require(find(&spirv, Op::ExecutionModeId).next().is_none() || v13.maintenance4 == vk::TRUE, "maintenance4");
+    let is_zeroed_shared = |at: usize| spirv[at] >> 16 > 4 && spirv[at + 3] == StorageClass::Workgroup as u32;
+    require(
+        !find(&spirv, Op::Variable).any(is_zeroed_shared) || v13.shader_zero_initialize_workgroup_memory == vk::TRUE,
+        "shaderZeroInitializeWorkgroupMemory",
+    );
     for at in find(&spirv, Op::Capability) {
         let capability = Capability::from_u32(spirv[at + 1]).expect("an unknown capability");
         require(has(gpu, capability), format_args!("{capability:?}"));
@@ -77,6 +86,10 @@ pub fn has(gpu: &Gpu, capability: Capability) -> bool {
         Capability::UniformAndStorageBuffer16BitAccess => features.v11.uniform_and_storage_buffer16_bit_access,
         Capability::StoragePushConstant8 => features.v12.storage_push_constant8,
         Capability::StoragePushConstant16 => features.v11.storage_push_constant16,
+        Capability::PhysicalStorageBufferAddresses => features.v12.buffer_device_address,
+        Capability::VulkanMemoryModel => features.v12.vulkan_memory_model,
+        Capability::VulkanMemoryModelDeviceScope => features.v12.vulkan_memory_model_device_scope,
+        Capability::DotProduct => features.v13.shader_integer_dot_product,
         Capability::VariablePointers => features.v11.variable_pointers,
         Capability::VariablePointersStorageBuffer => features.v11.variable_pointers_storage_buffer,
         Capability::RuntimeDescriptorArray => features.v12.runtime_descriptor_array,
@@ -103,6 +116,10 @@ pub fn has(gpu: &Gpu, capability: Capability) -> bool {
         _ => vk::TRUE,
     };
     feature == vk::TRUE
+}
+
+pub fn require_addresses(gpu: &Gpu) {
+    require(gpu.features.v12.buffer_device_address == vk::TRUE, "bufferDeviceAddress");
 }
 
 pub fn require_scalar_layout(gpu: &Gpu) {

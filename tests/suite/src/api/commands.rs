@@ -1,6 +1,6 @@
 //! Transfers, timestamps, and the life of a command buffer.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use scoria_harness::{Gpu, Submission, vk};
 use zerocopy::IntoBytes;
@@ -12,7 +12,7 @@ use crate::glsl;
 pub fn add(cases: &mut Cases) {
     add_functions!(cases => copy, copy_within_a_buffer, fill, update, transfers_and_dispatches_in_order);
     add_functions!(cases => indirect_counts_from_a_shader, submit_again_and_rerecord, long_command_buffer);
-    add_functions!(cases => secondary_command_buffers, timestamps);
+    add_functions!(cases => secondary_command_buffers, megabytes_of_updates, timestamps, timestamps_across_submissions);
 }
 
 /// Sizes around a vector, a page, and the point where a driver may share the work among threads.
@@ -122,6 +122,16 @@ fn long_command_buffer(gpu: &Gpu) {
     assert_same(&digits.buffer.read(), &[&[number; 40], &steps[..1960]].concat(), "words");
 }
 
+/// More than a driver is likely to hand to its device in one piece.
+fn megabytes_of_updates(gpu: &Gpu) {
+    let words = random_words(2_500_000);
+    let buffer = gpu.zeroed(4 * words.len());
+    gpu.run(|commands| {
+        (0..).zip(words.chunks(16_383)).for_each(|(i, part)| _ = commands.update(&buffer, 4 * 16_383 * i, part));
+    });
+    assert_same(&buffer.read(), &words, "words");
+}
+
 fn secondary_command_buffers(gpu: &Gpu) {
     let digits = Digits::new(gpu);
     let [two, three, five] = [2, 3, 5].map(|digit| gpu.record_secondary(|commands| digits.append(commands, digit)));
@@ -136,7 +146,7 @@ fn secondary_command_buffers(gpu: &Gpu) {
 
 fn timestamps(gpu: &Gpu) {
     let period = f64::from(gpu.properties.limits.timestamp_period);
-    require(period > 0.0, "timestamps");
+    require(gpu.timestamp_bits > 0, "timestamps");
     let (digits, mut pool, copies) = (Digits::new(gpu), gpu.timestamps(3), gpu.zeroed(32));
     let start = Instant::now();
     gpu.run(|commands| {
@@ -155,4 +165,20 @@ fn timestamps(gpu: &Gpu) {
     assert!([copies[0], copies[2]] == [before, after] && copies[1] != 0 && copies[3] != 0, "copied {copies:?}");
     pool.reset(1, 1);
     assert_eq!([pool.get(0), pool.get(1)], [Some(before), None]);
+}
+
+/// The device's clock runs on between submissions, at the rate that it reports.
+fn timestamps_across_submissions(gpu: &Gpu) {
+    require(gpu.timestamp_bits > 0, "timestamps");
+    let (pool, pause) = (gpu.timestamps(2), Duration::from_millis(50));
+    let start = Instant::now();
+    gpu.run(|commands| _ = commands.reset_timestamps(&pool, 2).write_timestamp(&pool, 0));
+    std::thread::sleep(pause);
+    gpu.run(|commands| _ = commands.write_timestamp(&pool, 1));
+    let elapsed = start.elapsed();
+
+    let [before, after] = [0, 1].map(|index| pool.get(index).expect("a written timestamp is not available"));
+    let ticks = after.wrapping_sub(before) & u64::MAX >> (64 - gpu.timestamp_bits);
+    let measured = Duration::from_nanos((ticks as f64 * f64::from(gpu.properties.limits.timestamp_period)) as u64);
+    assert!(pause.mul_f64(0.99) <= measured && measured <= elapsed.mul_f64(1.01), "{measured:?} within {elapsed:?}");
 }

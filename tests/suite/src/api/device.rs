@@ -50,9 +50,11 @@ fn offers_every_width_and_subgroup_operation(gpu: &Gpu) {
     let widths = [Int8, Int16, Int64, Float16, Float64, StorageBuffer8BitAccess, StorageBuffer16BitAccess];
     let subgroups = [GroupNonUniformVote, GroupNonUniformArithmetic, GroupNonUniformBallot, GroupNonUniformShuffle];
     let missing: Vec<_> = widths.into_iter().chain(subgroups).filter(|&wanted| !glsl::has(gpu, wanted)).collect();
-    assert_eq!(missing, []);
+    // Ice Lake has no doubles, and the smallest Gen9 parts have too few threads for the largest groups.
+    let is_gen9 = gpu.properties.device_type == vk::PhysicalDeviceType::INTEGRATED_GPU;
+    assert!(missing.is_empty() || (is_gen9 && missing == [Float64]), "{missing:?} are missing");
     assert_eq!(gpu.features.v12.scalar_block_layout, vk::TRUE);
-    assert!(gpu.properties.limits.max_compute_work_group_invocations >= 1024);
+    assert!(gpu.properties.limits.max_compute_work_group_invocations >= if is_gen9 { 512 } else { 1024 });
 }
 
 pub(super) fn assert_usable(gpu: &Gpu) {

@@ -1,20 +1,24 @@
 //! The Vulkan calls around a shader.
 
+mod aliases;
 mod commands;
 mod descriptors;
 mod device;
+mod memory_types;
 mod refusals;
 mod synchronisation;
 mod threads;
 
-use scoria_harness::{Buffer, Commands, DescriptorSet, Gpu, Pipeline};
+use scoria_harness::{Buffer, Commands, DescriptorSet, Gpu, Memory, Pipeline};
 
 use crate::case::Cases;
 use crate::glsl;
 
 pub fn add(cases: &mut Cases) {
-    descriptors::add(cases.subject("descriptors"));
-    commands::add(cases.subject("commands"));
+    descriptors::add(cases.subject("descriptors").in_each_memory());
+    commands::add(cases.subject("commands").in_each_memory());
+    aliases::add(cases.subject("aliases").in_each_memory());
+    memory_types::add(cases.subject("memory_types"));
     synchronisation::add(cases.subject("synchronisation"));
     threads::add(cases.subject("threads"));
     device::add(cases.subject("device"));
@@ -34,9 +38,18 @@ impl<'g> Digits<'g> {
         layout(push_constant) uniform Params { uint digit; };
         void main() { copies[gl_GlobalInvocationID.x] = copies[gl_GlobalInvocationID.x] * 10 + digit; }";
     const GROUPS: u32 = 50;
+    const BYTES: usize = 4 * 40 * Digits::GROUPS as usize;
 
     fn new(gpu: &'g Gpu) -> Self {
-        let buffer = gpu.zeroed(4 * 40 * Self::GROUPS as usize);
+        Self::over(gpu, gpu.zeroed(Self::BYTES))
+    }
+
+    /// One whose value can be read while the queue is held up.
+    fn mapped(gpu: &'g Gpu) -> Self {
+        Self::over(gpu, gpu.upload_to(Memory::Host, &[0u8; Digits::BYTES]))
+    }
+
+    fn over(gpu: &'g Gpu, buffer: Buffer<'g>) -> Self {
         let set = gpu.descriptor_set(&[buffer.storage()]);
         Self { pipeline: gpu.pipeline(&glsl::compile(gpu, Self::SOURCE), &[&set]), set, buffer }
     }

@@ -5,7 +5,7 @@ use spirv::Op;
 
 use super::device::assert_usable;
 use crate::case::Cases;
-use crate::glsl::{HEADER_WORDS, find};
+use crate::glsl::{self, HEADER_WORDS, find};
 
 const SOUND: &str = r#"OpCapability Shader
     OpMemoryModel Logical GLSL450
@@ -104,7 +104,7 @@ fn assert_refused(gpu: &Gpu, words: &[u32]) {
 
 fn the_undamaged_module_runs(gpu: &Gpu) {
     let buffer = gpu.zeroed(4);
-    gpu.compute(&shader::assembly(SOUND), &[buffer.storage()], &[], [1, 1, 1]);
+    gpu.compute(&glsl::assemble(gpu, SOUND), &[buffer.storage()], &[], [1, 1, 1]);
     assert_eq!(buffer.read::<u32>(), [14]);
 }
 

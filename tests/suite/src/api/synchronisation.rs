@@ -3,10 +3,10 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use scoria_harness::{Gpu, Submission, vk};
+use scoria_harness::{Gpu, Memory, Submission, vk};
 
 use super::Digits;
-use crate::case::{Cases, add_functions};
+use crate::case::{Cases, add_functions, assert_same, random_words};
 
 /// Long enough for work that should not have started to show itself.
 const BRIEFLY: Duration = Duration::from_millis(30);
@@ -15,7 +15,8 @@ const PATIENTLY: Duration = Duration::from_secs(30);
 pub fn add(cases: &mut Cases) {
     add_functions!(cases => fence_states, fence_after_earlier_work, polling_makes_progress, binary_semaphores);
     add_functions!(cases => timeline_on_the_host, wait_before_signal, host_wakes_from_another_thread);
-    add_functions!(cases => event_states, event_orders_commands, event_set_by_the_host);
+    add_functions!(cases => event_states, event_orders_commands, event_set_by_the_host, event_polled_by_the_host);
+    add_functions!(cases => a_thousand_submissions_in_flight);
     cases.add("events_destroyed_while_pending", events_destroyed_while_pending).scoria_only();
 }
 
@@ -42,7 +43,7 @@ fn fence_states(gpu: &Gpu) {
 }
 
 fn fence_after_earlier_work(gpu: &Gpu) {
-    let (digits, mut fence) = (Digits::new(gpu), gpu.fence());
+    let (digits, mut fence) = (Digits::mapped(gpu), gpu.fence());
     let commands = [1, 2, 3].map(|digit| digits.appending(gpu, digit));
     for expected in [123, 123_123] {
         commands.iter().for_each(|commands| gpu.submit(&Submission::of(commands), None));
@@ -55,7 +56,7 @@ fn fence_after_earlier_work(gpu: &Gpu) {
 
 /// Work must finish though nobody ever blocks on it.
 fn polling_makes_progress(gpu: &Gpu) {
-    let (digits, fence, timeline) = (Digits::new(gpu), gpu.fence(), gpu.timeline(0));
+    let (digits, fence, timeline) = (Digits::mapped(gpu), gpu.fence(), gpu.timeline(0));
     let [first, second] = [1, 2].map(|digit| digits.appending(gpu, digit));
     gpu.submit(&Submission::of(&first), Some(&fence));
     while !fence.is_signalled() {
@@ -70,7 +71,7 @@ fn polling_makes_progress(gpu: &Gpu) {
 }
 
 fn binary_semaphores(gpu: &Gpu) {
-    let (digits, [a, b]) = (Digits::new(gpu), [(); 2].map(|()| gpu.binary_semaphore()));
+    let (digits, [a, b]) = (Digits::mapped(gpu), [(); 2].map(|()| gpu.binary_semaphore()));
     let commands = [1, 2, 3].map(|digit| digits.appending(gpu, digit));
     for submit in [Gpu::submit, Gpu::submit2] {
         submit(gpu, &Submission::of(&commands[0]).signal(&a, 0).signal(&b, 0), None);
@@ -97,7 +98,7 @@ fn timeline_on_the_host(gpu: &Gpu) {
 
 fn wait_before_signal(gpu: &Gpu) {
     for submit in [Gpu::submit, Gpu::submit2] {
-        let (digits, fence) = (Digits::new(gpu), gpu.fence());
+        let (digits, fence) = (Digits::mapped(gpu), gpu.fence());
         let [gate, second_gate, done] = [0; 3].map(|value| gpu.timeline(value));
         let [first, second] = [1, 2].map(|digit| digits.appending(gpu, digit));
         submit(gpu, &Submission::of(&first).wait(&gate, 2).signal(&done, 10), None);
@@ -117,7 +118,7 @@ fn wait_before_signal(gpu: &Gpu) {
 }
 
 fn host_wakes_from_another_thread(gpu: &Gpu) {
-    let (digits, [gate, done, never]) = (Digits::new(gpu), [0; 3].map(|value| gpu.timeline(value)));
+    let (digits, [gate, done, never]) = (Digits::mapped(gpu), [0; 3].map(|value| gpu.timeline(value)));
     let (commands, fence) = (digits.appending(gpu, 1), gpu.fence());
     thread::scope(|scope| {
         scope.spawn(|| assert!(gpu.wait_for_timelines(&[(&never, 1), (&done, 1)], false, Duration::MAX)));
@@ -146,7 +147,7 @@ fn event_states(gpu: &Gpu) {
 }
 
 fn event_orders_commands(gpu: &Gpu) {
-    let (digits, event) = (Digits::new(gpu), gpu.event());
+    let (digits, event) = (Digits::mapped(gpu), gpu.event());
     gpu.run(|commands| {
         commands.fill(&digits.buffer, 0, vk::WHOLE_SIZE, 1).set_event(&event);
         digits.append(commands.wait_event(&event, vk::PipelineStageFlags::ALL_COMMANDS), 2);
@@ -155,7 +156,7 @@ fn event_orders_commands(gpu: &Gpu) {
 }
 
 fn event_set_by_the_host(gpu: &Gpu) {
-    let (digits, mut event) = (Digits::new(gpu), gpu.event());
+    let (digits, mut event) = (Digits::mapped(gpu), gpu.event());
     let (commands, fence) = (
         gpu.record(|commands| digits.append(commands.wait_event(&event, vk::PipelineStageFlags::HOST), 1)),
         gpu.fence(),
@@ -166,8 +167,40 @@ fn event_set_by_the_host(gpu: &Gpu) {
     assert_eq!(digits.value(), 1);
 }
 
+/// The host learns of the event though it never waits, and though later work is held up.
+fn event_polled_by_the_host(gpu: &Gpu) {
+    let (digits, [first, second], gate) = (Digits::mapped(gpu), [gpu.event(), gpu.event()], gpu.timeline(0));
+    let [early, late] = [&first, &second].map(|event| {
+        gpu.record(|commands| {
+            digits.append(commands, 4);
+            commands.set_event(event);
+        })
+    });
+    gpu.submit(&Submission::of(&early), None);
+    gpu.submit(&Submission::of(&late).wait(&gate, 1), None);
+    while !first.is_set() {
+        thread::sleep(Duration::from_millis(1));
+    }
+    assert!(!second.is_set());
+    gate.signal(1);
+    gpu.wait_for_queue();
+    assert!(second.is_set() && digits.value() == 44);
+}
+
+fn a_thousand_submissions_in_flight(gpu: &Gpu) {
+    let (words, log, done) = (random_words(1000), gpu.upload_to(Memory::Host, &[0u32; 1000]), gpu.timeline(0));
+    let record = |(at, word): (u64, &u32)| gpu.record(|commands| _ = commands.update(&log, 4 * at, &[*word]));
+    let all: Vec<_> = (0..).zip(&words).map(record).collect();
+    (1..).zip(&all).for_each(|(value, commands)| gpu.submit(&Submission::of(commands).signal(&done, value), None));
+    for value in [1, 333, 999, 1000] {
+        assert!(gpu.wait_for_timelines(&[(&done, value as u64)], true, Duration::MAX));
+        assert_same(&log.read()[..value], &words[..value], "words of finished submissions");
+    }
+    gpu.wait_for_queue();
+}
+
 fn events_destroyed_while_pending(gpu: &Gpu) {
-    let (digits, gate, fence) = (Digits::new(gpu), gpu.timeline(0), gpu.fence());
+    let (digits, gate, fence) = (Digits::mapped(gpu), gpu.timeline(0), gpu.fence());
     let (written, awaited) = (gpu.event(), gpu.event());
     let commands = gpu.record(|commands| {
         digits.append(commands.set_event(&written).wait_event(&awaited, vk::PipelineStageFlags::HOST), 1);

@@ -26,6 +26,7 @@ fn run(gpu: &Gpu, source: &str, addresses: &[u64]) {
 }
 
 fn arithmetic(gpu: &Gpu) {
+    glsl::require_addresses(gpu);
     let source = "layout(push_constant) uniform Params { Words source; Word target; };
         void main() {
             uint indexed = source.at[I];
@@ -41,6 +42,7 @@ fn arithmetic(gpu: &Gpu) {
 }
 
 fn linked_lists(gpu: &Gpu) {
+    glsl::require_addresses(gpu);
     let source = "layout(push_constant) uniform Params { Node nodes; Words sums; };
         void main() {
             uint sum = 0;
@@ -60,6 +62,7 @@ fn linked_lists(gpu: &Gpu) {
 }
 
 fn chosen_by_invocation(gpu: &Gpu) {
+    glsl::require_addresses(gpu);
     let source = "layout(push_constant) uniform Params { Words lists[3]; };
         void append(Words list) { list.at[1 + atomicAdd(list.at[0], 1)] = I; }
         void main() { append(I < 10 ? lists[0] : lists[1 + I % 2]); }";
@@ -76,6 +79,7 @@ fn chosen_by_invocation(gpu: &Gpu) {
 
 /// The loads are uniform and invariant, so they tempt a compiler to hoist them.
 fn null_is_not_loaded(gpu: &Gpu) {
+    glsl::require_addresses(gpu);
     let source = "layout(push_constant) uniform Params { Words nothing; Words counts; };
         void main() {
             uint count = counts.at[I], sum = 1;

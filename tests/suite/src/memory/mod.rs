@@ -9,7 +9,7 @@ use crate::case::Cases;
 
 pub fn add(cases: &mut Cases) {
     layouts::add(cases.subject("layouts"));
-    patterns::add(cases.subject("patterns"));
-    atomics::add(cases.subject("atomics"));
-    addresses::add(cases.subject("addresses"));
+    patterns::add(cases.subject("patterns").in_each_memory());
+    atomics::add(cases.subject("atomics").in_each_memory());
+    addresses::add(cases.subject("addresses").in_each_memory());
 }

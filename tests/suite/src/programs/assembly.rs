@@ -322,7 +322,7 @@ fn version(gpu: &Gpu, minor: u32) {
             Word word = gl_LocalInvocationIndex % 2 == 0 ? words[1] : words[2];
             results[gl_GlobalInvocationID.x] = word.value + uint(inputs.length()) / gl_NumWorkGroups.x;
         }";
-    let spirv = shader::glsl_for(&format!("spirv1.{minor}"), source);
+    let spirv = glsl::supported(gpu, shader::glsl_for(&format!("spirv1.{minor}"), source));
     assert_eq!(spirv[1], 0x1_0000 | minor << 8);
     check(gpu, &spirv, |Invocation { local, group, .. }| group[1 + local % 2] + group.len() as u32);
 }
