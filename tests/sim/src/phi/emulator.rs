@@ -122,6 +122,11 @@ impl linux::Machine for Card {
         _ = self.link.note(Note::Pinned { thread, cpus: cpus.into() });
     }
 
+    fn credentials(&self, user: u32, _group: u32) {
+        self.user.store(user, Relaxed);
+        _ = self.link.note(Note::User(user));
+    }
+
     fn faulted(&self, fault: &Fault) {
         _ = self.link.note(Note::Fault(fault.to_string()));
     }
