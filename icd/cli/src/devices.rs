@@ -25,7 +25,8 @@ pub fn describe(instance: &Instance, device: vk::PhysicalDevice, out: &mut impl 
         instance.get_physical_device_memory_properties(device)
     };
     let properties = chain.properties;
-    let bytes: u64 = memory.memory_heaps_as_slice().iter().map(|heap| heap.size).sum();
+    let is_local = |heap: &&vk::MemoryHeap| heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL);
+    let bytes: u64 = memory.memory_heaps_as_slice().iter().filter(is_local).map(|heap| heap.size).sum();
     writeln!(out, "{}", properties.device_name_as_c_str()?.to_string_lossy())?;
     writeln!(
         out,

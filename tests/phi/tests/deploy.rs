@@ -5,7 +5,8 @@ mod expect;
 
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
-use std::{env, fs};
+use std::time::Duration;
+use std::{env, fs, thread};
 
 use expect::Expect;
 use scoria_model_scif::{Action, Side};
@@ -37,7 +38,7 @@ fn each_card_is_deployed_checked_and_stopped() {
         assert_eq!(daemons(), [(0, NOBODY), (1, NOBODY)]);
         assert_eq!(phi(&["status"]).succeeds().matches("with 244 threads").count(), 2);
         phi(&["stop", "mic1"]).succeeds();
-        assert_eq!(daemons(), [(0, NOBODY)]);
+        eventually(|| daemons() == [(0, NOBODY)]);
         phi(&["status", "mic0"]).succeeds();
         phi(&["status"]).fails_with("mic1: no daemon");
         phi(&["stop"]).succeeds();
@@ -70,7 +71,7 @@ fn a_new_daemon_replaces_the_old_only_if_it_works() {
         assert_eq!(phi(&["status"]).succeeds(), before);
         assert!(phi(&["deploy"]).succeeds().contains("stopped the earlier daemon"));
         assert_ne!(phi(&["status"]).succeeds(), before);
-        assert_eq!(daemons().len(), 1);
+        eventually(|| daemons().len() == 1);
     });
 }
 
@@ -159,5 +160,38 @@ fn the_secret_is_on_no_command_line() {
         let secret = deployment::Deployment::load("mic0").unwrap().unwrap().secret.to_string();
         let seen = fs::read_to_string(spy.with_extension("seen")).unwrap();
         assert!(seen.contains("-- mic0") && !seen.contains(&secret));
+    });
+}
+
+#[test]
+fn devices_says_why_a_card_is_not_offered() {
+    on_machine(&["--cards=2"], || {
+        phi(&["stop", "mic1"]).succeeds();
+        let listing = scoria(&["devices"]).succeeds();
+        assert!(listing.contains("Xeon Phi (mic0") && !listing.contains("Xeon Phi (mic1"), "{listing}");
+        assert!(listing.contains("mic1\n  Not offered: no daemon is deployed"), "{listing}");
+    });
+}
+
+#[test]
+fn the_demo_is_right_with_a_thread_pinned_to_each_processor() {
+    on_machine(&["--cores=61"], || {
+        let mut pinned = Vec::new();
+        // A thread starts only if work is left when its turn comes, which one run may not show.
+        eventually(|| {
+            thread::scope(|scope| {
+                let demo = scope.spawn(|| scoria(&["demo", "--device=phi"]).succeeds());
+                while !demo.is_finished() {
+                    for process in report().processes.into_iter().filter(|process| process.pinned.len() == 244) {
+                        pinned = process.pinned.into_values().collect();
+                    }
+                    thread::sleep(Duration::from_millis(20));
+                }
+                assert_eq!(demo.join().unwrap().matches(" correct").count(), 4);
+            });
+            !pinned.is_empty()
+        });
+        pinned.sort();
+        assert!(pinned.into_iter().eq(0..244));
     });
 }
