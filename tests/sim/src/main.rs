@@ -1,5 +1,6 @@
 //! `scoria-sim`: runs a program with modelled hardware present.
 
+mod gen9;
 mod phi;
 
 use std::ffi::OsString;
@@ -15,6 +16,8 @@ const MODEL_FAILED: u8 = 125;
 #[derive(Parser)]
 #[command(version)]
 enum Model {
+    /// Intel Gen9 or Gen11 graphics behind i915
+    Gen9(gen9::Options),
     /// Xeon Phi (Knights Corner) cards behind SCIF
     Phi(phi::Options),
     /// Under `scoria-sim phi`: make something happen to a card, now
@@ -34,6 +37,7 @@ struct Run {
 
 fn simulate(model: Model) -> Result<u8> {
     match model {
+        Model::Gen9(options) => gen9::run(&options),
         Model::Phi(options) => phi::run(&options),
         Model::Card(event) => phi::cause(&event),
     }

@@ -34,6 +34,7 @@ pub type Opened = (OwnedFd, Arc<dyn DeviceFile>);
 /// Opens a device that `Tree::device` declared. `root` is where the tree really is.
 pub fn open(driver: &str, root: &Path, flags: c_int) -> io::Result<Opened> {
     match driver {
+        "i915" => crate::i915::open(root),
         "scif" => crate::scif::open(root, flags),
         _ => Err(io::Error::from_raw_os_error(libc::ENXIO)),
     }

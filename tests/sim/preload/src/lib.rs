@@ -9,6 +9,7 @@
 mod descriptors;
 pub mod drivers;
 mod exec;
+mod i915;
 mod interpose;
 mod paths;
 mod scif;
