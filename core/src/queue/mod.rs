@@ -402,7 +402,8 @@ impl<P: Platform> Queue<P> {
         self.cancel();
     }
 
-    fn cancel(&self) {
+    /// As [`Self::lose`], where that is no fault.
+    pub(crate) fn cancel(&self) {
         self.lost.0.store(1, Release);
         self.changed.notify();
         self.step_finished.notify();

@@ -23,18 +23,17 @@ use crate::settings::Settings;
 const MILLISECOND: u64 = 1_000_000;
 /// Every Vulkan program on the machine may wait this long for a card that is stuck.
 const GLANCE_NANOSECONDS: u64 = 500 * MILLISECOND;
-/// For a program that has asked for a card.
-const PATIENCE_NANOSECONDS: u64 = 5000 * MILLISECOND;
+/// For a program that has asked for a card, and so has no other device.
+const LOOK_NANOSECONDS: u64 = 2000 * MILLISECOND;
+const OPEN_NANOSECONDS: u64 = 5000 * MILLISECOND;
 
 const INTEL: u32 = 0x8086;
-/// The first of the family's PCI ids.
-const KNIGHTS_CORNER: u32 = 0x2250;
 /// Each allocation is a mapping on the card, where Linux allows a process 65,530.
 const MAX_ALLOCATIONS: u32 = 32_768;
 const CARD_MEMORY_TYPE: u32 = 0;
 
 pub fn find(settings: &Settings) -> Vec<Found> {
-    let nanoseconds = if settings.asks_for("phi") { PATIENCE_NANOSECONDS } else { GLANCE_NANOSECONDS };
+    let nanoseconds = if settings.asks_for("phi") { LOOK_NANOSECONDS } else { GLANCE_NANOSECONDS };
     let examine = |card: core::result::Result<Card, Unusable>| {
         let card = card.map_err(|Unusable { name, reason }| Absent { name, reason })?;
         match daemon::status(&card, Host::now() + nanoseconds) {
@@ -45,20 +44,24 @@ pub fn find(settings: &Settings) -> Vec<Found> {
     phi::cards().into_iter().map(examine).collect()
 }
 
+/// These pages are pinned, so the host must keep some for itself.
+fn host_heap_bytes() -> u64 {
+    host::memory_bytes() / 4 * 3
+}
+
 fn describe(card: Card, card_bytes: u64) -> Adapter {
     use vk::MemoryPropertyFlags as Flags;
     let card_heap = vk::MemoryHeap { size: wire::usable_bytes(card_bytes), flags: vk::MemoryHeapFlags::DEVICE_LOCAL };
-    // These pages are pinned, so the host must keep some for itself.
-    let host_heap = vk::MemoryHeap { size: host::memory_bytes() / 4 * 3, flags: vk::MemoryHeapFlags::empty() };
+    let host_heap = vk::MemoryHeap { size: host_heap_bytes(), flags: vk::MemoryHeapFlags::empty() };
     let host_flags = Flags::HOST_VISIBLE | Flags::HOST_COHERENT | Flags::HOST_CACHED;
     let subgroup_size = Isa::Imci.subgroup_size();
     Adapter {
         name: format!("Scoria Xeon Phi ({})", format!("{} {}", card.name, card.sku).trim_end()),
         identity: format!("scoria {}", card.name),
+        device_id: card.pci_id,
         hardware: Hardware::Phi(card),
         device_type: vk::PhysicalDeviceType::DISCRETE_GPU,
         vendor_id: INTEL,
-        device_id: KNIGHTS_CORNER,
         api_version: API_VERSION,
         capabilities: caps::PHI,
         isa: Isa::Imci,
@@ -86,9 +89,10 @@ pub struct Phi {
 impl Phi {
     pub fn open(card: &Card) -> Result<Self> {
         const FAILED: vk::Result = vk::Result::ERROR_INITIALIZATION_FAILED;
-        let endpoint = daemon::connect(card, Host::now() + PATIENCE_NANOSECONDS)
+        let endpoint = daemon::connect(card, Host::now() + OPEN_NANOSECONDS)
             .or_else(|absence| refuse(FAILED, format_args!("{}: {absence}", card.name)))?;
-        match Connection::new(endpoint).and_then(|link| Client::open(link, host::thread_count() > 1)) {
+        match Connection::new(endpoint).and_then(|link| Client::open(link, host::thread_count() > 1, host_heap_bytes()))
+        {
             Ok(client) => Ok(Self { client }),
             Err(fault) => {
                 let code = if fault == Fault::Exhausted { OUT_OF_DEVICE_MEMORY } else { FAILED };

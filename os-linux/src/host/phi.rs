@@ -6,12 +6,13 @@ use std::path::Path;
 const CLASS: &str = "/sys/class/mic";
 const KNIGHTS_CORNER: &str = "x100";
 
-/// A Knights Corner card that has booted. Mainline Linux tells only its name: the rest is then empty or zero.
+/// A Knights Corner card that has booted. What sysfs does not tell, as in mainline Linux, is empty or zero.
 #[derive(Clone, Debug)]
 pub struct Card {
     /// Such as `mic0`.
     pub name: String,
     pub node: u16,
+    pub pci_id: u32,
     pub sku: String,
     pub cores: u32,
     pub memory_bytes: u64,
@@ -43,7 +44,9 @@ fn examine(name: &str, number: u8) -> Result<Card, String> {
         let text = fs::read_to_string(&path).map_err(|error| format!("cannot read {}: {error}", path.display()));
         text.map(|text| text.trim().to_owned())
     };
-    let hexadecimal = |file| read(file).ok().and_then(|text| u32::from_str_radix(&text, 16).ok()).unwrap_or(0);
+    let hexadecimal = |file| {
+        read(file).ok().and_then(|text| u32::from_str_radix(text.trim_start_matches("0x"), 16).ok()).unwrap_or(0)
+    };
     let family = read("family")?;
     if family != KNIGHTS_CORNER {
         return Err(format!("its family is {family:?}, and only Knights Corner ({KNIGHTS_CORNER}) is supported"));
@@ -55,6 +58,7 @@ fn examine(name: &str, number: u8) -> Result<Card, String> {
     Ok(Card {
         name: name.to_owned(),
         node: u16::from(number) + 1,
+        pci_id: hexadecimal("device/device"),
         sku: read("sku").unwrap_or_default(),
         cores: hexadecimal("active_cores"),
         memory_bytes: u64::from(hexadecimal("memsize")) << 10,

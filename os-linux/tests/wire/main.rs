@@ -9,7 +9,7 @@ use std::thread;
 use std::time::Duration;
 
 use link::{CARD_BYTES, Tally};
-use rig::{Rig, Stream, read, record, with_card, with_client, with_session, write};
+use rig::{HOST_BYTES, Rig, Stream, read, record, with_card, with_client, with_session, write};
 use scoria_core::abi::{BufferBinding, BufferDescriptor, DescriptorTable, HOST_MEMORY};
 use scoria_core::caps::Features;
 use scoria_core::command::{
@@ -255,16 +255,33 @@ fn the_known_answers_are_the_interpreters_and_each_wrong_one_is_noticed() {
 }
 
 #[test]
-fn a_full_card_refuses_until_memory_is_freed() {
+fn full_memory_refuses_until_some_is_freed() {
     with_session(|rig, _, _| {
-        let allocate = |bytes| rig.client.allocate(Side::Card, bytes);
-        let first = allocate(CARD_BYTES / 2).unwrap();
-        assert!(
-            allocate(CARD_BYTES / 2).is_none() && allocate(u64::MAX - 100).is_none() && allocate(1 << 62).is_none()
-        );
-        // SAFETY: nothing has used the block.
-        unsafe { rig.client.free(first) };
-        assert!(allocate(CARD_BYTES / 2).is_some());
+        for (side, half) in [(Side::Card, CARD_BYTES / 2), (Side::Host, HOST_BYTES / 2)] {
+            let allocate = |bytes| rig.client.allocate(side, bytes);
+            let first = allocate(half).unwrap();
+            assert!([half, u64::MAX - 100, 1 << 62].into_iter().all(|bytes| allocate(bytes).is_none()));
+            // SAFETY: nothing has used the block.
+            unsafe { rig.client.free(first) };
+            assert!(allocate(half).is_some());
+        }
+    });
+}
+
+#[test]
+fn staging_gives_its_memory_to_an_allocation() {
+    const BYTES: u64 = CARD_BYTES / 8;
+    with_session(|rig, _, card| {
+        let adder = Adder::new(rig, BYTES);
+        let commands = |stream: &mut Stream| {
+            adder.bind(stream);
+            dispatch(stream, 256);
+        };
+        assert_eq!(staged_bytes(rig, card, commands), BYTES);
+        assert!(rig.client.allocate(Side::Card, CARD_BYTES - BYTES).is_some());
+        write(&adder.source, &[9_u32]);
+        assert_eq!(staged_bytes(rig, card, commands), 0);
+        assert_eq!(read::<u32>(&adder.target)[..2], [19, 11]);
     });
 }
 

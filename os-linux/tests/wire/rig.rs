@@ -16,6 +16,7 @@ use scoria_core::wire::{self, Client};
 
 use crate::link::{self, End, Shared, Tally};
 
+pub const HOST_BYTES: u64 = 100 << 20;
 const INTERPRETER: Isa = Isa::Interpreter { subgroup_size: 16 };
 
 #[derive(Default)]
@@ -84,7 +85,7 @@ pub fn with_session(test: impl FnOnce(&Rig, &Tally, &Tally)) {
 }
 
 pub fn with_client(end: End, test: impl FnOnce(&Rig)) {
-    let rig = Rig { client: Client::open(end, true).unwrap(), last_use: LastUse::default() };
+    let rig = Rig { client: Client::open(end, true, HOST_BYTES).unwrap(), last_use: LastUse::default() };
     // SAFETY: the rig stays here, and stops the client when it is dropped.
     assert!(unsafe { rig.client.listen() });
     test(&rig);

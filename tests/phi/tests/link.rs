@@ -175,3 +175,29 @@ fn loading_the_driver_runs_no_ssh_and_waits_for_no_absent_card() {
         }
     });
 }
+
+/// The child does what a careless `exit` handler would.
+#[test]
+fn a_forked_child_loses_the_device_and_does_no_harm() {
+    on_card(&[], || {
+        let gpu = open().unwrap();
+        let (buffer, event) = (gpu.upload_to(Memory::Host, &[1u32; 4]), gpu.event());
+        // SAFETY: the child only calls the driver, and then `_exit`.
+        let child = unsafe { libc::fork() };
+        if child == 0 {
+            let is_refused = finish(&gpu, &Submission::default()).is_err();
+            drop((buffer, event));
+            drop(gpu);
+            // SAFETY: it has no preconditions.
+            unsafe { libc::_exit((!is_refused).into()) };
+        }
+        let mut status = -1;
+        // SAFETY: the child is this test's.
+        unsafe { libc::waitpid(child, &mut status, 0) };
+        assert_eq!(status, 0);
+        buffer.write(&[2u32; 4]);
+        gpu.run(|commands| _ = commands.fill(&buffer, 0, 8, 3));
+        assert_eq!(buffer.read::<u32>(), [3, 3, 2, 2]);
+        assert_works(&gpu);
+    });
+}

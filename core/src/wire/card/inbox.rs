@@ -67,7 +67,7 @@ impl<'a, P: Platform, L: CardLink> Inbox<'a, P, L> {
         self.status.card.taken.store(self.taken, Release);
     }
 
-    /// Says whether there are words to take, once there are or the deadline has passed.
+    /// Says whether there are words to take, once there are. With a deadline, it also gives up when memory is short.
     pub fn wait(&mut self, deadline: u64) -> Result<bool, Failure> {
         let (session, queue) = (self.session, self.session.engine.queue());
         while self.is_empty() && !self.poll(QUIET_NANOSECONDS)? {
@@ -81,9 +81,11 @@ impl<'a, P: Platform, L: CardLink> Inbox<'a, P, L> {
             self.status.card.naps.store(self.naps, Release);
             fence(SeqCst);
             let is_on_its_way = self.status.sent.load(Acquire) != self.taken;
-            let waited = queue.wait_until(deadline, || is_on_its_way || session.wakes.load(Acquire) != wakes);
+            let is_called_away = || deadline != FOREVER && session.must_release_arena();
+            let waited = queue
+                .wait_until(deadline, || is_on_its_way || is_called_away() || session.wakes.load(Acquire) != wakes);
             session.check_engine()?;
-            if waited.is_err() {
+            if waited.is_err() || is_called_away() {
                 return Ok(false);
             }
         }

@@ -1,7 +1,9 @@
 //! The card's memory. It is backed when it is allocated, so that a full card refuses rather than kills.
 
+use core::sync::atomic::Ordering::{Acquire, Release};
+
 use super::super::protocol::{News, PAGE_BYTES};
-use super::super::{CardLink, is_host, pieces, unmap};
+use super::super::{CardLink, SECOND, is_host, pieces, unmap};
 use super::Session;
 use super::regions::{Kind, Region};
 use crate::platform::Platform;
@@ -20,6 +22,24 @@ impl<P: Platform, L: CardLink> Session<'_, P, L> {
     pub(super) fn has_room(&self, bytes: u64) -> bool {
         let (total, free) = self.link.memory();
         bytes <= free.saturating_sub(total / RESERVE_SHARE)
+    }
+
+    /// Staging gives way, unless the stream that uses its memory runs for long.
+    pub(super) fn allocate_for_client(&self, bytes: u64) -> Option<u64> {
+        self.allocate(bytes).or_else(|| {
+            let queue = self.has_arena.load(Acquire).then(|| self.engine.queue())?;
+            self.wants_arena.store(true, Release);
+            queue.announce();
+            _ = queue.wait_until(P::now() + SECOND, || !self.has_arena.load(Acquire));
+            let start = self.allocate(bytes);
+            self.wants_arena.store(false, Release);
+            start
+        })
+    }
+
+    /// Whether the leader should give up its memory for staging.
+    pub(super) fn must_release_arena(&self) -> bool {
+        self.wants_arena.load(Acquire) && self.has_arena.load(Acquire)
     }
 
     /// Whole pages that copies can reach.

@@ -38,6 +38,9 @@ struct Session<'a, P: Platform, L: CardLink> {
     sending: Mutex<P, ()>,
     /// The count of [`Verb::Wake`].
     wakes: AtomicU64,
+    /// Whether the leader holds memory for staging, and whether an allocation is waiting for that.
+    has_arena: AtomicBool,
+    wants_arena: AtomicBool,
     /// Whether the host needs no more word of the end.
     has_ended: AtomicBool,
 }
@@ -49,8 +52,17 @@ struct Session<'a, P: Platform, L: CardLink> {
 pub unsafe fn serve<P: Platform>(engine: &Engine<P>, link: &impl CardLink) {
     let Some(regions) = Regions::new() else { return };
     let (regions, movers, sending) = (Mutex::new(regions), Mutex::new(None), Mutex::new(()));
-    let session =
-        Session { engine, link, regions, movers, sending, wakes: AtomicU64::new(0), has_ended: AtomicBool::new(false) };
+    let session = Session {
+        engine,
+        link,
+        regions,
+        movers,
+        sending,
+        wakes: AtomicU64::new(0),
+        has_arena: AtomicBool::new(false),
+        wants_arena: AtomicBool::new(false),
+        has_ended: AtomicBool::new(false),
+    };
     session.open_and_lead().unwrap_or_else(|failure| session.fail(failure));
     while let Some(region) = session.regions.lock().pop() {
         // SAFETY: no stream is running, and the other thread has ended.
@@ -62,7 +74,7 @@ impl<P: Platform, L: CardLink> Task for Session<'_, P, L> {
     fn run(&self) {
         self.answer_all().unwrap_or_else(|failure| self.fail(failure));
         self.has_ended.store(true, Relaxed);
-        self.engine.queue().lose("the client has left");
+        self.engine.queue().cancel();
     }
 }
 
@@ -125,7 +137,9 @@ impl<P: Platform, L: CardLink> Session<'_, P, L> {
             let is_pages = bytes > 0 && bytes.is_multiple_of(PAGE_BYTES);
             let reply = |address: Option<u64>| self.notify(News::Reply, address.unwrap_or(0));
             match (verb, address, bytes) {
-                (Verb::Allocate, 0, _) if is_pages => reply(self.add(bytes, Kind::Data, || self.allocate(bytes)))?,
+                (Verb::Allocate, 0, _) if is_pages => {
+                    reply(self.add(bytes, Kind::Data, || self.allocate_for_client(bytes)))?
+                }
                 (Verb::Load, 0, _) => reply(self.load(bytes)?)?,
                 (Verb::Map, ..) if is_pages => reply(self.map_host(address, bytes, Kind::Data)?)?,
                 (Verb::Free, _, 0) => {

@@ -36,8 +36,8 @@ impl<P: Platform, L: CardLink> Session<'_, P, L> {
         let mut leader = Leader { session: self, inbox, stage: Stage::new(self), transfers, host_locks };
         let (mut buffer, mut last_number) = (None, 0);
         loop {
-            if leader.inbox.is_empty() && !leader.inbox.wait(P::now() + SECOND)? {
-                // Other clients may have more use for the memory.
+            if self.must_release_arena() || (leader.inbox.is_empty() && !leader.inbox.wait(P::now() + SECOND)?) {
+                // The client, or another, may have more use for the memory.
                 buffer = None;
                 leader.stage.release();
                 leader.inbox.wait(FOREVER)?;

@@ -4,6 +4,7 @@
 //! dispatches of its stream, until something may have written its source.
 
 use core::ops::Range;
+use core::sync::atomic::Ordering::Release;
 
 use super::super::protocol::{Failure, PAGE_BYTES};
 use super::super::{CardLink, is_host, pointer};
@@ -78,6 +79,8 @@ impl<'a, P: Platform, L: CardLink> Stage<'a, P, L> {
         if start < end {
             // SAFETY: no dispatch is running.
             unsafe { self.session.free(Region { start, bytes: end - start, kind: Kind::Private }) };
+            self.session.has_arena.store(false, Release);
+            self.session.engine.queue().announce();
         }
     }
 
@@ -92,15 +95,15 @@ impl<'a, P: Platform, L: CardLink> Stage<'a, P, L> {
         arguments: KernelArguments,
         launch: impl FnOnce(&KernelArguments),
     ) -> Result<(), Failure> {
-        let mut may_renew = true;
+        let (longest, mut may_renew) = (longest_worth_copying(kernel, uses, &arguments), true);
         loop {
             (self.demand, self.has_overflowed) = (LINE_BYTES, false);
             let (mut staged, mut targets) = (arguments, Targets::new());
             // SAFETY: as the caller promises.
             unsafe {
-                self.stage_sets(kernel, &mut staged)?;
+                self.stage_sets(kernel, &mut staged, longest)?;
                 find_targets(kernel, uses, &mut staged, &mut targets);
-                self.stage_buffers(kernel, uses, &mut staged, &targets)?;
+                self.stage_buffers(kernel, uses, &mut staged, &targets, longest)?;
             }
             if self.has_overflowed && core::mem::take(&mut may_renew) {
                 self.renew();
@@ -139,13 +142,19 @@ impl<'a, P: Platform, L: CardLink> Stage<'a, P, L> {
                 .find_map(|bytes| self.session.allocate(bytes).map(|start| start..start + bytes))
                 .unwrap_or_default();
             let bytes = self.arena.end - self.arena.start;
+            self.session.has_arena.store(bytes > 0, Release);
             self.limit = if bytes < demand { bytes } else { limit };
         }
     }
 
-    unsafe fn stage_sets(&mut self, kernel: &BindKernel, arguments: &mut KernelArguments) -> Result<(), Failure> {
+    unsafe fn stage_sets(
+        &mut self,
+        kernel: &BindKernel,
+        arguments: &mut KernelArguments,
+        longest: u64,
+    ) -> Result<(), Failure> {
         for (set, bytes) in arguments.sets.iter_mut().zip(kernel.set_bytes) {
-            if is_host(*set) && bytes > 0 {
+            if is_host(*set) && (1..=longest).contains(&bytes.into()) {
                 // SAFETY: the caller vouches for the set.
                 *set = unsafe { self.copy_of(*set..*set + u64::from(bytes)) }?.unwrap_or(*set);
             }
@@ -159,32 +168,33 @@ impl<'a, P: Platform, L: CardLink> Stage<'a, P, L> {
         uses: &Uses,
         arguments: &mut KernelArguments,
         targets: &Targets,
+        longest: u64,
     ) -> Result<(), Failure> {
-        let is_looping = Cycles(kernel.group_cost) == Cycles::UNKNOWN;
-        let per_group =
-            u64::from(uses.invocations) * if is_looping { BYTES_PER_LOOPING_INVOCATION } else { BYTES_PER_INVOCATION };
-        let worthwhile =
-            arguments.group_count.iter().fold(per_group, |bytes, &count| bytes.saturating_mul(count.into()));
         let live = || targets.iter().filter(|target| target.used.touch() == Touch::Live);
         for Target { used, range } in targets {
             let bytes = range.end - range.start;
             let is_steady = (used.touch() == Touch::Constant || !uses.reaches_anywhere())
                 && !live().any(|live| overlap(&live.range, range));
-            let is_worthwhile = bytes <= worthwhile.max(SHORT_BYTES) || self.find(range).is_some();
+            let is_worthwhile = bytes <= longest || self.find(range).is_some();
+            let set = match used.table() {
+                DescriptorTable::Set(set) => Some(usize::from(set)),
+                DescriptorTable::Dynamic => None,
+            };
+            let has_short_table = set.is_none_or(|set| u64::from(kernel.set_bytes[set]) <= longest);
             // An unused descriptor may name memory that has been freed.
-            if !(is_steady && is_worthwhile && self.session.holds(range.start, bytes)) {
+            if !(is_steady && is_worthwhile && has_short_table && self.session.holds(range.start, bytes)) {
                 continue;
             }
             // SAFETY: the range is the client's, and the caller vouches for the set. Only a copy of it is written.
             unsafe {
-                if let DescriptorTable::Set(set) = used.table() {
-                    let (start, bytes) = (&mut arguments.sets[usize::from(set)], kernel.set_bytes[usize::from(set)]);
-                    if !self.arena.contains(start) {
-                        let Some(copy) = self.copy_of(*start..*start + u64::from(bytes))? else { continue };
-                        *start = copy;
-                    }
+                let copy = self.copy_of(range.clone())?;
+                // Pushed descriptors lie in the stream, which must stay as it is.
+                if let Some(set) = set.filter(|&set| !self.arena.contains(&arguments.sets[set])) {
+                    let start = arguments.sets[set];
+                    let Some(table) = self.copy_of(start..start + u64::from(kernel.set_bytes[set]))? else { continue };
+                    arguments.sets[set] = table;
                 }
-                if let Some(copy) = self.copy_of(range.clone())? {
+                if let Some(copy) = copy {
                     (*locate(arguments, used)).address = copy;
                 }
             }
@@ -241,6 +251,14 @@ impl<P: Platform, L: CardLink> Drop for Stage<'_, P, L> {
     fn drop(&mut self) {
         self.release();
     }
+}
+
+fn longest_worth_copying(kernel: &BindKernel, uses: &Uses, arguments: &KernelArguments) -> u64 {
+    let is_looping = Cycles(kernel.group_cost) == Cycles::UNKNOWN;
+    let per_group =
+        u64::from(uses.invocations) * if is_looping { BYTES_PER_LOOPING_INVOCATION } else { BYTES_PER_INVOCATION };
+    let worthwhile = arguments.group_count.iter().fold(per_group, |bytes, &count| bytes.saturating_mul(count.into()));
+    worthwhile.max(SHORT_BYTES)
 }
 
 fn locate(arguments: &mut KernelArguments, used: &DescriptorUse) -> *mut BufferDescriptor {

@@ -46,13 +46,16 @@ pub struct Client<P: Platform, L: HostLink> {
     reply: AtomicU64,
     /// The number of the last stream that the card has any of.
     started: AtomicU64,
+    /// How much more of the host's memory may be pinned.
+    host_bytes_left: AtomicU64,
     has_left: AtomicBool,
     thread: Mutex<P, Option<P::Thread>>,
 }
 
 impl<P: Platform, L: HostLink> Client<P, L> {
-    /// Opens a session on a link whose handshake has passed. `may_spin` is as for [`Queue::new`].
-    pub fn open(link: L, may_spin: bool) -> Result<Self, Fault> {
+    /// Opens a session on a link whose handshake has passed. `may_spin` is as for [`Queue::new`]. Allocations
+    /// pin at most `host_bytes` of the host's memory.
+    pub fn open(link: L, may_spin: bool, host_bytes: u64) -> Result<Self, Fault> {
         let ring = Self::map_shared(&link, RING_BYTES)?;
         let deadline = P::now() + PATIENCE_SECONDS * SECOND;
         let card_ring =
@@ -75,6 +78,7 @@ impl<P: Platform, L: HostLink> Client<P, L> {
             asking: Mutex::new(()),
             reply: AtomicU64::new(NOT_ASKED),
             started: AtomicU64::new(0),
+            host_bytes_left: AtomicU64::new(host_bytes),
             has_left: AtomicBool::new(false),
             thread: Mutex::new(None),
         })
@@ -112,15 +116,11 @@ impl<P: Platform, L: HostLink> Client<P, L> {
         let start = match side {
             Side::Card => self.ask_for_pages(Request { verb: Verb::Allocate, address: 0, bytes: total }, &[])?,
             Side::Host => {
-                let address =
-                    Self::map_shared(&self.link, total).inspect_err(|&fault| self.fail_unless_full(fault)).ok()?;
-                let mapped = self.ask(Request { verb: Verb::Map, address, bytes: total }, &[]);
-                if mapped != Some(address) {
-                    // SAFETY: nothing has used the pages.
-                    unsafe { Self::unmap_shared(&self.link, address, total) };
-                    return None;
-                }
-                address
+                self.host_bytes_left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(total)).ok()?;
+                self.map_on_both_sides(total).or_else(|| {
+                    self.host_bytes_left.fetch_add(total, Relaxed);
+                    None
+                })?
             }
         };
         let address = start + offset;
@@ -144,6 +144,18 @@ impl<P: Platform, L: HostLink> Client<P, L> {
     /// Names the loaded kernels that copy and fill words. They must stay loaded.
     pub fn equip(&self, copy: BindKernel, fill: BindKernel) {
         self.tell(Verb::Equip.into(), &[Movers { copy, fill }.as_bytes()]);
+    }
+
+    fn map_on_both_sides(&self, bytes: u64) -> Option<u64> {
+        let address = Self::map_shared(&self.link, bytes).inspect_err(|&fault| self.fail_unless_full(fault)).ok()?;
+        let mapped = self.ask(Request { verb: Verb::Map, address, bytes }, &[]);
+        if mapped != Some(address) {
+            mapped.inspect(|_| self.fail(Fault::Malformed));
+            // SAFETY: nothing has used the pages.
+            unsafe { Self::unmap_shared(&self.link, address, bytes) };
+            return None;
+        }
+        mapped
     }
 
     fn map_shared(link: &L, bytes: u64) -> Result<u64, Fault> {
@@ -271,6 +283,7 @@ impl<P: Platform, L: HostLink> Coprocessor for Client<P, L> {
         let [address, bytes] = block.origin;
         self.tell(Request { verb: Verb::Free, address, bytes: 0 }, &[]);
         if is_host(address) {
+            self.host_bytes_left.fetch_add(bytes, Relaxed);
             // SAFETY: the caller is done with the block.
             unsafe { Self::unmap_shared(&self.link, address, bytes) }
         }
