@@ -120,7 +120,7 @@ fn goto_and_call_move_lanes() {
     let body = "
         mov (16|M0) r10.0<1>:d 0:w
         cmp (16|M0) (lt)f0.0 null<1>:d r2.0<8;8,1>:d 5:w
-        (f0.0) goto (16|M0) joined joined
+        (~f0.0) goto (16|M0) joined joined
     again:
         call (16|M0) r20.0 function
         cmp (16|M0) (lt)f0.0 null<1>:d r10.0<8;8,1>:d r2.0<8;8,1>:d
