@@ -26,6 +26,9 @@ pub mod kernels;
 pub mod simd;
 
 #[cfg(feature = "compiler")]
+pub mod eu;
+
+#[cfg(feature = "compiler")]
 pub mod pipeline;
 
 pub mod command;

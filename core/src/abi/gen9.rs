@@ -50,13 +50,16 @@ pub struct Target {
     pub pinned: bool,
     /// The size that a shader gets if it can see subgroups: 8, 16 or 32. `None` lets the compiler choose.
     pub subgroup_size: Option<u8>,
+    /// Whether an access in range must work even beside one that is not, as `robustBufferAccess2` has it.
+    /// If not, more neighbouring accesses share a message.
+    pub robust: bool,
 }
 
 impl Target {
     /// The usual member of a family.
     pub const fn new(part: Part) -> Self {
         let group_threads = if matches!(part, Part::Broxton) { 36 } else { 56 };
-        Self { part, group_threads, pinned: true, subgroup_size: Some(SUBGROUP_SIZE as u8) }
+        Self { part, group_threads, pinned: true, subgroup_size: Some(SUBGROUP_SIZE as u8), robust: true }
     }
 }
 

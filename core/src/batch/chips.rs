@@ -118,7 +118,7 @@ impl Hardware {
 
     pub fn target(&self) -> Target {
         let group_threads = self.subslice_threads() as u8;
-        Target { group_threads, pinned: self.is_pinned(), ..Target::new(self.family.part()) }
+        Target { group_threads, pinned: self.is_pinned(), robust: false, ..Target::new(self.family.part()) }
     }
 
     /// What each of Vulkan's memory types is.

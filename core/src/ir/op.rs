@@ -284,6 +284,11 @@ operations! {
     MaskBits "mask_bits" 1 Query,
     Any "any" 1 Query,
     All "all" 1 Query,
+
+    /// From here on: what the Gen9 back end lowers to. The `B32` input numbered `imm` that a thread starts with.
+    Pushed "pushed" 0 Query,
+    /// The same where each lane has its own. The operand is `LaneIndex`.
+    PushedLanes "pushed_lanes" 1 Query,
 }
 
 impl Op {

@@ -1,5 +1,6 @@
 //! Shaders to code for one target.
 
+mod eu;
 mod program;
 mod uses;
 
@@ -34,6 +35,8 @@ bitflags::bitflags! {
         const PASSES = 2;
         /// Write the optimised IR to the listing.
         const IR = 4;
+        /// Write Gen9 instructions to the listing, as Intel's assembler reads them.
+        const ASSEMBLY = 8;
     }
 }
 
@@ -78,6 +81,8 @@ pub enum Error {
     },
     /// `Debug::VALIDATE` caught the register allocator breaking a rule.
     Allocation(simd::allocate::Fault),
+    EuAllocation(crate::eu::allocate::Fault),
+    Refused(crate::eu::Refusal),
 }
 
 impl From<Exhausted> for Error {
@@ -94,6 +99,8 @@ impl fmt::Display for Error {
             Self::Text(error) => error.fmt(f),
             Self::Invalid { after, fault } => write!(f, "invalid code after {after}: {fault}"),
             Self::Allocation(fault) => write!(f, "invalid register allocation: {fault}"),
+            Self::EuAllocation(fault) => write!(f, "invalid register allocation: {fault}"),
+            Self::Refused(reason) => reason.fmt(f),
         }
     }
 }
@@ -135,7 +142,7 @@ pub fn compile<'w>(
         Isa::Avx512 => Target::Avx512,
         Isa::Avx2 => Target::Avx2,
         Isa::Imci => Target::Imci,
-        Isa::Gen9(_) => return Err(Error::Invalid { after: "reading", fault: Invalid::Module("Gen9 has no encoder") }),
+        Isa::Gen9(target) => return optimise(&mut program).and_then(|()| eu::compile(program, target)),
         Isa::Interpreter { subgroup_size } => return prepare_to_interpret(program, subgroup_size),
     };
     optimise(&mut program)?;

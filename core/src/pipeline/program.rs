@@ -16,6 +16,7 @@ pub struct Program<'a, 'w> {
     pub debug: Debug,
     pub listing: &'a mut dyn Write,
     builder: Builder<'w>,
+    capacity: usize,
 }
 
 impl<'a, 'w> Program<'a, 'w> {
@@ -45,12 +46,17 @@ impl<'a, 'w> Program<'a, 'w> {
             Source::KnownAnswers(answers) => answers.build(&builder),
         }
         builder.finish(&mut module)?;
-        let mut program = Self { module, arena, debug: request.debug, listing, builder };
+        let mut program = Self { module, arena, debug: request.debug, listing, builder, capacity };
         program.list(Debug::PASSES, "reading");
         if request.debug.contains(Debug::VALIDATE) {
             program.validate("reading", Scoping::Loose)?;
         }
         Ok(program)
+    }
+
+    /// Takes the module out of the way of the passes, so that they can start from it more than once.
+    pub fn set_aside(&mut self) -> Result<Module<'w>, Exhausted> {
+        Ok(core::mem::replace(&mut self.module, Module::new(&mut self.arena, self.capacity)?))
     }
 
     pub fn has(&self, op: Op) -> bool {

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail};
 use clap::ValueEnum;
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
-use scoria_core::abi::{BufferBinding, BufferDescriptor, DescriptorTable, Isa, MAX_DESCRIPTOR_SETS};
+use scoria_core::abi::{BufferBinding, BufferDescriptor, DescriptorTable, Isa, MAX_DESCRIPTOR_SETS, gen9};
 use scoria_core::caps::CPU;
 use scoria_core::pipeline::{self, Debug, Kernel, Request, Source};
 use scoria_core::spirv;
@@ -38,6 +38,7 @@ enum Target {
     Avx512,
     Avx2,
     Imci,
+    Gen9,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -104,8 +105,13 @@ fn compile(arguments: &Arguments, source: Source) -> Result<Vec<u8>> {
         Target::Avx512 => Isa::Avx512,
         Target::Avx2 => Isa::Avx2,
         Target::Imci => Isa::Imci,
+        Target::Gen9 => Isa::Gen9(gen9::Target { robust: false, ..gen9::Target::new(gen9::Part::Skylake) }),
     };
-    let debug = Debug::VALIDATE | if arguments.emit == Emit::Ir { Debug::IR } else { Debug::empty() };
+    let debug = match arguments.emit {
+        Emit::Ir => Debug::VALIDATE | Debug::IR,
+        Emit::Asm => Debug::VALIDATE | Debug::ASSEMBLY,
+        Emit::Bin | Emit::Stats => Debug::VALIDATE,
+    };
     let request = Request { source, isa, debug };
     let mut size = request.workspace_bytes();
     loop {
@@ -116,9 +122,10 @@ fn compile(arguments: &Arguments, source: Source) -> Result<Vec<u8>> {
             Ok(kernel) => {
                 return Ok(match arguments.emit {
                     Emit::Ir => listing.into(),
+                    Emit::Asm if matches!(isa, Isa::Gen9(_)) => listing.into(),
                     Emit::Asm => disassemble(&kernel.code[..kernel.stats.code_bytes as usize], isa)?.into(),
                     Emit::Bin => kernel.code.into(),
-                    Emit::Stats => statistics(&kernel).into(),
+                    Emit::Stats => statistics(&kernel, isa).into(),
                 });
             }
         }
@@ -144,7 +151,8 @@ fn disassemble(code: &[u8], isa: Isa) -> Result<String> {
     Ok(text)
 }
 
-fn statistics(Kernel { code, info, stats, .. }: &Kernel) -> String {
+fn statistics(Kernel { code, info, stats, .. }: &Kernel, isa: Isa) -> String {
+    let launch = gen9::Launch::of(code).filter(|_| matches!(isa, Isa::Gen9(_)));
     let figures: [(_, u64); _] = [
         ("lanes", stats.lanes.into()),
         ("ir_instructions", stats.ir_instructions.into()),
@@ -153,7 +161,7 @@ fn statistics(Kernel { code, info, stats, .. }: &Kernel) -> String {
         ("reloads", stats.reloads.into()),
         ("code_bytes", stats.code_bytes.into()),
         ("constant_bytes", code.len() as u64 - u64::from(stats.code_bytes)),
-        ("scratch_bytes", info.scratch_bytes),
+        ("scratch_bytes", launch.map_or(info.scratch_bytes, |launch| launch.header.scratch_bytes.into())),
     ];
     figures.map(|(name, figure)| format!("{name}={figure}\n")).concat()
 }

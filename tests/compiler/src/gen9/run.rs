@@ -64,6 +64,7 @@ impl<'a> Loaded<'a> {
             push_constants[8 * index..][..8].copy_from_slice(address.as_bytes());
         }
         push_constants[ADDRESS_BYTES..].copy_from_slice(&dispatch.push_constants);
+        push_constants[..dispatch.over_addresses.len()].copy_from_slice(&dispatch.over_addresses);
         self.memory.place(SETS, descriptors.as_bytes().to_vec());
         let buffer = |table, offset: u32| {
             let index = (table_address(table) + u64::from(offset) - SETS) as usize / size_of::<BufferDescriptor>();

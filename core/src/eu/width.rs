@@ -1,0 +1,59 @@
+//! Chooses how many invocations a thread runs.
+
+use crate::abi::gen9::{MIN_SUBGROUP_SIZE, SUBGROUP_SIZE, Target};
+use crate::ir::uniformity::{Scope, Uniformity};
+use crate::ir::{Class, Module, Op};
+use crate::storage::{Arena, Exhausted};
+
+/// Longer code seldom fits the registers at 32 lanes, and finding that out takes a compile.
+const MAX_WIDEST_INSTS: usize = 1500;
+
+/// The widths to try, best first. Each later one is for when the one before would spill.
+pub fn widths(module: &Module, target: Target, arena: Arena) -> Result<impl Iterator<Item = u32> + use<>, Exhausted> {
+    let invocations = module.interface.invocations();
+    let fitting = invocations.div_ceil(target.group_threads.into()).next_power_of_two().max(MIN_SUBGROUP_SIZE);
+    let (narrowest, widest) = match target.subgroup_size.filter(|_| sees_subgroups(module)) {
+        Some(size) => (fitting.max(size.into()), size.into()),
+        None => (fitting, preferred(module, arena)?.max(fitting)),
+    };
+    Ok([32, 16, 8].into_iter().filter(move |lanes| (narrowest..=widest).contains(lanes)))
+}
+
+fn sees_subgroups(module: &Module) -> bool {
+    let asks =
+        |op: Op| op.class() == Class::Subgroup || matches!(op, Op::SubgroupId | Op::SubgroupSize | Op::LaneIndex);
+    // A subgroup's barrier is a fence with no barrier after it. Its user counts on who runs in lock step.
+    let synchronises = || {
+        let mut ops = module.insts().iter().map(|inst| inst.op).filter(|&op| op != Op::Nop).peekable();
+        core::iter::from_fn(|| Some((ops.next()?, *ops.peek()?)))
+            .any(|(op, next)| op == Op::Fence && !matches!(next, Op::Fence | Op::Barrier))
+    };
+    module.contains(|inst| asks(inst.op)) || (module.interface.shared_bytes != 0 && synchronises())
+}
+
+/// A wider thread shares its branches and its scalar work among more lanes.
+fn preferred(module: &Module, mut arena: Arena) -> Result<u32, Exhausted> {
+    let (invocations, row) = (module.interface.invocations(), module.interface.group_size[0]);
+    let half = SUBGROUP_SIZE / 2;
+    if invocations <= MIN_SUBGROUP_SIZE {
+        return Ok(MIN_SUBGROUP_SIZE);
+    }
+    let idles = (1..=half).contains(&(invocations % SUBGROUP_SIZE));
+    if idles || module.insts().len() > MAX_WIDEST_INSTS {
+        return Ok(half);
+    }
+    if !module.contains(|inst| inst.op == Op::Loop) {
+        return Ok(SUBGROUP_SIZE);
+    }
+    // In a thread that is one row, all that depends on y alone is scalar.
+    if row % SUBGROUP_SIZE == half {
+        return Ok(half);
+    }
+    // A divergent loop lasts as long as its slowest lane.
+    let uniformity = Uniformity::analyse(module, Scope::Row, 0, &mut arena)?;
+    let has_divergent_loop = module.iter().any(|(block, inst)| {
+        let ends_in_loop = || module.insts()[module.end(block).index() - 1].op == Op::End;
+        inst.op == Op::Block && uniformity.diverges(block) && ends_in_loop()
+    });
+    Ok(if has_divergent_loop { half } else { SUBGROUP_SIZE })
+}
