@@ -82,6 +82,9 @@ fn check_vector(instruction: &Instruction, encoding: &[u8]) -> Result<(), &'stat
     if e_bit && !has_memory && !form.can_suppress_all_exceptions() {
         return Err("the E bit has no documented meaning with these registers");
     }
+    if e_bit && !has_memory && matches!(instruction.mnemonic(), Vcvtfxpntdq2ps | Vcvtfxpntudq2ps) {
+        return Err("sources disagree on whether this conversion's rounding can be overridden");
+    }
     if conversion == MvexRegMemConv::MemConvSint8
         && form.mvex_conversion_func() == MvexConvFn::Sf32
         && instruction.mnemonic() != Vmovaps

@@ -34,7 +34,9 @@ impl Process {
         let mut time = [0_i64; 2];
         self.space.read(address, time.as_mut_bytes())?;
         match time {
-            [seconds @ 0..=i64::MAX, nanoseconds @ 0..1_000_000_000] => Ok(Duration::new(seconds as u64, nanoseconds as u32)),
+            [seconds @ 0..=i64::MAX, nanoseconds @ 0..1_000_000_000] => {
+                Ok(Duration::new(seconds as u64, nanoseconds as u32))
+            }
             _ => error(libc::EINVAL),
         }
     }
