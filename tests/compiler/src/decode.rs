@@ -57,6 +57,11 @@ impl Decoded {
             if instruction.is_invalid() {
                 return fault("is no instruction");
             }
+            #[cfg(feature = "zydis")]
+            if on_card && let Err(difference) = crate::check_with_zydis(instruction, &code[instruction.ip() as usize..])
+            {
+                return fault(&difference);
+            }
             if let Some(feature) = instruction.cpuid_features().iter().find(|feature| !promised(feature)) {
                 return fault(&format!("needs {feature:?}"));
             }
@@ -87,7 +92,7 @@ impl Decoded {
     }
 
     /// A line for each instruction, in Intel's order of operands. Memory is `mBITS[...]`, `#3` is the place of the
-    /// fourth instruction, and `@k1` is a write mask.
+    /// fourth instruction, `@k1` is a write mask, and `~uint8` is how IMCI reads or writes an operand.
     pub fn lines(&self) -> Vec<String> {
         let line = |instruction: &Instruction| {
             let operands: Vec<_> = (0..instruction.op_count()).map(|index| self.operand(instruction, index)).collect();
@@ -96,8 +101,13 @@ impl Decoded {
         self.instructions.iter().map(line).collect()
     }
 
-    pub(crate) fn operand(&self, instruction: &Instruction, index: u32) -> String {
-        let text = match instruction.op_kind(index) {
+    fn operand(&self, instruction: &Instruction, index: u32) -> String {
+        let mask = if index == 0 { mask(instruction) } else { String::new() };
+        format!("{}{}{mask}", self.bare_operand(instruction, index), conversion(instruction, index))
+    }
+
+    pub(crate) fn bare_operand(&self, instruction: &Instruction, index: u32) -> String {
+        match instruction.op_kind(index) {
             OpKind::Register => name(instruction.op_register(index)),
             OpKind::NearBranch64 => format!("#{}", self.index_at(instruction.near_branch64())),
             OpKind::Memory => memory(instruction.memory_size().size() as u32 * 8, &self.address(instruction)),
@@ -105,8 +115,7 @@ impl Decoded {
                 (instruction.immediate32() as i32).to_string()
             }
             _ => (instruction.immediate(index) as i64).to_string(),
-        };
-        if index == 0 && instruction.has_op_mask() { format!("{text}@{}", name(instruction.op_mask())) } else { text }
+        }
     }
 
     fn address(&self, instruction: &Instruction) -> String {
@@ -125,6 +134,18 @@ pub(crate) fn name(register: Register) -> String {
     format!("{register:?}").to_lowercase()
 }
 
+pub(crate) fn mask(instruction: &Instruction) -> String {
+    if instruction.has_op_mask() { format!("@{}", name(instruction.op_mask())) } else { String::new() }
+}
+
+/// IMCI's swizzle, broadcast or conversion, if it belongs to this operand.
+pub(crate) fn conversion(instruction: &Instruction, index: u32) -> String {
+    let last = |kind| (0..instruction.op_count()).rfind(|&operand| instruction.op_kind(operand) == kind);
+    let name = format!("{:?}", instruction.mvex_reg_mem_conv()).replace("RegSwizzle", "").replace("MemConv", "");
+    let applies = name != "None" && last(OpKind::Memory).or(last(OpKind::Register)) == Some(index);
+    if applies { format!("~{}", name.to_lowercase()) } else { String::new() }
+}
+
 /// `lea` reaches no bits.
 pub(crate) fn memory(bits: u32, address: &str) -> String {
     if bits == 0 { format!("[{address}]") } else { format!("m{bits}[{address}]") }
@@ -137,6 +158,7 @@ pub(crate) fn mnemonic(instruction: &Instruction) -> String {
         (instruction.has_rep_prefix() || instruction.has_repne_prefix(), "rep "),
         (instruction.has_segment_prefix(), "segment "),
         (instruction.zeroing_masking(), "zeroing "),
+        (instruction.is_mvex_eviction_hint(), "evicting "),
         (instruction.is_broadcast(), "broadcast "),
         (instruction.suppress_all_exceptions() || instruction.rounding_control() != RoundingControl::None, "rounding "),
     ];

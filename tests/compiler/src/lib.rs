@@ -8,6 +8,8 @@ pub mod gen9;
 mod mapping;
 mod model;
 pub mod random;
+#[cfg(feature = "zydis")]
+mod second_opinion;
 mod spirv;
 
 use std::env;
@@ -18,6 +20,8 @@ use scoria_core::abi::Isa;
 pub use compiled::{Compiled, build, with_parsed};
 pub use decode::Decoded;
 pub use dispatch::{ADDRESS_BYTES, Dispatch, Outcome, Runner, descriptor_offset};
+#[cfg(feature = "zydis")]
+pub use second_opinion::check_with_zydis;
 pub use spirv::check_spirv;
 
 /// Every target of the lane back end, and the interpreter.

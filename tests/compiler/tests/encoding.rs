@@ -1,15 +1,15 @@
-//! iced-x86 decodes every form that the encoders emit as what was meant.
+//! iced-x86, and for IMCI Zydis too, decodes every form that the encoders emit as what was meant.
 
 use std::collections::BTreeSet;
 
 use arbitrary::Unstructured;
-use scoria_compiler_tests::encoding::{FORMS, Shape, Verdict, check_any, check_jumps, check_move};
-use scoria_compiler_tests::{Decoded, seeds};
+use iced_x86::{Decoder, DecoderOptions};
+use scoria_compiler_tests::encoding::{FORMS, Shape, TARGETS, Verdict, check_any, check_jumps, check_move};
+use scoria_compiler_tests::{Decoded, check_with_zydis, seeds};
 use scoria_core::abi::Isa;
 use scoria_core::simd::Target;
 use scoria_core::simd::machine::OPERANDS;
 
-const TARGETS: [Target; 2] = [Target::Avx2, Target::Avx512];
 /// Those that `check_jumps` or every kernel has, or that become no instruction.
 const STRUCTURE: &[&str] =
     &["Return", "Dead", "Function", "Block", "If", "Loop", "End", "Jump", "Repeat", "Arg", "Param"];
@@ -84,4 +84,26 @@ fn the_decoder_refuses_what_a_target_cannot_run() {
     assert!(refusal(&vplzcntd, Isa::Avx512).ends_with("needs AVX512CD"));
     assert!(refusal(&vpaddd_zmm[..5], Isa::Avx512).ends_with("is no instruction"));
     assert!(refusal(&[0xeb, 0xff, 0xc3], Isa::Avx2).ends_with("does not lead to an instruction"));
+}
+
+#[test]
+fn zydis_reads_alike_every_vector_form_that_the_model_accepts() {
+    let (mut accepted, mut failures) = (0, Vec::new());
+    let prefixes = (1..=3).flat_map(|map| [0, 1, 2, 3, 0x80, 0x81, 0x82, 0x83].map(|w_and_prefix| (map, w_and_prefix)));
+    for ((map, w_and_prefix), opcode) in prefixes.flat_map(|prefix| (0..=255).map(move |opcode| (prefix, opcode))) {
+        // Each extension of the opcode, with a register and with indexed memory.
+        let operands = (0..8).flat_map(|extension| [0xc2, 0x44].map(|kind| kind | extension << 3));
+        for (modrm, e_and_sss) in operands.flat_map(|modrm| (0..16).map(move |bits| (modrm, bits))) {
+            let rest: &[u8] = if modrm >= 0xc0 { &[0] } else { &[0x57, 1, 0] };
+            let code = [&[0x62, 0xf0 | map, 0x78 | w_and_prefix, e_and_sss << 4 | 9, opcode, modrm], rest].concat();
+            let instruction = Decoder::new(64, &code, DecoderOptions::KNC).decode();
+            let code = &code[..instruction.len()];
+            if !instruction.is_invalid() && scoria_model_knc::scan(code, 0).illegal.is_empty() {
+                accepted += 1;
+                failures.extend(check_with_zydis(&instruction, code).err().map(|why| format!("{code:02x?} {why}")));
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{} forms differ:\n{}", failures.len(), failures[..failures.len().min(20)].join("\n"));
+    assert!(accepted > 20_000, "only {accepted} forms were accepted");
 }

@@ -78,7 +78,7 @@ pub fn check_jumps(target: Target, u: &mut Unstructured) -> Verdict {
 pub fn check_move(target: Target, u: &mut Unstructured) -> Verdict {
     let file = draw::one_of(u, &File::ALL[..2 + usize::from(target.has_mask_registers())]);
     let mut kernel = Kernel::new(target, Type::B64, u);
-    let (copier, bits) = kernel.copier(file);
+    let bits = kernel.bits(file);
     let mut registers: Vec<_> = draw::registers(target, file).collect();
     let [(from, source), (to, destination)] = [draw::homes(file), &[Place::Slot]].map(|homes| {
         let choices = draw::one_of(u, &[&registers[..], homes]);
@@ -92,9 +92,9 @@ pub fn check_move(target: Target, u: &mut Unstructured) -> Verdict {
     });
     let body = if let (Location::HomeOf(_), Location::HomeOf(_)) = (from, to) {
         let spare = ["rax", "<ymm15,zmm31>", "k0"][file as usize];
-        format!("{copier} {spare}, {source}; {copier} {destination}, {spare}")
+        [kernel.copy(file, spare, &source), kernel.copy(file, &destination, spare)].join("; ")
     } else {
-        format!("{copier} {destination}, {source}")
+        kernel.copy(file, &destination, &source)
     };
     kernel.moves.push(Move { before: kernel.insts.len() as u32, from, to });
     kernel.judge(&[body], "").map_err(|difference| format!("{target:?} move from {from:?} to {to:?}: {difference}"))

@@ -14,6 +14,8 @@ pub enum Place {
     In(Physical),
     Slot,
     Pool,
+    /// At the instruction's own address.
+    Fetched,
 }
 
 pub fn number(u: &mut Unstructured, range: RangeInclusive<i64>) -> i64 {

@@ -1,7 +1,8 @@
 //! What each machine instruction must decode as, from Intel's Software Developer's Manual, volume 2.
 //!
 //! A signature gives the files of the result and of the sources: `g`eneral, `v`ector, or `k` for wherever masks
-//! live; `V` is a vector that is always in memory. `+m` adds an address, and `+b` one that has no index.
+//! live; `V` is a vector that is always in its home, and `F` one that is always fetched.
+//! `+m` adds an address, and `+b` one that has no index.
 //!
 //! A text is in the notation of [`crate::Decoded::lines`], with `;` between instructions and `|` between
 //! alternatives, and also:
@@ -10,10 +11,12 @@
 //! |---|---|
 //! | `$r`, `$a`, `$b`, `$c`, `$m` | the result, the sources, and the memory at the address |
 //! | `$a.32`, `$a/2` | 32 bits of it; half a vector of it |
-//! | `$i`, `$d`, `$scale`, `$base` | the immediate, and parts of the address |
+//! | `$i`, `$d`, `$base` | the immediate, and parts of the address |
+//! | `$e` | an element that a gather or scatter reaches |
 //! | `$q1`, `$o1` | the second quad's memory, and its offset in memory |
 //! | `$cc`, `$ncc` | the condition and its opposite |
 //! | `{d,q}`, `<vex,evex>` | by size: below 64 bits, and 64; by target: AVX2, and AVX-512 |
+//! | `copy x, y` | a `mov`, unless the two are the same |
 //! | `name:`, `#name` | a label and its use |
 //! | `$r = op(x, y)` | any copies may lead up to `op`; a destination that it also reads is its first argument |
 
@@ -21,8 +24,8 @@ use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use scoria_core::ir::Type::{self, B8, B16, B32, B64};
-use scoria_core::simd::Target::{self, Avx2, Avx512};
-use scoria_core::simd::machine::{Comparison, Condition, Mask, Opcode, Scalar, Vector};
+use scoria_core::simd::Target::{self, Avx2, Avx512, Imci};
+use scoria_core::simd::machine::{Comparison, Condition, Mask, Opcode, Reading, Scalar, Vector};
 
 #[derive(Clone, Debug)]
 pub struct Form {
@@ -36,26 +39,73 @@ pub struct Form {
     pub(super) immediates: RangeInclusive<i64>,
     /// `$a` and `$b` may change places.
     pub(super) commutes: bool,
+    /// It may have a mask, and then keeps the other lanes of `$c` if its result is a vector.
+    pub(super) merges: bool,
+    /// The ways in which it can fetch a source.
+    pub(super) readings: &'static [Reading],
+    /// At 32 bits, `$b` may be swizzled.
+    pub(super) swizzles: bool,
+    pub(super) is_aligned: bool,
 }
 
-pub static FORMS: LazyLock<Vec<Form>> =
-    LazyLock::new(|| [general(), conditional(), lanewise(), masks(), memory()].concat());
+pub static FORMS: LazyLock<Vec<Form>> = LazyLock::new(|| {
+    let vectors = [lanewise(), fused().into(), masks(), memory()].concat().into_iter().map(Form::hosts).collect();
+    [general(), conditional(), scalar_memory(), vectors, super::imci::forms()].concat()
+});
 
-const BOTH: &[Type] = &[B32, B64];
-const BYTE: RangeInclusive<i64> = 0..=255;
+pub(super) const BOTH: &[Type] = &[B32, B64];
+pub(super) const BYTE: RangeInclusive<i64> = 0..=255;
 const SIGNED: RangeInclusive<i64> = i32::MIN as i64..=i32::MAX as i64;
 
-fn form(opcode: Opcode, sizes: &'static [Type], signature: &'static str, text: &'static str) -> Form {
-    Form { opcode, sizes, targets: &[Avx2, Avx512], signature, text, cold: "", immediates: 0..=0, commutes: false }
+pub(super) fn form(opcode: Opcode, sizes: &'static [Type], signature: &'static str, text: &'static str) -> Form {
+    Form {
+        opcode,
+        sizes,
+        targets: &[Avx2, Avx512, Imci],
+        signature,
+        text,
+        cold: "",
+        immediates: 0..=0,
+        commutes: false,
+        merges: false,
+        readings: &[],
+        swizzles: false,
+        is_aligned: false,
+    }
 }
 
 impl Form {
-    fn imm(self, immediates: RangeInclusive<i64>) -> Self {
+    pub(super) fn imm(self, immediates: RangeInclusive<i64>) -> Self {
         Self { immediates, ..self }
     }
 
-    fn commutes(self) -> Self {
+    pub(super) fn commutes(self) -> Self {
         Self { commutes: true, ..self }
+    }
+
+    pub(super) fn merges(self) -> Self {
+        Self { merges: true, ..self }
+    }
+
+    pub(super) fn reads(self, readings: &'static [Reading]) -> Self {
+        Self { readings, ..self }
+    }
+
+    pub(super) fn swizzles(self) -> Self {
+        Self { swizzles: true, ..self }
+    }
+
+    pub(super) fn aligned(self) -> Self {
+        Self { is_aligned: true, ..self }
+    }
+
+    pub(super) fn imci(self) -> Self {
+        Self { targets: &[Imci], ..self }
+    }
+
+    /// Not for IMCI.
+    fn hosts(self) -> Self {
+        Self { targets: self.targets.strip_suffix(&[Imci]).unwrap_or(self.targets), ..self }
     }
 
     fn avx2(self) -> Self {
@@ -90,11 +140,11 @@ fn general() -> Vec<Form> {
         scalar(Xor, BOTH, "g:g", "$r = xor($a, $i)").imm(SIGNED),
         scalar(Mul, BOTH, "g:gg", "$r = imul($a, $b)").commutes(),
         scalar(Mul, BOTH, "g:g", "imul $r, $a, $i").imm(SIGNED),
-        scalar(Shl, BOTH, "g:gg", "shlx $r, $a, $b"),
+        scalar(Shl, BOTH, "g:gg", "shlx $r, $a, $b").hosts(),
         scalar(Shl, BOTH, "g:g", "$r = shl($a, $count)").imm(SIGNED),
-        scalar(UShr, BOTH, "g:gg", "shrx $r, $a, $b"),
+        scalar(UShr, BOTH, "g:gg", "shrx $r, $a, $b").hosts(),
         scalar(UShr, BOTH, "g:g", "$r = shr($a, $count)").imm(SIGNED),
-        scalar(SShr, BOTH, "g:gg", "sarx $r, $a, $b"),
+        scalar(SShr, BOTH, "g:gg", "sarx $r, $a, $b").hosts(),
         scalar(SShr, BOTH, "g:g", "$r = sar($a, $count)").imm(SIGNED),
         scalar(UMulHigh, BOTH, "g:gg", "mov {e,r}ax, $a; mul $b; mov $r, {e,r}dx"),
         scalar(SMulHigh, BOTH, "g:gg", "mov {e,r}ax, $a; imul $b; mov $r, {e,r}dx"),
@@ -106,7 +156,7 @@ fn general() -> Vec<Form> {
             je #done; neg {e,r}ax; {cdq,cqo}; idiv $b; done: mov $r, {e,r}dx"),
         scalar(BitCount, BOTH, "g:g", "popcnt $r, $a"),
         scalar(LeadingZeros, BOTH, "g:g", "lzcnt $r, $a"),
-        scalar(ClearLowest, BOTH, "g:g", "blsr $r, $a"),
+        scalar(ClearLowest, BOTH, "g:g", "blsr $r, $a").hosts(),
         scalar(TrailingZeros, BOTH, "g:g", "tzcnt $r, $a"),
         scalar(SignExtend, &[B64], "g:g", "movsxd $r, $a.32"),
         scalar(Copy, BOTH, "g:g", "mov $r, $a"),
@@ -126,7 +176,7 @@ fn conditional() -> Vec<Form> {
     let forms = |condition| {
         [
             form(Opcode::SetIf(condition), &[B32], "g:", "set$cc al; movzx $r, al"),
-            form(Opcode::MoveIf(condition), BOTH, "g:gg", "$r = cmov$cc($b, $a) | $r = cmov$ncc($a, $b)"),
+            form(Opcode::MoveIf(condition), BOTH, "g:gg", "$r = cmov$cc($b, $a) | $r = cmov$ncc($a, $b)").hosts(),
         ]
     };
     (0..16).map(Condition).flat_map(forms).collect()
@@ -137,17 +187,6 @@ fn lanewise() -> Vec<Form> {
     use Vector::*;
     let binary = |op, sizes, text| form(Opcode::Vector(op), sizes, "v:vv", text);
     let unary = |op, sizes, text| form(Opcode::Vector(op), sizes, "v:v", text);
-    // The digits say which operands are multiplied, and then which is added.
-    macro_rules! fused {
-        ($negate_product:literal, $negate_addend:literal, $name:literal) => {{
-            let text = concat!(
-                "$r = ", $name, "132p{s,d}($a, $c, $b) | $r = ", $name, "213p{s,d}($a, $b, $c) | ",
-                "$r = ", $name, "231p{s,d}($c, $a, $b)"
-            );
-            let opcode = Opcode::Fused { negate_product: $negate_product, negate_addend: $negate_addend };
-            form(opcode, BOTH, "v:vvv", text).commutes()
-        }};
-    }
     vec![
         binary(Add, BOTH, "vpadd{d,q} $r, $a, $b").commutes(),
         binary(Sub, BOTH, "vpsub{d,q} $r, $a, $b"),
@@ -198,13 +237,30 @@ fn lanewise() -> Vec<Form> {
         unary(Truncate, &[B8], "vpmovdb $r/4, $a").avx512(),
         unary(Truncate, &[B16], "vpmovdw $r/2, $a").avx512(),
         unary(HighHalf, &[B32], "vextracti<128,64x4> $r/2, $a, 1"),
+        form(Opcode::Splat, BOTH, "v:g", "vpbroadcast{d,q} $r, $a").avx512(),
+        form(Opcode::Splat, BOTH, "v:g", "vpbroadcast{d,q} $r, $a | $r = vpbroadcast{d,q}(vmov{d,q}($a))").avx2(),
+        form(Opcode::FirstLane, BOTH, "g:v", "vmov{d,q} $r, $a.128"),
+    ]
+}
+
+#[rustfmt::skip]
+pub(super) fn fused() -> [Form; 4] {
+    // The digits say which operands are multiplied, and then which is added.
+    macro_rules! fused {
+        ($negate_product:literal, $negate_addend:literal, $name:literal) => {{
+            let text = concat!(
+                "$r = ", $name, "132p{s,d}($a, $c, $b) | $r = ", $name, "213p{s,d}($a, $b, $c) | ",
+                "$r = ", $name, "231p{s,d}($c, $a, $b)"
+            );
+            let opcode = Opcode::Fused { negate_product: $negate_product, negate_addend: $negate_addend };
+            form(opcode, BOTH, "v:vvv", text).commutes()
+        }};
+    }
+    [
         fused!(false, false, "vfmadd"),
         fused!(false, true, "vfmsub"),
         fused!(true, false, "vfnmadd"),
         fused!(true, true, "vfnmsub"),
-        form(Opcode::Splat, BOTH, "v:g", "vpbroadcast{d,q} $r, $a").avx512(),
-        form(Opcode::Splat, BOTH, "v:g", "vpbroadcast{d,q} $r, $a | $r = vpbroadcast{d,q}(vmov{d,q}($a))").avx2(),
-        form(Opcode::FirstLane, BOTH, "g:v", "vmov{d,q} $r, $a.128"),
     ]
 }
 
@@ -247,9 +303,8 @@ const WINDOW_OUT_OF_RANGE: &str = "
     pop rdi; pop rsi; pop rcx; ret 24";
 
 #[rustfmt::skip]
-fn memory() -> Vec<Form> {
+fn scalar_memory() -> Vec<Form> {
     use Opcode::*;
-    const STEPS: RangeInclusive<i64> = -(1 << 20)..=1 << 20;
     vec![
         form(Load, &[B8], "g:+m", "movzx $r, $m.8"),
         form(Load, &[B16], "g:+m", "movzx $r, $m.16"),
@@ -257,13 +312,21 @@ fn memory() -> Vec<Form> {
         form(Store, &[B8], ":g+m", "mov $m.8, $a.8"),
         form(Store, &[B16], ":g+m", "mov $m.16, $a.16"),
         form(Store, BOTH, ":g+m", "mov $m.{32,64}, $a"),
-        form(Prefetch, &[B8], ":+m", "prefetcht0 $m.8"),
+        form(Prefetch, &[B8], ":+m", "prefetcht0 $m.8").hosts(),
         form(LockedAdd, BOTH, "g:g+m", "mov {e,r}ax, $a; lock xadd $m.{32,64}, {e,r}ax; mov $r, {e,r}ax"),
         form(LockedExchange, BOTH, "g:g+m", "mov {e,r}ax, $a; xchg $m.{32,64}, {e,r}ax; mov $r, {e,r}ax"),
         form(LockedCompareExchange, BOTH, "g:gg+m", "mov {e,r}ax, $b; lock cmpxchg $m.{32,64}, $a; mov $r, {e,r}ax"),
         form(Window, &[B64], "g:ggg", "lea rax, [$b+$i]; cmp rax, $c; ja #cold; lea $r, [$a+$b*1+0]; resume:")
             .imm(1..=1 << 20)
             .cold(WINDOW_OUT_OF_RANGE),
+    ]
+}
+
+#[rustfmt::skip]
+fn memory() -> Vec<Form> {
+    use Opcode::*;
+    const STEPS: RangeInclusive<i64> = -(1 << 20)..=1 << 20;
+    vec![
         form(LoadSplat, BOTH, "v:+m", "vpbroadcast{d,q} $r, $m.{32,64}"),
         form(LoadRun, &[B8], "v:+m", "vpmovzxbd $r, $m/4"),
         form(LoadRun, &[B16], "v:+m", "vpmovzxwd $r, $m/2"),
@@ -274,9 +337,9 @@ fn memory() -> Vec<Form> {
         form(StoreRun, &[B32], ":vk+m", "vmaskmovps $m, $b, $a").avx2(),
         form(StoreRun, &[B32], ":vk+m", "vmovups $m@$b, $a").avx512(),
         form(Gather, &[B32], "v:vk+b", "vpxor $r.128, $r.128, $r.128; vmovups ymm15, $b;
-            vpgatherdd $r, m32[$base+$a*$scale+$d], ymm15").avx2(),
+            vpgatherdd $r, $e, ymm15").avx2(),
         form(Gather, &[B32], "v:vk+b", "vpxord $r.128, $r.128, $r.128; kmovw k7, $b;
-            vpgatherdd $r@k7, m32[$base+$a*$scale+$d]").avx512(),
+            vpgatherdd $r@k7, $e").avx512(),
         form(LoadQuads, &[B32], "v:+m", "vmovups $r.128, $q0; vinsertf128 $r, $r, $q1, 1").imm(STEPS).avx2(),
         form(LoadQuads, &[B32], "v:+m", "vmovups $r.128, $q0; vinsertf32x4 $r, $r, $q1, 1;
             vinsertf32x4 $r, $r, $q2, 2; vinsertf32x4 $r, $r, $q3, 3").imm(STEPS).avx512(),

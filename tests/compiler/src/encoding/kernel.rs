@@ -12,7 +12,7 @@ use scoria_core::storage::Arena;
 
 use super::Verdict;
 use super::draw::{self, POOL_VECTORS, Place};
-use super::notation::{self, Terms};
+use super::notation::{self, Term, Terms};
 use crate::Decoded;
 
 const ARENA_BYTES: usize = 120 << 10;
@@ -21,9 +21,12 @@ const TABLES: &[u8] = b"the tables";
 /// System V passes the arguments in `rdi`, `rsi` and `rdx`. 8064 is the MXCSR that a processor starts with.
 const PROLOGUE: &str = "push rbx; push rbp; push r12; push r13; push r14; push r15; lea rbx, [rdx+$slots];
     mov m64[rbx+$arguments], rdi; mov m64[rbx+$run], rsi; mov m64[rbx+$stack], rsp;
-    stmxcsr m32[rbx+$callers]; mov m32[rbx+$mode], 8064; ldmxcsr m32[rbx+$mode]";
+    stmxcsr m32[rbx+$callers]; $set; ldmxcsr m32[rbx+$mode]";
+const SET_MODE: &str = "mov m32[rbx+$mode], 8064";
+/// The card must keep all but the bits for rounding and flushing, which are 0xe040.
+const SET_MODE_ON_THE_CARD: &str = "mov eax, m32[rbx+$callers]; and eax, -57409; mov m32[rbx+$mode], eax";
 const EPILOGUE: &str = "exit: mov rsp, m64[rbx+$stack]; ldmxcsr m32[rbx+$callers];
-    pop r15; pop r14; pop r13; pop r12; pop rbp; pop rbx; vzeroupper; ret; callee: ret";
+    pop r15; pop r14; pop r13; pop r12; pop rbp; pop rbx; $clean; ret; callee: ret";
 
 pub struct Kernel {
     pub target: Target,
@@ -45,6 +48,9 @@ impl Kernel {
         terms.text("callers", offset_of!(Header, callers_float_mode));
         terms.text("mode", offset_of!(Header, float_mode));
         terms.text("tables", format!("data+{}", POOL_VECTORS * target.vector_bytes()));
+        terms.set("t", Term::Memory(format!("rbx+{}", offset_of!(Header, transit)), 512));
+        terms.text("set", terms.expand(if target == Target::Imci { SET_MODE_ON_THE_CARD } else { SET_MODE }));
+        terms.text("clean", if target == Target::Imci { "" } else { "vzeroupper" });
         let mut insts =
             vec![structural(Opcode::Function, 2), structural(Opcode::Return, 0), structural(Opcode::End, 0)];
         insts.push(Inst::new(Opcode::Function, Type::Bool, &[]));
@@ -55,7 +61,7 @@ impl Kernel {
     pub fn reg(&mut self, file: File, place: Place, u: &mut Unstructured) -> Reg {
         let bytes = if file == File::Vector { self.target.vector_bytes() } else { 8 };
         let home = match place {
-            Place::In(_) => Home::Nowhere,
+            Place::In(_) | Place::Fetched => Home::Nowhere,
             Place::Slot => Home::Slot(draw::edgy(u, -(1 << 30)..=-64) as i32 & -(bytes as i32)),
             Place::Pool => Home::Constant(draw::number(u, 0..=i64::from(POOL_VECTORS) - 1) as u32 * bytes),
         };
@@ -72,13 +78,28 @@ impl Kernel {
         }
     }
 
-    /// The instruction that copies a whole register of this file, and its width in bits.
-    pub fn copier(&self, file: File) -> (&'static str, u32) {
+    /// Of a whole register of this file, in its home.
+    pub fn bits(&self, file: File) -> u32 {
         match file {
-            File::General => ("mov", 64),
-            File::Vector => ("vmovups", 8 * self.target.vector_bytes()),
-            File::Mask => ("kmovw", 16),
+            File::General => 64,
+            File::Vector => 8 * self.target.vector_bytes(),
+            File::Mask if self.target == Target::Imci => 32,
+            File::Mask => 16,
         }
+    }
+
+    /// What copies a whole register of this file. At most one side is memory.
+    pub fn copy(&self, file: File, to: &str, from: &str) -> String {
+        let name = match (file, self.target) {
+            (File::Mask, Target::Imci) if to.starts_with('m') => return format!("kmov eax, {from}; mov {to}, eax"),
+            (File::Mask, Target::Imci) if from.starts_with('m') => return format!("mov eax, {from}; kmov {to}, eax"),
+            (File::Mask, Target::Imci) => "kmov",
+            (File::Mask, _) => "kmovw",
+            (File::Vector, Target::Imci) => "vmovaps",
+            (File::Vector, _) => "vmovups",
+            (File::General, _) => "mov",
+        };
+        format!("{name} {to}, {from}")
     }
 
     /// Ends the entry point, whose body must decode as one of `bodies`. `cold` must follow the functions.
@@ -122,7 +143,11 @@ impl Kernel {
             slot_bytes: self.slot_bytes,
         };
         let encoded = x86::encode(&code, TABLES, arena).expect("the arena is ample");
-        let isa = if self.target == Target::Avx512 { Isa::Avx512 } else { Isa::Avx2 };
+        let isa = match self.target {
+            Target::Avx2 => Isa::Avx2,
+            Target::Avx512 => Isa::Avx512,
+            Target::Imci => Isa::Imci,
+        };
         let decoded = Decoded::new(encoded.bytes, encoded.code_bytes, isa)?;
         if !encoded.bytes[decoded.data_start() as usize..].starts_with(&[&constants, TABLES].concat()) {
             return Err("the constants and the tables do not follow the code".into());

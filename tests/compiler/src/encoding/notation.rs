@@ -44,7 +44,7 @@ impl Terms {
     }
 
     pub fn expand(&self, text: &str) -> String {
-        let text = pick(&pick(text, ['{', '}'], self.wide), ['<', '>'], self.target == Target::Avx512);
+        let text = pick(&pick(text, ['{', '}'], self.wide), ['<', '>'], self.target != Target::Avx2);
         let mut pieces = text.split('$');
         let mut expanded = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
@@ -100,8 +100,9 @@ pub fn lines(text: &str, formula_length: usize) -> Vec<String> {
         let mut parts = statement.rsplit(':').map(str::trim);
         let line = parts.next().unwrap_or_default();
         labels.extend(parts.map(|label| (label, count)));
-        if !line.is_empty() {
-            lines.push(line);
+        let is_idle = line.strip_prefix("copy ").and_then(|pair| pair.split_once(", ")).is_some_and(|(x, y)| x == y);
+        if !line.is_empty() && !is_idle {
+            lines.push(line.replace("copy ", "mov "));
             count += if is_formula(line) { formula_length } else { 1 };
         }
     }
@@ -112,42 +113,46 @@ pub fn lines(text: &str, formula_length: usize) -> Vec<String> {
         }
         None => line.to_owned(),
     };
-    lines.into_iter().map(resolve).collect()
+    lines.iter().map(|line| resolve(line)).collect()
 }
 
 pub fn is_formula(line: &str) -> bool {
     line.contains(" = ")
 }
 
-/// What instructions leave in registers other than `rax`, looking through copies.
+/// What instructions leave in registers other than `rax` and `zmm31`, looking through copies.
 pub fn formula(decoded: &Decoded, instructions: &[Instruction]) -> String {
     let mut factory = InstructionInfoFactory::new();
     let mut written: Vec<(Register, String)> = Vec::new();
     for instruction in instructions {
         let read = |index: u32| {
-            let text = decoded.operand(instruction, index);
+            let text = decoded.bare_operand(instruction, index);
             let overlaps = |register: Register, other: Register| register.full_register() == other.full_register();
             let (operand, is_memory) = (instruction.op_register(index), instruction.op_kind(index) == OpKind::Memory);
             let used = if is_memory { [instruction.memory_base(), instruction.memory_index()] } else { [operand; 2] };
-            match written.iter().find(|(register, _)| used.iter().any(|&used| overlaps(*register, used))) {
+            let value = match written.iter().find(|(register, _)| used.iter().any(|&used| overlaps(*register, used))) {
                 Some((register, value)) if *register == operand => value.clone(),
                 Some(_) => format!("overwritten {text}"),
                 None => text,
-            }
+            };
+            value + &decode::conversion(instruction, index)
         };
         // `sub x, x` and its like count as mere writes, yet have two arguments like any other.
-        let is_classic = matches!(instruction.mnemonic(), Mnemonic::Sub | Mnemonic::Xor);
+        let is_classic = matches!(
+            instruction.mnemonic(),
+            Mnemonic::Sub | Mnemonic::Xor | Mnemonic::Kxor | Mnemonic::Kandn | Mnemonic::Kandnr
+        );
         let only_writes = factory.info(instruction).op0_access() == OpAccess::Write && !is_classic;
         let arguments = (u32::from(only_writes)..instruction.op_count()).map(read).collect::<Vec<_>>().join(", ");
         let value = match decode::mnemonic(instruction).as_str() {
-            "mov" | "vmovups" if !instruction.has_op_mask() => arguments,
-            mnemonic => format!("{mnemonic}({arguments})"),
+            "mov" | "kmov" | "vmovups" | "vmovaps" if !instruction.has_op_mask() => arguments,
+            mnemonic => format!("{mnemonic}{}({arguments})", decode::mask(instruction)),
         };
         let destination = instruction.op0_register();
         written.retain(|(register, _)| register.full_register() != destination.full_register());
         written.push((destination, value));
     }
-    written.retain(|(register, _)| register.full_register() != Register::RAX);
+    written.retain(|(register, _)| ![Register::RAX, Register::ZMM31].contains(&register.full_register()));
     let assignments = written.iter().map(|(register, value)| format!("{} = {value}", decode::name(*register)));
     assignments.collect::<Vec<_>>().join(" and ")
 }

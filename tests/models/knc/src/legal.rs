@@ -78,12 +78,20 @@ fn check_vector(instruction: &Instruction, encoding: &[u8]) -> Result<(), &'stat
     use Mnemonic::*;
     let (form, conversion) = (instruction.op_code(), instruction.mvex_reg_mem_conv());
     let has_memory = instruction.op_kinds().any(|kind| kind == OpKind::Memory);
-    let e_bit = encoding.iter().skip_while(|&&byte| byte != 0x62).nth(3).is_some_and(|byte| byte & 0x80 != 0);
+    // The prefix's last byte has the E bit on top, and the mask at the bottom.
+    let last = encoding.iter().skip_while(|&&byte| byte != 0x62).nth(3).copied().unwrap_or(0);
+    let e_bit = last & 0x80 != 0;
+    if form.mvex_ignores_op_mask_register() && last & 0x87 != 0 {
+        return Err("decoders disagree on what a mask or the E bit does to this hint");
+    }
     if e_bit && !has_memory && !form.can_suppress_all_exceptions() {
         return Err("the E bit has no documented meaning with these registers");
     }
-    if e_bit && !has_memory && matches!(instruction.mnemonic(), Vcvtfxpntdq2ps | Vcvtfxpntudq2ps) {
-        return Err("sources disagree on whether this conversion's rounding can be overridden");
+    if e_bit
+        && !has_memory
+        && matches!(instruction.mnemonic(), Vcvtfxpntdq2ps | Vcvtfxpntudq2ps | Vscaleps | Vgminps | Vgmaxps)
+    {
+        return Err("sources disagree on whether this instruction's rounding can be overridden");
     }
     if conversion == MvexRegMemConv::MemConvSint8
         && form.mvex_conversion_func() == MvexConvFn::Sf32
@@ -91,10 +99,10 @@ fn check_vector(instruction: &Instruction, encoding: &[u8]) -> Result<(), &'stat
     {
         return Err("float arithmetic cannot convert from signed bytes");
     }
-    if matches!(instruction.mnemonic(), Vcvtps2pd | Vcvtdq2pd | Vcvtudq2pd)
-        && conversion == MvexRegMemConv::MemConvNone
-        && instruction.memory_displ_size() == 1
-        && instruction.memory_displacement64() != 0
+    let widens = matches!(instruction.mnemonic(), Vcvtps2pd | Vcvtdq2pd | Vcvtudq2pd)
+        && conversion == MvexRegMemConv::MemConvNone;
+    let prefetches_lanes = instruction.is_vsib() && instruction.op_count() == 1;
+    if (widens || prefetches_lanes) && instruction.memory_displ_size() == 1 && instruction.memory_displacement64() != 0
     {
         return Err("decoders disagree on the scale of this 8-bit displacement");
     }
