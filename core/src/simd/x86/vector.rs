@@ -4,7 +4,7 @@ use super::assembler::{Form, Operand, Operands};
 use super::{Encoder, RAX, imci};
 use crate::ir::Type;
 use crate::simd::Target;
-use crate::simd::machine::{BASE, Comparison, Inst, Mask, Opcode, RESULT, Reg, SOURCES, Vector};
+use crate::simd::machine::{BASE, Comparison, Inst, Mask, Opcode, RESULT, Reading, Reg, SOURCES, Vector};
 use Operand::Register;
 
 pub(super) const PLAIN: u8 = 0;
@@ -296,7 +296,10 @@ impl Encoder<'_, '_> {
         let to = inst.places[RESULT].number();
         let mut sources = SOURCES.map(|source| self.operand(inst, source));
         if !sources.contains(&Register(to)) {
-            let moved = sources.iter().position(|source| !matches!(source, Register(_))).unwrap_or(2);
+            // A move cannot broadcast, so such a source stays in memory.
+            let prefers_register = inst.reading != Reading::Plain;
+            let moved =
+                sources.iter().rposition(|source| matches!(source, Register(_)) == prefers_register).unwrap_or(2);
             self.move_vector(to, core::mem::replace(&mut sources[moved], Register(to)));
         }
         let [x, y, addend] = sources;
