@@ -25,6 +25,5 @@ pub fn remove_dead_code(code: &mut Code) {
         first_kept -= 1;
         code.insts[first_kept] = inst;
     }
-    code.insts.copy_within(first_kept.., 0);
-    code.insts.truncate(code.insts.len() - first_kept);
+    code.keep_from(first_kept);
 }

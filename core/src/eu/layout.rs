@@ -3,8 +3,8 @@
 use heapless::Vec;
 use zerocopy::IntoBytes;
 
-use super::Refusal;
 use super::machine::{Code, Reg};
+use super::{Refusal, Width};
 use crate::abi::gen9::{
     Entry, Header, MAX_SCRATCH_BYTES, MAX_SURFACES, Parameter, Part, REGISTER_BYTES, Surface, Target,
 };
@@ -69,6 +69,7 @@ struct Run {
 pub struct Layout {
     pub target: Target,
     pub lanes: u32,
+    pub subgroup_size: u32,
     pub interface: Interface,
     /// Of one invocation.
     pub private_bytes: u32,
@@ -86,7 +87,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn new(module: &Module, target: Target, lanes: u32) -> Result<Self, Refusal> {
+    pub fn new(module: &Module, target: Target, Width { lanes, subgroup_size }: Width) -> Result<Self, Refusal> {
         module.insts().iter().try_for_each(|inst| check_support(module, inst, target))?;
         let locals = module.insts().iter().filter(|inst| inst.op == Op::Local);
         let private_bytes: u64 = locals.map(|local| local.imm).sum();
@@ -96,6 +97,7 @@ impl Layout {
         let mut layout = Self {
             target,
             lanes,
+            subgroup_size,
             interface: module.interface,
             private_bytes: private_bytes as u32,
             has_barrier: false,

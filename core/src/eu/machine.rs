@@ -171,7 +171,7 @@ impl Operand {
 
     pub const fn negated(self) -> Self {
         match (self.place, self.ty) {
-            (Place::Immediate(bits), Ty::F) => Self::immediate(bits ^ 1 << 31, Ty::F),
+            (Place::Immediate(bits), ty @ (Ty::F | Ty::HF)) => Self::immediate(bits ^ 1 << (8 * ty.bytes() - 1), ty),
             (Place::Immediate(bits), ty) => Self::immediate(bits.wrapping_neg(), ty),
             _ => Self { negate: !self.negate, ..self },
         }
@@ -472,6 +472,12 @@ impl<'a> Code<'a> {
         core::mem::swap(&mut self.insts, &mut self.spare);
         self.insts.clear();
         0..self.spare.len()
+    }
+
+    /// Ends a pass that gathered the instructions to keep at the end of the list.
+    pub fn keep_from(&mut self, first: usize) {
+        self.insts.copy_within(first.., 0);
+        self.insts.truncate(self.insts.len() - first);
     }
 
     /// The position of each label.

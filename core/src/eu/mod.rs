@@ -5,6 +5,7 @@ mod branches;
 mod coalesce;
 mod dead;
 pub mod encode;
+mod hoist;
 mod layout;
 pub mod lower;
 mod machine;
@@ -15,11 +16,12 @@ mod width;
 pub use branches::simplify_branches;
 pub use coalesce::coalesce;
 pub use dead::remove_dead_code;
+pub use hoist::hoist;
 pub use layout::Layout;
 pub use machine::Code;
 pub use schedule::schedule;
 pub use select::select;
-pub use width::widths;
+pub use width::{Width, widths};
 
 use core::fmt;
 

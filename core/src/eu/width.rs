@@ -8,15 +8,27 @@ use crate::storage::{Arena, Exhausted};
 /// Longer code seldom fits the registers at 32 lanes, and finding that out takes a compile.
 const MAX_WIDEST_INSTS: usize = 1500;
 
+#[derive(Clone, Copy)]
+pub struct Width {
+    pub lanes: u32,
+    /// What the shader is told. It is more than `lanes` only where one thread runs the whole group.
+    pub subgroup_size: u32,
+}
+
 /// The widths to try, best first. Each later one is for when the one before would spill.
-pub fn widths(module: &Module, target: Target, arena: Arena) -> Result<impl Iterator<Item = u32> + use<>, Exhausted> {
+pub fn widths(module: &Module, target: Target, arena: Arena) -> Result<impl Iterator<Item = Width> + use<>, Exhausted> {
     let invocations = module.interface.invocations();
     let fitting = invocations.div_ceil(target.group_threads.into()).next_power_of_two().max(MIN_SUBGROUP_SIZE);
-    let (narrowest, widest) = match target.subgroup_size.filter(|_| sees_subgroups(module)) {
-        Some(size) => (fitting.max(size.into()), size.into()),
+    let promised = target.subgroup_size.filter(|_| sees_subgroups(module)).map(u32::from);
+    let (narrowest, widest) = match promised {
+        Some(size) => {
+            let lanes = size.min(invocations.next_power_of_two()).max(MIN_SUBGROUP_SIZE);
+            (fitting.max(lanes), lanes)
+        }
         None => (fitting, preferred(module, arena)?.max(fitting)),
     };
-    Ok([32, 16, 8].into_iter().filter(move |lanes| (narrowest..=widest).contains(lanes)))
+    let lanes = [32, 16, 8].into_iter().filter(move |lanes| (narrowest..=widest).contains(lanes));
+    Ok(lanes.map(move |lanes| Width { lanes, subgroup_size: promised.unwrap_or(lanes) }))
 }
 
 fn sees_subgroups(module: &Module) -> bool {

@@ -289,6 +289,8 @@ operations! {
     Pushed "pushed" 0 Query,
     /// The same where each lane has its own. The operand is `LaneIndex`.
     PushedLanes "pushed_lanes" 1 Query,
+    /// Its first operand, as a value that counts as varying. The second is `LaneIndex`.
+    Spread "spread" 2 Query,
 }
 
 impl Op {

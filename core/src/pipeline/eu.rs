@@ -16,9 +16,9 @@ pub(super) fn compile<'w>(mut program: Program<'_, 'w>, target: Target) -> Resul
     let optimised = program.set_aside()?;
     let mut out = program.arena.list(program.arena.remaining() / 8, "machine code")?;
     let mut widths = eu::widths(&optimised, target, program.arena.scope())?.peekable();
-    while let Some(lanes) = widths.next() {
+    while let Some(width) = widths.next() {
         let may_spill = widths.peek().is_none();
-        let mut layout = match Layout::new(&optimised, target, lanes) {
+        let mut layout = match Layout::new(&optimised, target, width) {
             Err(Refusal::Scratch) if !may_spill => continue,
             layout => layout.map_err(Error::Refused)?,
         };
@@ -48,7 +48,13 @@ fn lower_for<'w>(program: &mut Program<'_, 'w>, optimised: &Module<'w>, layout: 
             program.run("split_pairs", lower::split_pairs)?;
         }
     }
-    program.run("hoist_invariants", passes::hoist_invariants)
+    program.run("hoist_invariants", passes::hoist_invariants)?;
+    if program.has(Op::Loop)
+        && program.try_run("tune_loops", |ir, out, arena| lower::tune_loops(ir, out, arena, layout.lanes))?
+    {
+        program.run("hoist_invariants", passes::hoist_invariants)?;
+    }
+    Ok(())
 }
 
 /// Gives nothing where it would have to spill and may not.
@@ -69,8 +75,10 @@ fn generate(
 
     let peak = {
         let mut arena = arena.scope();
-        let lives = lives::find_lives(&code, &mut arena)?;
-        let pressure = lives::find_pressure(&code, lives, &mut arena)?;
+        let (mut lives, mut pressure) = lives::measure(&code, &mut arena)?;
+        if eu::hoist(&mut code, lives, pressure, arena.scope())? {
+            (lives, pressure) = lives::measure(&code, &mut arena)?;
+        }
         let peak = pressure.iter().copied().max().unwrap_or(0);
         if peak > allocate::USABLE_BYTES && !may_spill {
             return Ok(None);

@@ -34,6 +34,10 @@ impl<'a> Loops<'a> {
         Ok(())
     }
 
+    pub fn innermost_end(&self) -> Option<u32> {
+        self.open.last().map(|&(_, end)| end)
+    }
+
     pub fn depth(&self) -> usize {
         self.open.len()
     }
@@ -56,6 +60,7 @@ pub struct Life {
     /// Its uses, with those in loops counted many times.
     pub weight: u32,
     pub writes: u32,
+    pub last_write: Option<u32>,
 }
 
 impl Life {
@@ -66,7 +71,11 @@ impl Life {
 
 /// A life that enters or leaves a loop covers all of it: lanes that have left still hold their values.
 pub fn find_lives<'a>(code: &Code, arena: &mut Arena<'a>) -> Result<&'a mut [Life], Exhausted> {
-    let lives = arena.slice(code.regs.len(), Life { start: u32::MAX, end: 0, weight: 0, writes: 0 }, "lives")?;
+    let lives = arena.slice(
+        code.regs.len(),
+        Life { start: u32::MAX, end: 0, weight: 0, writes: 0, last_write: None },
+        "lives",
+    )?;
     let (last, has_calls) = (code.insts.len() as u32, code.insts.iter().any(|inst| matches!(inst.op, Opcode::Call(_))));
     for (life, register) in lives.iter_mut().zip(code.regs.iter()) {
         if register.kind == Kind::Pushed && register.is_needed {
@@ -80,7 +89,9 @@ pub fn find_lives<'a>(code: &Code, arena: &mut Arena<'a>) -> Result<&'a mut [Lif
     for (position, inst) in (0..).zip(code.insts.iter()) {
         loops.pass(position, inst)?;
         has_loops |= loops.depth() > 0;
-        inst.dst.reg().into_iter().for_each(|reg| lives[reg.index()].writes += 1);
+        if let Some(life) = inst.dst.reg().map(|reg| &mut lives[reg.index()]) {
+            (life.writes, life.last_write) = (life.writes + 1, Some(position));
+        }
         for reg in inst.regs() {
             let life = &mut lives[reg.index()];
             life.start = life.start.min(position);
@@ -103,8 +114,9 @@ pub fn find_lives<'a>(code: &Code, arena: &mut Arena<'a>) -> Result<&'a mut [Lif
     Ok(lives)
 }
 
-/// The bytes that are live at each instruction.
-pub fn find_pressure<'a>(code: &Code, lives: &[Life], arena: &mut Arena<'a>) -> Result<&'a [u32], Exhausted> {
+/// The lives, and the bytes that are live at each instruction.
+pub fn measure<'a>(code: &Code, arena: &mut Arena<'a>) -> Result<(&'a [Life], &'a [u32]), Exhausted> {
+    let lives = find_lives(code, arena)?;
     let pressure = arena.slice(code.insts.len() + 2, 0u32, "register pressure")?;
     for (life, register) in lives.iter().zip(code.regs.iter()).filter(|(life, _)| life.exists()) {
         pressure[life.start as usize] = pressure[life.start as usize].wrapping_add(register.bytes());
@@ -112,5 +124,5 @@ pub fn find_pressure<'a>(code: &Code, lives: &[Life], arena: &mut Arena<'a>) -> 
     }
     (1..pressure.len())
         .for_each(|position| pressure[position] = pressure[position].wrapping_add(pressure[position - 1]));
-    Ok(pressure)
+    Ok((lives, pressure))
 }

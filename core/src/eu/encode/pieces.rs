@@ -57,7 +57,7 @@ impl Encoder<'_, '_, '_> {
         let mut lanes = inst.lanes.min(match inst.op {
             Opcode::Send(message) => return message.lanes,
             Opcode::Math(Math::Iqot | Math::Irem) | Opcode::MulHigh => 8,
-            _ if inst.sources[0].ty == Ty::HF => 8,
+            _ if inst.sources[0].ty == Ty::HF && inst.dst.ty == Ty::F => 8,
             _ => MESSAGE_LANES,
         });
         for operand in inst.sources.iter().chain([&inst.dst]).filter(|operand| !operand.is_scalar()) {

@@ -17,6 +17,7 @@ use crate::storage::{Arena, Exhausted};
 /// The word of `r0` whose high bits say where the thread's scratch memory is.
 const SCRATCH_WORD: u8 = 5;
 const SCRATCH_ALIGNMENT: u32 = 1 << 10;
+const MAX_EARLY_LOADS: usize = 32;
 
 pub(super) fn find_shared_handles<'a>(module: &Module, arena: &mut Arena<'a>) -> Result<&'a [bool], Exhausted> {
     let is_picked =
@@ -32,6 +33,23 @@ pub(super) fn find_shared_handles<'a>(module: &Module, arena: &mut Arena<'a>) ->
 }
 
 impl Lowering<'_, '_> {
+    /// Loads the first constants of uniform buffers at the start, where neighbours share a message. The builder finds
+    /// these loads again when the shader's own come.
+    pub(super) fn fetch_parameters(&mut self) {
+        let (b, source) = (self.b, self.source);
+        let is_parameter = |load: &&Inst| {
+            let is_steady = load.op == Op::Load && load.space == Space::Buffer && load.flags == Flags::READ_ONLY;
+            let buffer = &source[load.args[0]];
+            is_steady && load.args[1].is_constant() && buffer.op == Op::Buffer && buffer.args[0].is_constant()
+        };
+        for load in source.insts().iter().filter(is_parameter).take(MAX_EARLY_LOADS) {
+            if let Some(entry) = self.layout.entry_of(source, &source[load.args[0]]) {
+                let (handle, offset) = (b.constant(Type::B64, entry.into()), b.append(source[load.args[1]]));
+                in_words(b, &load.with_access(Access { handle, offset, ..load.access() }));
+            }
+        }
+    }
+
     pub(super) fn handle(&mut self, old: Value, element: Value) -> Value {
         let (b, buffer) = (self.b, &self.source[old]);
         let wide = |word| b.resize(word, Type::B64, false);

@@ -22,7 +22,7 @@ impl Lowering<'_, '_> {
             Op::LocalIndex => self.local_index(),
             Op::SubgroupId if self.layout.threads() == 1 => b.u32(0),
             Op::SubgroupId => self.pushed(Input::Thread(Id::Thread)),
-            Op::SubgroupSize => b.u32(self.layout.lanes),
+            Op::SubgroupSize => b.u32(self.layout.subgroup_size),
             Op::LaneIndex => self.lane(),
             _ => return None,
         })

@@ -5,7 +5,7 @@ use crate::storage::{Arena, Exhausted, List};
 
 /// A `Bool` travels as one word and a `B64` as two, if `unpassable` is that type. Indirect calls become direct ones.
 ///
-/// `replace` is asked about each instruction that is not structure, as for [`Rewriter::replace_all`].
+/// `replace` is asked about each instruction that neither is nor takes a list, as for [`Rewriter::replace_all`].
 pub(super) fn rewrite<'w>(
     source: &Module<'w>,
     out: &Builder<'w>,

@@ -3,9 +3,11 @@
 mod access;
 mod ids;
 mod lists;
+mod loops;
 mod subgroup;
 mod wide;
 
+pub use loops::tune_loops;
 pub(super) use subgroup::neutral;
 pub use wide::{expand_wide, split_pairs};
 
@@ -47,6 +49,11 @@ impl Lowering<'_, '_> {
         let b = self.b;
         let [x, y, z, _] = inst.args;
         match inst.op {
+            Op::Function if inst.function_id() == 0 => {
+                b.append(*inst);
+                self.fetch_parameters();
+                Some(Value::NONE)
+            }
             _ if inst.is_access() => Some(self.access(old, inst)),
             Op::Buffer => Some(self.handle(old, x)),
             Op::BufferSize => Some(self.buffer_size(old, x)),

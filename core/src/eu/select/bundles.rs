@@ -181,7 +181,7 @@ fn list_members<'a>(module: &Module, survey: &Survey, arena: &mut Arena<'a>) -> 
     let (mut loads, mut stores) = ([None; 4], [None::<Key>; 4]);
     for (value, inst) in module.iter() {
         let is_plain = matches!(inst.op, Op::Load | Op::Store) && !inst.flags.contains(Flags::VOLATILE);
-        let is_boundary = inst.op.class() == Class::Structure && inst.op != Op::Nop;
+        let is_boundary = inst.op.class() == Class::Structure && !matches!(inst.op, Op::Nop | Op::Block);
         if is_boundary || (!is_plain && inst.disturbs() != 0) {
             (loads, stores) = ([None; 4], [None; 4]);
         }

@@ -4,10 +4,13 @@ use super::integer::extreme;
 use super::{Selector, floating, signed, unsigned, word};
 use crate::abi::gen9::Part;
 use crate::eu::machine::{Alu, Condition, GRF, Inst, Math, Opcode, Operand, Place, Predicate, Ty};
-use crate::ir::{Flags, Op, Type, Value, float_value};
+use crate::ir::{Flags, Op, Type, Value, float_bits, float_value};
 
 /// How far back the instruction that is to saturate is looked for.
 const MAX_SATURATION_DISTANCE: usize = 16;
+/// Of a sum that is computed anew where something is added to it, and how far from there its terms may be.
+const MAX_PRODUCTS: usize = 8;
+const MAX_SUM_DISTANCE: usize = 48;
 
 impl Selector<'_, '_, '_> {
     /// A source with the negations and absolute values that made it as its modifiers.
@@ -67,6 +70,42 @@ impl Selector<'_, '_, '_> {
         (is_loose && is_alike && !facts.escapes_additions).then(|| [self.float(inst.args[0]), self.float(inst.args[1])])
     }
 
+    /// The terms of a sum of nothing but products, as a dot product is, that `user` alone uses. Last first, and each
+    /// with whether it is subtracted.
+    fn products(&self, mut sum: Value, user: Value) -> Option<heapless::Vec<(Value, bool), MAX_PRODUCTS>> {
+        let is_loose = |value: Value, ops: &[Op]| {
+            let (inst, facts) = (&self.module[value], self.survey.of(self.module, value));
+            let is_near = || {
+                user.index() - value.index() <= MAX_SUM_DISTANCE
+                    && facts.looped == self.survey.of(self.module, user).looped
+            };
+            let is_exact = (inst.flags | self.module[user].flags).contains(Flags::EXACT);
+            ops.contains(&inst.op) && !is_exact && facts.uses == 1 && !self.uniformity.is_uniform(value) && is_near()
+        };
+        let mut products = heapless::Vec::new();
+        while is_loose(sum, &[Op::FAdd, Op::FSub]) {
+            let (op, [x, y, ..]) = (self.module[sum].op, self.module[sum].args);
+            let (rest, product) = if is_loose(y, &[Op::FMul]) || op == Op::FSub { (x, y) } else { (y, x) };
+            is_loose(product, &[Op::FMul]).then(|| products.push((product, op == Op::FSub)).ok())??;
+            sum = rest;
+        }
+        (is_loose(sum, &[Op::FMul]) && products.push((sum, false)).is_ok()).then_some(products)
+    }
+
+    /// Adds products to `total` one by one, which saves the multiplication that would start their own sum.
+    fn accumulate(&mut self, value: Value, mut total: Operand, products: &[(Value, bool)], subtracts: bool) {
+        for &(product, is_subtracted) in products.iter().rev() {
+            let [a, b] = [0, 1].map(|factor| self.float(self.module[product].args[factor]));
+            let sources = [total, if is_subtracted == subtracts { a } else { a.negated() }, b];
+            if product == products[0].0 {
+                return self.multiply_add(value, sources);
+            }
+            let sources = self.three_sources(sources, false);
+            total = self.vector(a.ty);
+            self.emit(Alu::Mad, total, sources);
+        }
+    }
+
     fn add_or_multiply(&mut self, value: Value) {
         let inst = &self.module[value];
         let [x, y, ..] = inst.args;
@@ -79,24 +118,34 @@ impl Selector<'_, '_, '_> {
                 let sources = if takes_x { [signed(self.float(y)), a, b] } else { [self.float(x), signed(a), b] };
                 return self.multiply_add(value, sources);
             }
+            for (sum, start) in [(x, y), (y, x)] {
+                let Some(products) = self.products(sum, value) else { continue };
+                let subtracts = |term| inst.op == Op::FSub && term == y && x != y;
+                let start = if subtracts(start) { self.float(start).negated() } else { self.float(start) };
+                return self.accumulate(value, start, &products, subtracts(sum));
+            }
         }
         let (dst, sources) = (self.destination(value, floating(inst.ty)), [self.float(x), signed(self.float(y))]);
         self.emit_binary(if inst.op == Op::FMul { Alu::Mul } else { Alu::Add }, dst, sources);
     }
 
-    /// The addend comes first. Gen9 has no such instruction for one lane, and cannot spread a double over its lanes.
-    fn multiply_add(&mut self, value: Value, sources: [Operand; 3]) {
-        let (ty, is_uniform) = (floating(self.module.ty(value)), self.uniformity.is_uniform(value));
-        let lanes = (GRF / ty.bytes()) as u8;
-        let sources = sources.map(|source| match self.in_register(source) {
-            source if ty == Ty::F || !source.is_scalar() => source,
+    /// None may be an immediate, nor a double that is a scalar.
+    fn three_sources(&mut self, sources: [Operand; 3], is_uniform: bool) -> [Operand; 3] {
+        sources.map(|source| match self.in_register(source) {
+            source if source.ty == Ty::F || !source.is_scalar() => source,
             source if !is_uniform => self.copy_to_vector(source),
             source => {
-                let spread = self.registers(1, ty);
-                self.emit_unmasked(Alu::Mov, lanes, spread, [source]);
+                let spread = self.registers(1, Ty::DF);
+                self.emit_unmasked(Alu::Mov, (GRF / Ty::DF.bytes()) as u8, spread, [source]);
                 spread
             }
-        });
+        })
+    }
+
+    /// The addend comes first. Gen9 has no such instruction for one lane, so a scalar fills a register.
+    fn multiply_add(&mut self, value: Value, sources: [Operand; 3]) {
+        let (ty, is_uniform) = (floating(self.module.ty(value)), self.uniformity.is_uniform(value));
+        let (lanes, sources) = ((GRF / ty.bytes()) as u8, self.three_sources(sources, is_uniform));
         if is_uniform {
             let dst = self.registers(1, ty);
             self.emit_unmasked(Alu::Mad, lanes, dst, sources);
@@ -151,6 +200,40 @@ impl Selector<'_, '_, '_> {
         }
     }
 
+    /// The low 16 bits of a value that is no constant.
+    fn half(&mut self, value: Value) -> Operand {
+        match self.integer(value, Ty::D) {
+            view if view.ty.bytes() == 2 => view.as_ty(Ty::HF),
+            _ => self.source(value, Ty::UD).piece(Ty::HF, 0),
+        }
+    }
+
+    /// A 16-bit float that equals this 32-bit one, if there is one at hand.
+    fn as_half(&mut self, value: Value) -> Option<Operand> {
+        let inst = &self.module[value];
+        let bits = float_bits(Type::B16, float_value(Type::B32, inst.imm));
+        match inst.op {
+            Op::FromHalf => Some(self.half(inst.args[0])),
+            Op::Const if float_bits(Type::B32, float_value(Type::B16, bits)) == inst.imm => {
+                Some(Operand::immediate(bits as u32, Ty::HF))
+            }
+            _ => None,
+        }
+    }
+
+    /// A sum or product of 16-bit floats is computed as one, which rounds the same.
+    fn narrow_to_half(&mut self, value: Value) {
+        let x = self.module[value].args[0];
+        let (op, [a, b, ..], source) = (self.module[x].op, self.module[x].args, self.float(x));
+        let dst = self.like(source, Ty::UD).piece(Ty::HF, 0);
+        match matches!(op, Op::FAdd | Op::FSub | Op::FMul).then(|| self.as_half(a).zip(self.as_half(b))).flatten() {
+            Some((a, b)) if op == Op::FSub => self.emit_binary(Alu::Add, dst, [a, b.negated()]),
+            Some((a, b)) => self.emit_binary(if op == Op::FMul { Alu::Mul } else { Alu::Add }, dst, [a, b]),
+            None => self.emit(Alu::Mov, dst, [source]),
+        }
+        self.define_view(value, dst.as_ty(Ty::UW));
+    }
+
     pub(super) fn convert(&mut self, value: Value) {
         let inst = &self.module[value];
         let (x, from, to) = (inst.args[0], self.module.ty(inst.args[0]), inst.ty);
@@ -162,16 +245,8 @@ impl Selector<'_, '_, '_> {
                 let ty = if inst.op == Op::SToF { signed(from) } else { unsigned(from) };
                 (if to == Type::B32 { self.integer(x, ty) } else { self.source(x, ty) }, floating(to))
             }
-            Op::FromHalf => match self.integer(x, Ty::D) {
-                view if view.ty.bytes() == 2 => (view.as_ty(Ty::HF), Ty::F),
-                _ => (self.source(x, Ty::UD).piece(Ty::HF, 0), Ty::F),
-            },
-            _ => {
-                let source = self.float(x);
-                let half = self.like(source, Ty::UD).piece(Ty::HF, 0);
-                self.emit(Alu::Mov, half, [source]);
-                return self.define_view(value, half.as_ty(Ty::UW));
-            }
+            Op::FromHalf => (self.half(x), Ty::F),
+            _ => return self.narrow_to_half(value),
         };
         let dst = self.destination(value, ty);
         // Where one side is 64 bits wide, a narrower destination takes as much room; on Broxton a source does too.

@@ -108,12 +108,16 @@ impl Selector<'_, '_, '_> {
             (_, Class::Structure) => return self.control(value),
             _ if inst.is_access() => self.access(value),
             (Op::Barrier | Op::Fence, _) => self.synchronise(value),
-            // It only stands in `PushedLanes`, to make that vary.
+            // It only stands in `PushedLanes` and `Spread`, to make them vary.
             (Op::LaneIndex, _) => {}
             (Op::Pushed, _) => self.values[value.index()] = self.input(inst.imm as usize),
             (Op::PushedLanes, _) => {
                 let lanes = self.input(inst.imm as usize);
                 self.define_view(value, lanes);
+            }
+            (Op::Spread, _) => {
+                let (dst, source) = (self.destination(value, Ty::UD), self.source(inst.args[0], Ty::UD));
+                self.emit(Alu::Mov, dst, [source]);
             }
             (_, Class::Subgroup) => self.communicate(value),
             _ if inst.ty == Type::Bool => self.truth(value),
