@@ -7,7 +7,7 @@ use std::ops::{Deref, Range};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::{env, panic, process};
 
 use anyhow::{Context, Result, anyhow};
@@ -21,24 +21,49 @@ use super::own_root;
 
 const OWNER: u32 = 1000;
 
-/// The counters of every process on every card.
-pub struct SharedCounters(MmapRaw);
+#[repr(C)]
+pub struct Tally {
+    pub executed: Counters,
+    /// How often the emulator itself has crashed, which to the host would look like any other loss of a process.
+    pub crashes: AtomicU32,
+}
 
-impl SharedCounters {
+/// The tally of every process on every card.
+pub struct SharedTally(MmapRaw);
+
+impl SharedTally {
     pub fn open(machine_folder: &Path) -> Result<Self> {
-        let path = machine_folder.join("counters");
+        let path = machine_folder.join("tally");
         let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
-        file.set_len(size_of::<Counters>() as u64)?;
+        file.set_len(size_of::<Tally>() as u64)?;
         Ok(Self(MmapRaw::map_raw(&file)?))
     }
 }
 
-impl Deref for SharedCounters {
-    type Target = Counters;
+impl Deref for SharedTally {
+    type Target = Tally;
 
-    fn deref(&self) -> &Counters {
+    fn deref(&self) -> &Tally {
         // SAFETY: the mapping is aligned and large enough, and holds only atomics, for which any bits are valid.
         unsafe { &*self.0.as_ptr().cast() }
+    }
+}
+
+static TALLY: OnceLock<SharedTally> = OnceLock::new();
+
+/// A guest's own fault restores the default action before it raises its signal, and so is not counted.
+fn count_crashes() {
+    extern "C" fn crashed(signal: i32) {
+        TALLY.get().inspect(|tally| _ = tally.crashes.fetch_add(1, Relaxed));
+        // SAFETY: both may be called in a handler.
+        unsafe {
+            libc::signal(signal, libc::SIG_DFL);
+            libc::raise(signal);
+        }
+    }
+    for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE] {
+        // SAFETY: the handler takes no lock and allocates nothing.
+        unsafe { libc::signal(signal, crashed as extern "C" fn(i32) as libc::sighandler_t) };
     }
 }
 
@@ -74,7 +99,9 @@ fn execute(link: Link, mut arguments: impl Iterator<Item = OsString>) -> Result<
         gid: user,
         root: root.clone(),
     };
-    let counters = SharedCounters::open(root.parent().context("a card has a machine")?)?;
+    let tally = SharedTally::open(root.parent().context("a card has a machine")?)?;
+    let counters = &TALLY.get_or_init(|| tally).executed;
+    count_crashes();
     let card = Card { link, facts, boot, user: user.into(), lifeline: lifeline.into(), counters };
     linux::execute(&fs::read(&path)?, &launch, Arc::new(card))
         .map_err(|reason| anyhow!("cannot load {}: {reason}", path.display()))
@@ -86,12 +113,12 @@ struct Card {
     boot: u64,
     user: AtomicU32,
     lifeline: Mutex<OwnedFd>,
-    counters: SharedCounters,
+    counters: &'static Counters,
 }
 
 impl linux::Machine for Card {
     fn counters(&self) -> &Counters {
-        &self.counters
+        self.counters
     }
 
     fn memory_bytes(&self) -> u64 {

@@ -16,14 +16,16 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
+use scoria_model_knc::linux::Counters;
 use scoria_model_scif::{Action, Config, Fabric, Fault, Flavour, Link, Report};
 use scoria_sim::{Machine, beside_command};
 
-use self::emulator::SharedCounters;
+use self::emulator::SharedTally;
 use crate::Run;
 
 const SSH: &str = "ssh";
 const EMULATOR: &str = "k1om";
+const LOG_LINES: usize = 20;
 
 #[derive(Args)]
 pub struct Options {
@@ -95,7 +97,7 @@ pub fn run(options: &Options) -> Result<u8> {
     let mut fabric = Fabric::start(Config { flavour: options.scif, seed: options.seed, cards })?;
     let link = fabric.link();
     link.save(&machine.host().real("/"))?;
-    let counters = SharedCounters::open(&folder)?;
+    let tally = SharedTally::open(&folder)?;
 
     let tools = folder.join("bin");
     fs::create_dir(&tools)?;
@@ -116,8 +118,9 @@ pub fn run(options: &Options) -> Result<u8> {
         (0..options.cards).for_each(|card| show_logs(card, &folder.join(format!("mic{card}"))));
     }
     if options.run.stats {
-        show_statistics(&report, &counters);
+        show_statistics(&report, &tally.executed);
     }
+    ensure!(tally.crashes.load(Relaxed) == 0, "the card's emulator crashed");
     if let Some(first) = report.faults.first() {
         ensure!(options.allow_card_faults, "{} fault(s) on the card; the first: {first}", report.faults.len());
     }
@@ -148,19 +151,21 @@ fn deploy_and_run(machine: &Machine, link: Link, options: &Options) -> Result<u8
     machine.run(&options.run.command)
 }
 
-/// Shows what programs on a card wrote to `*.log` files, which are about to vanish.
+/// Shows the end of each `*.log` file on a card, since they are about to vanish.
 fn show_logs(card: u16, folder: &Path) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
             show_logs(card, &entry.path());
         } else if entry.path().extension() == Some(OsStr::new("log")) {
             let log = fs::read(entry.path()).unwrap_or_default();
-            String::from_utf8_lossy(&log).lines().for_each(|line| eprintln!("mic{card}: {line}"));
+            let log = String::from_utf8_lossy(&log);
+            let skipped = log.lines().count().saturating_sub(LOG_LINES);
+            log.lines().skip(skipped).for_each(|line| eprintln!("mic{card}: {line}"));
         }
     }
 }
 
-fn show_statistics(report: &Report, card: &SharedCounters) {
+fn show_statistics(report: &Report, card: &Counters) {
     let link = report.counters;
     let statistics = [
         ("messages", link.messages),
