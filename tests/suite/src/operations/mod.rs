@@ -33,6 +33,10 @@ spirv_instruction(id = 191) bool unorderedGreaterEqual(T x, T y);
 spirv_instruction(set = "GLSL.std.450", id = 79) T nmin(T x, T y);
 spirv_instruction(set = "GLSL.std.450", id = 80) T nmax(T x, T y);
 spirv_instruction(set = "GLSL.std.450", id = 81) T nclamp(T x, T low, T high);
+"#;
+
+/// Declaring these asks for their capability, so only the cases that use them do.
+const DOT_PRODUCTS: &str = r#"
 spirv_instruction(capabilities = [6018, 6019], id = 4450) int sdot(T x, T y, spirv_literal int format);
 spirv_instruction(capabilities = [6018, 6019], id = 4451) uint udot(T x, T y, spirv_literal int format);
 spirv_instruction(capabilities = [6018, 6019], id = 4452) int sudot(T x, T y, spirv_literal int format);
@@ -157,10 +161,11 @@ impl Operation {
         let constants: String = rows.iter().enumerate().take(CONSTANT_ROWS).map(constant_row).collect();
         let (t, r, bits) = (operand.glsl(), result.glsl(), operand.bits());
         let (decode, encode) = (operand.glsl_decode(), result.glsl_encode());
+        let dot_products = if code.contains("sdot") || code.contains("udot") { DOT_PRODUCTS } else { "" };
         format!(
             "#define T {t}\n#define R {r}\n#define BITS {bits}
             #define V2 {operand}vec2\n#define V3 {operand}vec3\n#define V4 {operand}vec4
-            {INSTRUCTIONS}
+            {INSTRUCTIONS}{dot_products}
             {modes}
             layout(local_size_x = {GROUP}) in;
             layout(binding = 0) readonly buffer Operands {{ uvec2 operands[]; }};
