@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use clap::ValueEnum;
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
 use scoria_core::abi::{BufferBinding, BufferDescriptor, DescriptorTable, Isa, MAX_DESCRIPTOR_SETS, gen9};
-use scoria_core::caps::CPU;
+use scoria_core::caps::{self, Capabilities};
 use scoria_core::pipeline::{self, Debug, Kernel, Request, Source};
 use scoria_core::spirv;
 
@@ -41,6 +41,18 @@ enum Target {
     Gen9,
 }
 
+impl Target {
+    fn device(self) -> (Isa, Capabilities) {
+        let skylake = gen9::Target { robust: false, ..gen9::Target::new(gen9::Part::Skylake) };
+        match self {
+            Self::Avx512 => (Isa::Avx512, caps::CPU),
+            Self::Avx2 => (Isa::Avx2, caps::CPU),
+            Self::Imci => (Isa::Imci, caps::PHI),
+            Self::Gen9 => (Isa::Gen9(skylake), caps::gen9::capabilities(&skylake)),
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Emit {
     /// The optimised IR, as text
@@ -66,14 +78,15 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
 fn compile_file(arguments: &Arguments, bytes: &[u8]) -> Result<Vec<u8>> {
     if bytes.starts_with(&SPIRV_MAGIC.to_le_bytes()) || bytes.starts_with(&SPIRV_MAGIC.to_be_bytes()) {
         let words = ash::util::read_spv(&mut Cursor::new(bytes)).context("the SPIR-V module is cut short")?;
+        let (_, device) = arguments.target.device();
         let options = spirv::Options {
             entry_point: arguments.entry.as_bytes(),
             specialization: &|_| None,
-            binding: &assumed_binding,
-            accepts: &|capability| CPU.accepts(capability),
-            max_group_size: CPU.max_group_size,
-            max_invocations: CPU.max_invocations,
-            max_shared_bytes: CPU.max_shared_bytes,
+            binding: &|set, binding| assumed_binding(&device, set, binding),
+            accepts: &|capability| device.accepts(capability),
+            max_group_size: device.max_group_size,
+            max_invocations: device.max_invocations,
+            max_shared_bytes: device.max_shared_bytes,
         };
         return compile(arguments, Source::Spirv { words: &words, options });
     }
@@ -90,9 +103,9 @@ fn compile_file(arguments: &Arguments, bytes: &[u8]) -> Result<Vec<u8>> {
 }
 
 /// A file has no pipeline layout. In this one, binding `n` starts at descriptor `n` and holds an array of any length.
-fn assumed_binding(set: u32, binding: u32) -> Option<BufferBinding> {
+fn assumed_binding(device: &Capabilities, set: u32, binding: u32) -> Option<BufferBinding> {
     let set = u8::try_from(set).ok().filter(|&set| usize::from(set) < MAX_DESCRIPTOR_SETS)?;
-    let count = CPU.max_set_descriptors.checked_sub(binding).filter(|&count| count > 0)?;
+    let count = device.max_set_descriptors.checked_sub(binding).filter(|&count| count > 0)?;
     Some(BufferBinding {
         table: DescriptorTable::Set(set),
         offset: binding * size_of::<BufferDescriptor>() as u32,
@@ -101,12 +114,7 @@ fn assumed_binding(set: u32, binding: u32) -> Option<BufferBinding> {
 }
 
 fn compile(arguments: &Arguments, source: Source) -> Result<Vec<u8>> {
-    let isa = match arguments.target {
-        Target::Avx512 => Isa::Avx512,
-        Target::Avx2 => Isa::Avx2,
-        Target::Imci => Isa::Imci,
-        Target::Gen9 => Isa::Gen9(gen9::Target { robust: false, ..gen9::Target::new(gen9::Part::Skylake) }),
-    };
+    let (isa, _) = arguments.target.device();
     let debug = match arguments.emit {
         Emit::Ir => Debug::VALIDATE | Debug::IR,
         Emit::Asm => Debug::VALIDATE | Debug::ASSEMBLY,

@@ -140,7 +140,7 @@ fn a_cache_whose_path_the_loader_would_split_is_not_used() {
 fn devices_lists_the_cpu() {
     let listing = scoria(&["devices"]).succeeds();
     assert!(listing.contains("Scoria") && listing.contains("Vulkan 1."), "{listing}");
-    scoria(&["devices"]).env("SCORIA_DEVICE", "gen9").fails_with("SCORIA_DEVICE");
+    scoria(&["devices"]).env("SCORIA_DEVICE", "abacus").fails_with("SCORIA_DEVICE");
 }
 
 #[cfg(target_arch = "x86_64")]

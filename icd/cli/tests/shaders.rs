@@ -46,7 +46,8 @@ fn the_demo_s_modules_were_made_from_the_glsl_beside_them() {
 
 #[test]
 fn each_output_describes_the_same_code() {
-    for (target, register) in [("avx2", "ymm"), ("avx512", "zmm"), ("imci", "zmm")] {
+    let targets = [("avx2", "ymm", "ret"), ("avx512", "zmm", "ret"), ("imci", "zmm", "ret"), ("gen9", "send", "EOT")];
+    for (target, mark, end) in targets {
         for file in [SPIRV, IR] {
             let stats = compile(target, "stats", file).succeeds();
             let figures = stats.lines().map(|line| line.split_once('=').unwrap());
@@ -56,8 +57,8 @@ fn each_output_describes_the_same_code() {
             assert!(ir.contains("fmul") || ir.contains("fma"), "{ir}");
 
             let asm = compile(target, "asm", file).succeeds();
-            assert!(asm.contains(register) && asm.contains("ret") && !asm.contains("(bad)"), "{asm}");
-            assert_eq!(asm.contains("zmm"), target != "avx2");
+            assert!(asm.contains(mark) && asm.contains(end) && !asm.contains("(bad)"), "{asm}");
+            assert_eq!(asm.contains("zmm"), mark == "zmm");
 
             let binary = NamedTempFile::new().unwrap();
             assert_eq!(compile(target, "bin", file).arg("-o").arg(binary.path()).succeeds(), "");
