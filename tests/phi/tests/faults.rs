@@ -291,3 +291,25 @@ fn a_fault_on_the_card_fails_the_model() {
     let errors = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.code() == Some(125) && errors.contains("FAULT on mic0"), "{}\n{errors}", output.status);
 }
+
+/// The model pins only as many windows as it has descriptors for.
+#[test]
+fn memory_that_cannot_be_pinned_is_refused() {
+    const LIMITED: &str = "SCORIA_TEST_FEW_FILES";
+    if env::var_os(LIMITED).is_none() {
+        let mut limited = Command::new("sh");
+        limited.args(["-c", "ulimit -n 600 && exec \"$@\"", "sh"]).args(this_test()).env(LIMITED, "1");
+        let output = limited.output().unwrap();
+        return assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+    on_card(&[], || {
+        let gpu = open().unwrap();
+        let work = RoundTrip::new(&gpu);
+        for memory in [Memory::Host, Memory::Device] {
+            let mut held = Vec::new();
+            let error = (0..600).try_for_each(|_| gpu.allocate(memory, 1 << 20).map(|buffer| held.push(buffer)));
+            assert_eq!((error, work.run(1)), (Err(FULL), Ok(())), "{memory:?}");
+        }
+        assert_works(&gpu);
+    });
+}

@@ -7,6 +7,7 @@
 //! - The first registration of a page moves it into shared memory, so no other thread may be writing it just then.
 //! - An endpoint whose peer has gone reports `POLLIN` and `POLLOUT` beside `POLLHUP`, even when it has no bytes.
 //! - A mapping does not keep its endpoint open.
+//! - Each window takes one of the fabric's descriptors, and `REG` gives `ENOMEM` when they run low.
 
 mod abi;
 mod control;

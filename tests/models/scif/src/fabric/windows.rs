@@ -6,7 +6,7 @@ use std::rc::{Rc, Weak};
 
 use rustix::fs::{Mode, OFlags, fstat, open};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process};
 
 use super::{Answer, Caller, Kernel};
 use crate::abi::{self, PAGE};
@@ -14,6 +14,8 @@ use crate::protocol::{EndpointId, Extent};
 use crate::{Errno, HOST, Result};
 
 const FIRST_AUTOMATIC_OFFSET: u64 = 1 << 62;
+/// Windows leave this many descriptors free, without which the fabric could not even take requests.
+const SPARE_FILES: u64 = 256;
 
 /// A file of pinned pages, mapped here for DMA. They last while anything refers to them, whatever their owner does.
 struct Pages {
@@ -108,6 +110,9 @@ impl Memory {
         let status = fstat(&file)?;
         if let Some(pages) = self.by_inode.get(&status.st_ino).and_then(Weak::upgrade) {
             return Ok(pages);
+        }
+        if getrlimit(Resource::Nofile).current.is_some_and(|limit| file.as_raw_fd() as u64 + SPARE_FILES > limit) {
+            return Err(Errno::NOMEM);
         }
         let (length, protection) = (status.st_size as usize, ProtFlags::READ | ProtFlags::WRITE);
         // SAFETY: a new mapping, at an address of the kernel's choice.
