@@ -7,7 +7,7 @@ use super::float::{Float, from_halves, host, narrow_doubles, on_host, round_to_f
 use super::lanes::Lane;
 use super::{Mxcsr, Vector, estimate};
 use crate::cpu::Cpu;
-use crate::op::{Handler, Op, Step};
+use crate::op::{Handler, Op, Step, operand_bytes};
 
 #[target_feature(enable = "avx2,fma,f16c")]
 pub(super) fn handler(instruction: &Instruction) -> Option<Handler> {
@@ -17,7 +17,7 @@ pub(super) fn handler(instruction: &Instruction) -> Option<Handler> {
             Ok(())
         });
     }
-    let is_whole = (0..instruction.op_count()).any(|operand| instruction.op_register(operand).is_zmm());
+    let is_whole = (0..instruction.op_count()).any(|operand| operand_bytes(instruction, operand) == 64);
     let is_plain_at_any_width = matches!(instruction.mnemonic(), Mnemonic::Vmovups | Mnemonic::Vpxord)
         || matches!(instruction.mnemonic(), Mnemonic::Vmovd | Mnemonic::Vmovq);
     if instruction.encoding() != EncodingKind::EVEX

@@ -10,29 +10,31 @@ const EXP2_BOUND: f64 = 0.99;
 const LOG2_BOUND: f64 = 4.0;
 const FRACTION: u32 = <f32 as Float>::FRACTION as u32;
 
+#[inline(always)]
 fn indefinite() -> f32 {
     f32::of_bits(<f32 as Float>::INDEFINITE)
 }
 
+#[inline(always)]
 fn unit_in_last_place(value: f64) -> f64 {
     f64::from_bits(value.to_bits() & <f64 as Float>::INFINITY) * power_of_two(-23)
 }
 
 /// The least or the greatest float within `error` of `exact`, or now and then the nearest, as `key` decides.
+#[inline(always)]
 fn stray(exact: f64, error: f64, key: u32) -> f32 {
+    /// The bits of a double that a float lacks.
+    const EXCESS: u64 = (1 << 29) - 1;
     let (choice, nearest) = (key.wrapping_mul(0x9e37_79b1) >> 29, exact as f32);
-    if choice == 0 || !nearest.is_normal() {
-        return nearest;
-    }
     let limit = if choice % 2 == 0 { exact + error } else { exact - error };
-    match limit as f32 {
-        result if (f64::from(result) - exact).abs() < error => result,
-        result if f64::from(result) > exact => result.next_down(),
-        result => result.next_up(),
-    }
+    let is_further_from_zero = (limit > exact) == (limit > 0.0);
+    let inside =
+        if is_further_from_zero { limit.to_bits().wrapping_sub(1) } else { limit.to_bits().wrapping_add(EXCESS + 1) };
+    if choice == 0 || nearest.is_infinite() { nearest } else { f64::from_bits(inside & !EXCESS) as f32 }
 }
 
 /// Leaves exact what a float can hold, and flushes what is tiny.
+#[inline(always)]
 fn within_units(exact: f64, bound: f64, key: u32) -> f32 {
     if exact.abs() < f32::MIN_POSITIVE.into() {
         0_f32.copysign(exact as f32)
@@ -43,6 +45,7 @@ fn within_units(exact: f64, bound: f64, key: u32) -> f32 {
     }
 }
 
+#[inline(always)]
 pub(super) fn reciprocal(value: f32) -> f32 {
     value.flushed().unless_nan(|value| {
         // A card rounds the reciprocal of the greatest significand to nearest, and so does a key of zero.
@@ -51,6 +54,7 @@ pub(super) fn reciprocal(value: f32) -> f32 {
     })
 }
 
+#[inline(always)]
 pub(super) fn inverse_root(value: f32) -> f32 {
     value.flushed().unless_nan(|value| match value < 0.0 {
         true => indefinite(),
@@ -59,6 +63,7 @@ pub(super) fn inverse_root(value: f32) -> f32 {
 }
 
 /// The exponent is in 8.24 fixed point.
+#[inline(always)]
 pub(super) fn exp2(exponent: i32) -> f32 {
     match exponent {
         i32::MAX => f32::INFINITY,
@@ -66,6 +71,7 @@ pub(super) fn exp2(exponent: i32) -> f32 {
     }
 }
 
+#[inline(always)]
 pub(super) fn log2(value: f32) -> f32 {
     value.flushed().unless_nan(|value| {
         let (exact, key) = (f64::from(value).log2(), value.to_bits());
@@ -79,6 +85,7 @@ pub(super) fn log2(value: f32) -> f32 {
 }
 
 /// AVX-512's, whose relative error is below 2^-14 and which keeps denormals.
+#[inline(always)]
 pub(super) fn rough_inverse_root(value: f32) -> f32 {
     value.unless_nan(|value| {
         let exact = 1.0 / f64::from(value).sqrt();
