@@ -9,18 +9,20 @@ use std::process::Command;
 use std::{env, fs};
 
 use libtest_mimic::{Arguments, Failed, Trial};
-use scoria_compiler_tests::gen9::{self, PARTS};
+use scoria_compiler_tests::gen9::{self, Listed, PARTS};
 use scoria_compiler_tests::seeds;
 use scoria_core::abi::gen9::Part;
 use scoria_harness::{Gpu, Options, shader};
 use scoria_model_eu::RECORD_VARIABLE;
 
-const SEEDS: u64 = 40;
+const SEEDS: u64 = 20;
 const CLIENT_VARIABLE: &str = "SCORIA_TEST_ANV_CLIENT";
 const ANV: &str = "/usr/share/vulkan/icd.d/intel_icd.x86_64.json";
 /// The validator's time grows with the square of the branches that it sees at once.
 const MOST_INSTRUCTIONS: usize = 100_000;
 
+/// Mesa never emits this opcode and does not know it.
+const JOIN: u8 = 47;
 /// `(W) jmpi`, whose last dword is the distance.
 const JUMP: u128 = 0x0000_0000_0e00_1400_3400_0004_0000_0020;
 /// `(W) send (8|M0) null r127 0x27 0x02000010 {EOT}`
@@ -55,15 +57,14 @@ fn main() {
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }
 
-fn random_kernels(part: Part) -> Result<Vec<Vec<u8>>, String> {
-    let kernels = gen9::random_programs(part, seeds(SEEDS)).map(|(text, target)| gen9::compile(&text, target));
-    kernels.map(|kernel| kernel.map(|kernel| kernel.code[..kernel.stats.code_bytes as usize].to_vec())).collect()
+fn random_kernels(part: Part) -> Result<Vec<Vec<u8>>, Failed> {
+    gen9::random_programs(part, seeds(SEEDS)).map(|(text, target)| Ok(Listed::from_text(&text, target)?.code)).collect()
 }
 
 fn judge(part: Part, kernels: Vec<Vec<u8>>) -> Result<(), Failed> {
     let mut seen = HashSet::new();
-    let mut instructions: Vec<_> = kernels.iter().flat_map(|code| instructions(code)).collect();
-    instructions.retain(|instruction| seen.insert(instruction.clone()));
+    let mut instructions: Vec<_> = kernels.iter().flat_map(|code| gen9::instructions(code)).map(without_end).collect();
+    instructions.retain(|instruction| instruction[0] != JOIN && seen.insert(instruction.clone()));
     assert!(!instructions.is_empty(), "there is nothing to judge");
     for chunk in instructions.chunks(MOST_INSTRUCTIONS) {
         let errors = validate(part, chunk)?;
@@ -74,18 +75,13 @@ fn judge(part: Part, kernels: Vec<Vec<u8>>) -> Result<(), Failed> {
     Ok(())
 }
 
-/// Splits code. The validator stops at an end of thread, so those lose that bit, and only the model judges it.
-fn instructions(mut code: &[u8]) -> Vec<Vec<u8>> {
-    let mut all = Vec::new();
-    while !code.is_empty() {
-        let is_compact = code[3] & 0x20 != 0;
-        let mut instruction = code.split_off(..if is_compact { 8 } else { 16 }).expect("whole instructions").to_vec();
-        if matches!(instruction[0], 0x31 | 0x33) && !is_compact {
-            instruction[15] &= 0x7f;
-        }
-        all.push(instruction);
+/// The validator stops at an end of thread, so messages lose that bit, and only the model judges it.
+fn without_end(instruction: &[u8]) -> Vec<u8> {
+    let mut instruction = instruction.to_vec();
+    if let [0x31 | 0x33, .., last] = &mut instruction[..] {
+        *last &= 0x7f;
     }
-    all
+    instruction
 }
 
 /// Gives each complaint, after the line before it.

@@ -1,5 +1,6 @@
 //! Judges the back end for Intel's execution units.
 
+mod listed;
 mod run;
 
 use std::collections::BTreeSet;
@@ -8,6 +9,7 @@ use std::panic::catch_unwind;
 
 use arbitrary::{Arbitrary, Unstructured};
 
+pub use listed::{Listed, instructions};
 pub use run::Loaded;
 use scoria_core::abi::Isa;
 use scoria_core::abi::gen9::{Launch, Part, Target};

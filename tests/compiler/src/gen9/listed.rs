@@ -1,0 +1,45 @@
+//! Instructions, for the tools that judge them without running them.
+
+use scoria_core::abi::Isa;
+use scoria_core::abi::gen9::Target;
+use scoria_core::pipeline::{self, Debug, Error, Request, Source};
+
+use crate::spirv;
+
+/// A kernel's instructions, and the compiler's listing of them.
+pub struct Listed {
+    pub code: Vec<u8>,
+    pub listing: String,
+}
+
+impl Listed {
+    pub fn from_text(text: &str, target: Target) -> Result<Self, Error> {
+        Self::new(Source::IrText(text), target)
+    }
+
+    pub fn from_spirv(words: &[u32], target: Target) -> Result<Self, Error> {
+        Self::new(spirv::source(words), target)
+    }
+
+    fn new(source: Source, target: Target) -> Result<Self, Error> {
+        let request = Request { source, isa: Isa::Gen9(target), debug: Debug::ASSEMBLY };
+        let mut bytes = request.workspace_bytes();
+        loop {
+            let mut listing = String::new();
+            match pipeline::compile(&request, &mut Box::new_uninit_slice(bytes), &mut listing) {
+                Ok(kernel) => {
+                    return Ok(Self { code: kernel.code[..kernel.stats.code_bytes as usize].to_vec(), listing });
+                }
+                Err(error) => bytes = error.larger_workspace(bytes).ok_or(error)?,
+            }
+        }
+    }
+}
+
+/// Splits code into its native and compacted instructions.
+pub fn instructions(mut code: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let is_compact = code.get(3)? & 0x20 != 0;
+        code.split_off(..if is_compact { 8 } else { 16 })
+    })
+}
