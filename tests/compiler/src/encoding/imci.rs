@@ -43,7 +43,8 @@ fn general() -> Vec<Form> {
         shift!(SShr, "sar"),
         prefetch(1, "vprefetch0 $m.8"),
         prefetch(2, "vprefetch1 $m.8"),
-        form(Opcode::Splat, BOTH, "v:g", "vpbroadcast{d,q} $r, $a | mov $t.{32,64}, $a; vpbroadcast{d,q} $r, $t.{32,64}"),
+        form(Opcode::Splat, BOTH, "v:g",
+            "vpbroadcast{d,q} $r, $a | mov $t.{32,64}, $a; vpbroadcast{d,q} $r, $t.{32,64}"),
         form(Opcode::FirstLane, BOTH, "g:v", "vmovdqa32 $t, $a; mov $r, $t.{32,64}"),
     ];
     forms.extend((0..16).map(move_if));

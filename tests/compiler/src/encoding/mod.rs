@@ -1,4 +1,5 @@
-//! iced-x86, and for IMCI Zydis too, judges the encoders. Bytes choose a case, so one check serves the tests and the fuzzer.
+//! iced-x86, and for IMCI Zydis too, judges the encoders. Bytes choose a case, so one check serves the tests and
+//! the fuzzer.
 
 mod control;
 mod draw;

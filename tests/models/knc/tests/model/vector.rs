@@ -399,3 +399,34 @@ fn carries_make_sums_and_differences_of_64_bits() {
         );
     }
 }
+
+#[test]
+fn the_cards_own_operations_give_known_answers() {
+    use Code::*;
+    let (f, int) = (|value: f32| u64::from(value.to_bits()), |value: i32| u64::from(value as u32));
+    // Minus infinity for a negative number.
+    let table = 1 << 3;
+    let cases: [(Code, u64, &[u64], u64); 17] = [
+        (MVEX_Vscaleps_zmm_k1_zmm_zmmmt, 0, &[f(1.5), int(-2)], f(0.375)),
+        (MVEX_Vscaleps_zmm_k1_zmm_zmmmt, 0, &[f(1.5), int(-149)], 2),
+        (MVEX_Vscaleps_zmm_k1_zmm_zmmmt, 0, &[1, int(i32::MAX)], f(f32::INFINITY)),
+        (MVEX_Vgetmantps_zmm_k1_zmmmt_imm8, 1, &[f(-12.0)], f(-0.75)),
+        (MVEX_Vgetmantps_zmm_k1_zmmmt_imm8, 7, &[f(-10.0)], f(1.25)),
+        (MVEX_Vgetmantps_zmm_k1_zmmmt_imm8, 0, &[f(f32::INFINITY)], f(f32::INFINITY)),
+        (MVEX_Vfixupnanps_zmm_k1_zmm_zmmmt, 0, &[f(-3.0), table], f(f32::NEG_INFINITY)),
+        (MVEX_Vfixupnanps_zmm_k1_zmm_zmmmt, 0, &[0x7f80_0001, table], 0x7fc0_0001),
+        (MVEX_Vaddnps_zmm_k1_zmm_zmmmt, 0, &[f(1.0), f(2.0)], f(-3.0)),
+        (MVEX_Vsubrps_zmm_k1_zmm_zmmmt, 0, &[f(1.0), f(3.0)], f(2.0)),
+        (MVEX_Vfmadd233ps_zmm_k1_zmm_zmmmt, 0, &[f(2.0), f(3.0)], f(9.0)),
+        (MVEX_Vrndfxpntps_zmm_k1_zmmmt_imm8, 0x12, &[f(0.3)], f(0.3125)),
+        (MVEX_Vcvtfxpntps2dq_zmm_k1_zmmmt_imm8, 0x50, &[f(-1.5)], int(-3 << 23)),
+        (MVEX_Vexp223ps_zmm_k1_zmmmt, 0, &[int(i32::MIN)], 0),
+        (MVEX_Vexp223ps_zmm_k1_zmmmt, 0, &[int(i32::MAX)], f(f32::INFINITY)),
+        (MVEX_Vpmulhd_zmm_k1_zmm_zmmmt, 0, &[int(-2), int(3)], int(-1)),
+        (MVEX_Vpmulhud_zmm_k1_zmm_zmmmt, 0, &[int(-2), int(3)], 2),
+    ];
+    let mut rig = Rig::card();
+    for (code, immediate, sources, expected) in cases {
+        assert_eq!(rig.lane(code, immediate, sources), expected, "{code:?} of {sources:x?}");
+    }
+}
