@@ -9,6 +9,9 @@ pub mod storage;
 
 pub mod platform;
 
+#[cfg(feature = "compiler")]
+pub mod format;
+
 pub mod abi;
 
 pub mod caps;
@@ -17,10 +20,10 @@ pub mod caps;
 pub mod ir;
 
 #[cfg(feature = "compiler")]
-pub mod spirv;
+pub mod kernels;
 
 #[cfg(feature = "compiler")]
-pub mod kernels;
+pub mod spirv;
 
 #[cfg(feature = "compiler")]
 pub mod simd;

@@ -28,6 +28,8 @@ impl Workspace {
             entry_point: b"main",
             specialization: &|_| None,
             binding: &|set, _| (set == 0).then_some(buffers),
+            image_binding: &|_, _| None,
+            image_states: &|_, _| Default::default(),
             accepts: &|capability| capability != spirv::Capability::Kernel,
             max_group_size: [1024; 3],
             max_invocations: 1024,

@@ -5,7 +5,6 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use ash::vk;
-use scoria_core::abi::Isa;
 use scoria_core::pipeline::{self, Kernel, Request, Source};
 use scoria_os_linux::host::floats;
 use zerocopy::IntoBytes;
@@ -30,13 +29,11 @@ impl Compiler {
     pub fn compile<T>(
         &self,
         settings: &Settings,
-        isa: Isa,
-        source: Source,
+        request: &Request,
         place: impl FnOnce(&Kernel) -> Result<T>,
     ) -> Result<T> {
         let start = Instant::now();
-        let words = if let Source::Spirv { words, .. } = source { words } else { &[] };
-        let request = Request { source, isa, debug: settings.debug };
+        let words = if let Source::Spirv { words, .. } = request.source { words } else { &[] };
         dump(settings, words, None);
         let mut bytes = request.workspace_bytes();
         loop {
@@ -44,7 +41,7 @@ impl Compiler {
             let mut listing = String::new();
             // SAFETY: the mapping is this call's alone.
             let room = unsafe { slice_mut(workspace.start(), workspace.bytes()) };
-            let result = floats::with_default_state(|| pipeline::compile(&request, room, &mut listing));
+            let result = floats::with_default_state(|| pipeline::compile(request, room, &mut listing));
             if let Some(larger) = result.as_ref().err().and_then(|error| error.larger_workspace(workspace.bytes())) {
                 bytes = larger;
                 continue;

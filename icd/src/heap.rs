@@ -1,4 +1,4 @@
-//! Small blocks of device memory, for descriptor sets.
+//! Small blocks of device memory, for descriptor sets, views and samplers.
 
 use core::ptr::NonNull;
 

@@ -15,6 +15,7 @@ mod heap;
 mod lookup;
 mod object;
 mod settings;
+mod variants;
 
 use core::ffi::c_char;
 

@@ -114,7 +114,7 @@ macro_rules! handles {
 
 handles! {
     Buffer => Buffer,
-    BufferView => Stateless,
+    BufferView => View,
     CommandBuffer => CommandBuffer,
     CommandPool => CommandPool,
     DescriptorPool => DescriptorPool,
@@ -126,8 +126,8 @@ handles! {
     Event => Event,
     Fence => Fence,
     Framebuffer => Stateless,
-    Image => Stateless,
-    ImageView => Stateless,
+    Image => Image,
+    ImageView => View,
     Instance => Instance,
     PhysicalDevice => PhysicalDevice,
     Pipeline => Pipeline,
@@ -137,7 +137,7 @@ handles! {
     QueryPool => QueryPool,
     Queue => Queue,
     RenderPass => Stateless,
-    Sampler => Stateless,
+    Sampler => Sampler,
     SamplerYcbcrConversion => Stateless,
     Semaphore => Semaphore,
     ShaderModule => ShaderModule,

@@ -34,6 +34,9 @@ pub struct BufferDescriptor {
     pub size: u64,
 }
 
+/// An image, a texel buffer or a sampler takes this many [`BufferDescriptor`]s of a set.
+pub const BUFFERS_PER_IMAGE: u32 = 4;
+
 /// Where the [`BufferDescriptor`]s of one binding are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BufferBinding {

@@ -82,7 +82,7 @@ impl Capabilities {
 fn needed_for(capability: Capability) -> Option<Features> {
     use Capability as C;
     Some(match capability {
-        // Vulkan requires these of every device. Using an image is refused where it happens.
+        // Vulkan requires these of every device.
         C::Matrix
         | C::Shader
         | C::InputAttachment
@@ -99,6 +99,19 @@ fn needed_for(capability: Capability) -> Option<Features> {
         | C::GroupNonUniform
         | C::UniformBufferArrayDynamicIndexing
         | C::StorageBufferArrayDynamicIndexing => Features::empty(),
+        // Images are made of buffer accesses, so every device has all of this.
+        C::ImageCubeArray
+        | C::SampledCubeArray
+        | C::ImageGatherExtended
+        | C::ImageMSArray
+        | C::StorageImageMultisample
+        | C::StorageImageReadWithoutFormat
+        | C::StorageImageWriteWithoutFormat
+        | C::MinLod
+        | C::SampledImageArrayDynamicIndexing
+        | C::StorageImageArrayDynamicIndexing
+        | C::UniformTexelBufferArrayDynamicIndexing
+        | C::StorageTexelBufferArrayDynamicIndexing => Features::empty(),
         C::Int8 => Features::INT8,
         C::Int16 => Features::INT16,
         C::Int64 => Features::INT64,
@@ -136,7 +149,11 @@ fn needed_for(capability: Capability) -> Option<Features> {
         C::ShaderNonUniform
         | C::RuntimeDescriptorArray
         | C::UniformBufferArrayNonUniformIndexing
-        | C::StorageBufferArrayNonUniformIndexing => Features::NON_UNIFORM_INDEXING,
+        | C::StorageBufferArrayNonUniformIndexing
+        | C::SampledImageArrayNonUniformIndexing
+        | C::StorageImageArrayNonUniformIndexing
+        | C::UniformTexelBufferArrayNonUniformIndexing
+        | C::StorageTexelBufferArrayNonUniformIndexing => Features::NON_UNIFORM_INDEXING,
         C::DenormPreserve | C::SignedZeroInfNanPreserve | C::RoundingModeRTE => Features::EXACT_FLOATS,
         _ => return None,
     })

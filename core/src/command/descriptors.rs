@@ -3,7 +3,7 @@
 //! A set's memory is the table of buffer descriptors that kernels read, then its dynamic buffers, then the bytes of
 //! its inline uniform blocks.
 
-use crate::abi::{BufferBinding, BufferDescriptor, DescriptorTable, MAX_BUFFER_RANGE};
+use crate::abi::{BUFFERS_PER_IMAGE, BufferBinding, BufferDescriptor, DescriptorTable, MAX_BUFFER_RANGE};
 
 pub const DESCRIPTOR_BYTES: u32 = size_of::<BufferDescriptor>() as u32;
 /// Of a set's memory and of each inline block in it: the most that any device asks of a buffer.
@@ -15,8 +15,10 @@ pub enum DescriptorKind {
     DynamicBuffer,
     /// Its elements are bytes.
     InlineBlock,
-    /// Images, samplers and texel buffers, which no shader can use. They take no room.
-    Other,
+    /// Any image, texel buffer or sampler.
+    Image,
+    /// One whose sampler the layout gives, so that no update changes it.
+    FixedSampler,
 }
 
 impl DescriptorKind {
@@ -25,8 +27,18 @@ impl DescriptorKind {
         match self {
             Self::Buffer | Self::DynamicBuffer => DESCRIPTOR_BYTES,
             Self::InlineBlock => 1,
-            Self::Other => 0,
+            Self::Image | Self::FixedSampler => BUFFERS_PER_IMAGE * DESCRIPTOR_BYTES,
         }
+    }
+
+    fn is_image(self) -> bool {
+        matches!(self, Self::Image | Self::FixedSampler)
+    }
+
+    /// Whether the elements of both are laid out the same.
+    #[inline]
+    pub fn is_like(self, other: Self) -> bool {
+        self == other || (self.is_image() && other.is_image())
     }
 
     /// What `count` elements use of a set's limit. An inline block counts as the descriptors that would fill it.
@@ -78,16 +90,17 @@ impl Binding {
         let mut size = SetSize::default();
         for binding in bindings.iter_mut() {
             binding.table_offset = match binding.kind {
-                Kind::Buffer => append(&mut size.table_bytes, binding.count * DESCRIPTOR_BYTES),
+                Kind::Buffer | Kind::Image | Kind::FixedSampler => {
+                    append(&mut size.table_bytes, binding.count * binding.kind.element_bytes())
+                }
                 Kind::DynamicBuffer => append(&mut size.dynamic_bytes, binding.count * DESCRIPTOR_BYTES),
                 Kind::InlineBlock => append(&mut size.table_bytes, DESCRIPTOR_BYTES),
-                Kind::Other => 0,
             };
         }
         size.total_bytes = size.table_bytes + size.dynamic_bytes;
         for binding in bindings {
             binding.offset = match binding.kind {
-                Kind::Buffer | Kind::Other => binding.table_offset,
+                Kind::Buffer | Kind::Image | Kind::FixedSampler => binding.table_offset,
                 Kind::DynamicBuffer => size.table_bytes + binding.table_offset,
                 Kind::InlineBlock => {
                     size.total_bytes = size.total_bytes.next_multiple_of(SET_ALIGNMENT);
@@ -113,9 +126,15 @@ impl Binding {
             DescriptorKind::Buffer => (DescriptorTable::Set(set), offset, count),
             DescriptorKind::InlineBlock => (DescriptorTable::Set(set), offset, 1),
             DescriptorKind::DynamicBuffer => (DescriptorTable::Dynamic, dynamic_start + offset, count),
-            DescriptorKind::Other => return None,
+            DescriptorKind::Image | DescriptorKind::FixedSampler => return None,
         };
         Some(BufferBinding { table, offset, count })
+    }
+
+    /// The offset and number of the images or samplers of binding `number`.
+    pub fn locate_images(bindings: &[Self], number: u32) -> Option<(u32, u32)> {
+        let binding = bindings[bindings.binary_search_by_key(&number, |binding| binding.number).ok()?];
+        binding.kind.is_image().then_some((binding.offset, binding.count))
     }
 
     /// The offset of a plain buffer's descriptor, if it is found without a search: where bindings count from zero.

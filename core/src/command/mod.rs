@@ -4,6 +4,8 @@
 //! Every stream starts with nothing bound.
 
 mod descriptors;
+#[cfg(feature = "compiler")]
+pub mod images;
 mod reader;
 mod records;
 #[cfg(test)]

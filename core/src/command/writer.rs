@@ -20,6 +20,8 @@ pub struct Writer<S> {
     cost: Cycles,
     /// The address of the bound kernel's code, and the cost of one of its groups.
     kernel: (u64, Cycles),
+    /// Of the record that bound it.
+    kernel_position: usize,
     is_exhausted: bool,
 }
 
@@ -27,7 +29,7 @@ const NO_KERNEL: (u64, Cycles) = (u64::MAX, Cycles::UNKNOWN);
 
 impl<S: Storage> Writer<S> {
     pub fn new(storage: S) -> Self {
-        Self { storage, len: 0, cost: Cycles(0), kernel: NO_KERNEL, is_exhausted: false }
+        Self { storage, len: 0, cost: Cycles(0), kernel: NO_KERNEL, kernel_position: 0, is_exhausted: false }
     }
 
     /// Keeps the storage.
@@ -41,6 +43,17 @@ impl<S: Storage> Writer<S> {
         if kernel.code != self.kernel.0 {
             self.push(*kernel);
         }
+    }
+
+    /// Where the bound kernel's record is, in words.
+    pub fn kernel_position(&self) -> usize {
+        self.kernel_position
+    }
+
+    /// Puts another kernel in the record that is at `position`.
+    pub fn replace_kernel(&mut self, position: usize, kernel: &BindKernel) {
+        self.storage[position + 1..].as_mut_bytes()[..size_of::<BindKernel>()].copy_from_slice(kernel.as_bytes());
+        self.cost = Cycles::UNKNOWN;
     }
 
     #[inline(always)]
@@ -57,7 +70,7 @@ impl<S: Storage> Writer<S> {
             return log_unsound(core::any::type_name::<R>());
         };
         if let Command::BindKernel(kernel, _) = command {
-            self.kernel = (kernel.code, Cycles(kernel.group_cost));
+            (self.kernel, self.kernel_position) = ((kernel.code, Cycles(kernel.group_cost)), self.len);
         }
         self.cost = self.cost.plus(command.cost(self.kernel.1));
 

@@ -20,7 +20,7 @@ use crew::{Leader, Worker};
 use share::Ledger;
 pub(crate) use stream::Walk;
 
-use crate::abi::{BufferDescriptor, Isa};
+use crate::abi::{BUFFERS_PER_IMAGE, BufferDescriptor, Isa};
 use crate::caps::Capabilities;
 use crate::command::Cycles;
 use crate::platform::{Mapping, Platform};
@@ -58,7 +58,9 @@ impl<P: Platform> Engine<P> {
             threads,
             workers: map(threads * size_of::<Worker<P>>())?,
             ledger: Ledger::new(),
-            empty_set: map(capabilities.max_set_descriptors as usize * size_of::<BufferDescriptor>())?,
+            empty_set: map(
+                (capabilities.max_set_descriptors * BUFFERS_PER_IMAGE) as usize * size_of::<BufferDescriptor>()
+            )?,
             is_stopping: AtomicBool::new(false),
         };
         for index in 0..threads {

@@ -234,6 +234,10 @@ impl Inst {
         &self.args[..self.op.operand_count()]
     }
 
+    pub fn is_image_operation(&self) -> bool {
+        self.op == Op::CallIndirect && self.args[0].is_constant()
+    }
+
     /// Whether [`Inst::access`] applies.
     #[inline]
     pub const fn is_access(&self) -> bool {

@@ -77,7 +77,8 @@ operations! {
     Return "return" 0 Structure,
     /// `imm` is the function's id.
     Call "call" 0 Structure,
-    /// Its operand is a `FunctionAddress`, which may differ between invocations.
+    /// Its operand is a `FunctionAddress`, which may differ between invocations. A constant there stands for an
+    /// operation on an image, which `kernels::image::lower_images` replaces.
     CallIndirect "call_indirect" 1 Structure,
 
     /// `imm` holds the bits, zero-extended. Constants stand outside the instruction list and are visible everywhere.

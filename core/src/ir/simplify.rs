@@ -171,6 +171,9 @@ fn float(b: &Builder, inst: &Inst) -> Option<Value> {
             Some(b.binary_with(opposite, x, b.inst(y).args[0], flags))
         }
         (Op::FMul | Op::FDiv, Some(bits)) if float_value(ty, bits) == 1.0 => Some(x),
+        (Op::Fma, _) if b.as_constant(inst.args[2]) == Some(ty.sign_bit()) => {
+            Some(b.binary_with(Op::FMul, x, y, Flags::EXACT))
+        }
         (Op::FSub, Some(0)) => Some(x),
         (Op::FAdd, Some(0)) if !flags.contains(Flags::EXACT) => Some(x),
         (Op::FDiv, Some(bits)) => {

@@ -1,5 +1,8 @@
 //! Fixed function as IR, written once and compiled for each device like any shader.
 
+mod floats;
+mod flow;
+pub mod image;
 mod known_answers;
 mod transfer;
 

@@ -23,6 +23,30 @@ impl Unit {
             Self::FourWords => 16,
         }
     }
+
+    fn scalar(self) -> Type {
+        if self == Self::Byte { Type::B8 } else { Type::B32 }
+    }
+
+    fn pieces(self, start: Access) -> impl Iterator<Item = Access> {
+        (0..self.bytes() as i32).step_by(4).map(move |piece| start.displaced(piece))
+    }
+
+    pub(super) fn copy(self, b: &Builder, to: Access, from: Access) {
+        let values: heapless::Vec<_, 4> =
+            self.pieces(read_only(from)).map(|piece| b.load(self.scalar(), piece)).collect();
+        self.pieces(to).zip(values).for_each(|(piece, value)| b.store(piece, value));
+    }
+}
+
+fn read_only(access: Access) -> Access {
+    Access { flags: Flags::READ_ONLY, ..access }
+}
+
+/// The handle of one of the dispatch's dynamic buffers.
+pub(super) fn dynamic_buffer(b: &Builder, number: u32) -> Value {
+    let descriptor = number * size_of::<BufferDescriptor>() as u32;
+    b.emit(Inst::new(Op::Buffer, Type::B64, [b.u32(0)]).with_binding(DescriptorTable::Dynamic, descriptor))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,32 +81,19 @@ impl Transfer {
         b.set_interface(Interface { group_size: [Self::GROUP_SIZE, 1, 1], shared_bytes: 0 });
         b.begin_function(0);
         let offset = b.mul(b.input(Op::GlobalId, 0), self.unit().bytes());
-        let buffer = |number: u32, offset: Value| {
-            let descriptor = number * size_of::<BufferDescriptor>() as u32;
-            let handle =
-                Inst::new(Op::Buffer, Type::B64, [b.u32(0)]).with_binding(DescriptorTable::Dynamic, descriptor);
-            Access::new(Space::Buffer, b.emit(handle), offset)
-        };
-        let read_only = |access| Access { flags: Flags::READ_ONLY, ..access };
+        let buffer = |number, offset| Access::new(Space::Buffer, dynamic_buffer(b, number), offset);
         let pushed = |ty, at| b.load(ty, read_only(Access::new(Space::Push, Value::NONE, at)));
-        let ty = if self.unit() == Unit::Byte { Type::B8 } else { Type::B32 };
-        let pieces = (0..self.unit().bytes() as i32).step_by(4);
-        let store = |values: &[Value]| {
-            let destination = buffer(0, offset);
-            pieces.clone().zip(values).for_each(|(piece, &value)| b.store(destination.displaced(piece), value));
-        };
+        let (unit, ty) = (self.unit(), self.unit().scalar());
         match self {
-            Self::Copy(_) => {
-                let source = read_only(buffer(1, offset));
-                store(
-                    &pieces.clone().map(|piece| b.load(ty, source.displaced(piece))).collect::<heapless::Vec<_, 4>>(),
-                );
+            Self::Copy(_) => unit.copy(b, buffer(0, offset), buffer(1, offset)),
+            Self::Fill(_) => {
+                let value = pushed(ty, if ty == Type::B8 { b.and(offset, 3) } else { b.u32(0) });
+                unit.pieces(buffer(0, offset)).for_each(|piece| b.store(piece, value));
             }
-            Self::Fill(_) => store(&[pushed(ty, if ty == Type::B8 { b.and(offset, 3) } else { b.u32(0) }); 4]),
             Self::CopyInside => {
                 let [to, from, length] = [0, 4, 8].map(|at| pushed(Type::B32, b.u32(at)));
                 b.when(b.ult(offset, length), || {
-                    b.store(buffer(0, b.add(offset, to)), b.load(ty, read_only(buffer(1, b.add(offset, from)))));
+                    unit.copy(b, buffer(0, b.add(offset, to)), buffer(1, b.add(offset, from)))
                 });
             }
         }

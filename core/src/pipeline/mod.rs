@@ -9,8 +9,9 @@ use core::mem::MaybeUninit;
 
 use crate::abi::{Isa, KernelInfo, Uses};
 use crate::ir::text::ParseError;
-use crate::ir::{Invalid, Op, Type, interpreter, lower, passes};
-use crate::kernels::{KnownAnswers, Transfer};
+use crate::ir::{Inst, Invalid, Op, Type, interpreter, lower, passes};
+use crate::kernels::image::{ImageTransfer, lower_images};
+use crate::kernels::{KnownAnswers, Transfer, Unit};
 use crate::simd::machine::{Home, Location};
 use crate::simd::{self, Layout, Target};
 use crate::spirv;
@@ -20,10 +21,16 @@ use program::Program;
 /// What to compile.
 #[derive(Clone, Copy)]
 pub enum Source<'a> {
-    Spirv { words: &'a [u32], options: spirv::Options<'a> },
+    Spirv {
+        words: &'a [u32],
+        options: spirv::Options<'a>,
+    },
     IrText(&'a str),
     Transfer(Transfer),
     KnownAnswers(KnownAnswers),
+    ImageTransfer(ImageTransfer),
+    /// Its parameters are a [`crate::kernels::image::RowCopy`].
+    RowCopy(Unit),
 }
 
 bitflags::bitflags! {
@@ -45,6 +52,8 @@ pub struct Request<'a> {
     pub source: Source<'a>,
     pub isa: Isa,
     pub debug: Debug,
+    /// Whether every buffer has `abi::MEMORY_PADDING` around it. Memory that a program lends has none.
+    pub is_memory_padded: bool,
 }
 
 /// A compiled shader, still in the workspace. The code does not depend on its address.
@@ -123,7 +132,7 @@ impl Request<'_> {
         let words = match self.source {
             Source::Spirv { words, .. } => words.len(),
             Source::IrText(text) => text.len() / 4,
-            Source::Transfer(_) | Source::KnownAnswers(_) => 0,
+            _ => 0,
         };
         // Room for unrolling, and for each word to become a few instructions once lowered.
         let insts = words.saturating_mul(4).saturating_add(50_000);
@@ -138,6 +147,9 @@ pub fn compile<'w>(
     listing: &mut dyn fmt::Write,
 ) -> Result<Kernel<'w>, Error> {
     let mut program = Program::read(request, workspace, listing)?;
+    if program.module.contains(Inst::is_image_operation) {
+        resolve_images(&mut program, request)?;
+    }
     let target = match request.isa {
         Isa::Avx512 => Target::Avx512,
         Isa::Avx2 => Target::Avx2,
@@ -151,7 +163,21 @@ pub fn compile<'w>(
     generate(program, layout, uses)
 }
 
-/// The referee shares no pass with what it judges.
+/// Inlines until each operation on an image names its binding, and then spells it out.
+fn resolve_images(program: &mut Program, request: &Request) -> Result<(), Error> {
+    join_functions(program)?;
+    let known = match request.source {
+        Source::Spirv { options, .. } => options.image_states,
+        _ => &|_, _| Default::default(),
+    };
+    if program.try_run("lower_images", |ir, out, arena| lower_images(ir, out, arena, known))? {
+        return Ok(());
+    }
+    let cause = spirv::Cause::Unsupported("choosing between bindings of images as the shader runs");
+    Err(Error::Spirv(cause.into()))
+}
+
+/// The referee shares no pass with what it judges, unless the shader uses images.
 fn prepare_to_interpret<'w>(mut program: Program<'_, 'w>, subgroup_size: u32) -> Result<Kernel<'w>, Error> {
     program.list(Debug::IR, "reading");
     let (code, info) = interpreter::prepare(&program.module, subgroup_size, &mut program.arena)?;
@@ -167,13 +193,22 @@ fn prepare_to_interpret<'w>(mut program: Program<'_, 'w>, subgroup_size: u32) ->
 /// Unrolling a loop can fix the length of the loops inside it.
 const UNROLL_ROUNDS: usize = 3;
 
-/// The passes that every target shares.
-fn optimise(program: &mut Program) -> Result<(), Error> {
+/// Does nothing the second time, so that what `lower_images` calls stays one copy.
+fn join_functions(program: &mut Program) -> Result<(), Error> {
+    if core::mem::replace(&mut program.is_joined, true) {
+        return Ok(());
+    }
     program.run("build_ssa", passes::build_ssa)?;
     if program.module.functions().count() > 1 {
         program.run("inline", passes::inline)?;
         program.run("build_ssa", passes::build_ssa)?;
     }
+    Ok(())
+}
+
+/// The passes that every target shares.
+fn optimise(program: &mut Program) -> Result<(), Error> {
+    join_functions(program)?;
     for round in 0..=UNROLL_ROUNDS {
         program.run("prune", passes::prune)?;
         program.try_run("flatten_branches", passes::flatten_branches)?;
@@ -198,7 +233,8 @@ fn optimise(program: &mut Program) -> Result<(), Error> {
 
 fn lower_to_lanes(program: &mut Program, request: &Request, target: Target) -> Result<Layout, Error> {
     let mut layout = Layout::new(&program.module, target, program.arena.scope())?;
-    layout.has_aligned_buffers &= !matches!(request.source, Source::Transfer(_));
+    layout.is_memory_padded = request.is_memory_padded;
+    layout.has_aligned_buffers &= matches!(request.source, Source::Spirv { .. } | Source::IrText(_));
     program.run("split_into_regions", |ir, out, arena| simd::split_into_regions(ir, out, arena, &mut layout))?;
     program.run("vectorise", |ir, out, arena| simd::vectorise(ir, out, arena, &mut layout))?;
     program.run("build_ssa", passes::build_ssa)?;

@@ -6,6 +6,7 @@ use core::mem::MaybeUninit;
 use super::{Debug, Error, Request, Source};
 use crate::ir::text::{self, ParseError};
 use crate::ir::{Builder, Invalid, Module, Op, Scoping, validate};
+use crate::kernels::image::RowCopy;
 use crate::spirv;
 use crate::storage::{Arena, Exhausted};
 
@@ -14,6 +15,8 @@ pub struct Program<'a, 'w> {
     /// What the two modules leave of the workspace. Each pass has all of it.
     pub arena: Arena<'w>,
     pub debug: Debug,
+    /// Whether it has been put into SSA form, and its functions inlined.
+    pub is_joined: bool,
     pub listing: &'a mut dyn Write,
     builder: Builder<'w>,
     capacity: usize,
@@ -44,9 +47,11 @@ impl<'a, 'w> Program<'a, 'w> {
             })?,
             Source::Transfer(transfer) => transfer.build(&builder),
             Source::KnownAnswers(answers) => answers.build(&builder),
+            Source::ImageTransfer(transfer) => transfer.build(&builder),
+            Source::RowCopy(unit) => RowCopy::build(&builder, unit),
         }
         builder.finish(&mut module)?;
-        let mut program = Self { module, arena, debug: request.debug, listing, builder, capacity };
+        let mut program = Self { module, arena, debug: request.debug, is_joined: false, listing, builder, capacity };
         program.list(Debug::PASSES, "reading");
         if request.debug.contains(Debug::VALIDATE) {
             program.validate("reading", Scoping::Loose)?;

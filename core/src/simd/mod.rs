@@ -97,6 +97,8 @@ pub struct Layout {
     has_fences: bool,
     /// Whether buffers start at `abi::IMCI_BUFFER_ALIGNMENT`.
     pub has_aligned_buffers: bool,
+    /// Whether a read may run a little past the end of a buffer.
+    pub is_memory_padded: bool,
 }
 
 impl Layout {
@@ -105,7 +107,17 @@ impl Layout {
         let walk = Walk::choose(module, target, estimate::widest(module, target, arena)?);
         let has_fences = module.contains(|inst| matches!(inst.op, Op::Barrier | Op::Fence));
         let (frame, has_aligned_buffers) = (Frame::default(), target == Target::Imci);
-        Ok(Self { target, walk, frame, slots: 0, records: 1, private_bytes: 0, has_fences, has_aligned_buffers })
+        Ok(Self {
+            target,
+            walk,
+            frame,
+            slots: 0,
+            records: 1,
+            private_bytes: 0,
+            has_fences,
+            has_aligned_buffers,
+            is_memory_padded: true,
+        })
     }
 
     /// Registers that a 32-bit value spans.

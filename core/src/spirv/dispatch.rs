@@ -6,6 +6,7 @@ use super::declarations::is_ignored;
 use super::decorations::Qualifiers;
 use super::error::{Cause, Result};
 use super::ids::Definition;
+use super::images::is_image_operation;
 use super::math::Math;
 use super::reader::{Instruction, Operands};
 use super::translator::Translator;
@@ -61,6 +62,7 @@ impl<'a, 'w> Translator<'a, '_, 'w> {
             Store => return self.store(operands),
             CopyMemory => return self.copy_memory(operands),
             AtomicStore => return self.atomic_store(operands),
+            ImageWrite => return self.image_write(operands),
             ControlBarrier | MemoryBarrier => return self.barrier(instruction),
             SelectionMerge | LoopMerge | FunctionParameter => return Ok(()),
             ExtInst if self.is_ignored_extension(operands)? => return Ok(()),
@@ -73,6 +75,7 @@ impl<'a, 'w> Translator<'a, '_, 'w> {
             FunctionCall => Self::call,
             Phi => Self::phi,
             _ if is_atomic(op) => Self::atomic,
+            _ if is_image_operation(op) => Self::image_operation,
             _ if is_subgroup(op) => Self::subgroup,
             _ if is_ignored(op) => return Ok(()),
             _ => Self::computation(op)?,

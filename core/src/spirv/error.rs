@@ -34,6 +34,7 @@ pub enum Cause {
     NoBinding {
         set: u32,
         binding: u32,
+        wanted: &'static str,
     },
 }
 
@@ -90,8 +91,8 @@ impl fmt::Display for Cause {
             Self::BuiltIn(input) => write!(f, "built-in {input:?} is not supported in a compute shader"),
             Self::ExecutionMode(mode) => write!(f, "execution mode {mode:?} is not supported"),
             Self::NoEntryPoint => f.write_str("no compute entry point has the name asked for"),
-            Self::NoBinding { set, binding } => {
-                write!(f, "the pipeline layout has no buffer at set {set}, binding {binding}")
+            Self::NoBinding { set, binding, wanted } => {
+                write!(f, "the pipeline layout has no {wanted} at set {set}, binding {binding}")
             }
         }
     }

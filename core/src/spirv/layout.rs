@@ -210,12 +210,13 @@ impl Translator<'_, '_, '_> {
 
     fn enter_part(&mut self, place: Place, mut offset: u32) -> Result {
         let info = self.info(place.ty);
-        let widths = match (info.kind, info.number) {
-            (Kind::Scalar, Some((_, width))) => &[width][..],
-            (Kind::Pointer(pointer), _) if pointer.scalars().len() > 1 && place.layout != Layout::Private => {
-                return Cause::Invalid("a logical pointer is kept outside Function and Private memory").into();
+        let widths = match (info.kind.handle_scalars(), info.number) {
+            (_, Some((_, width))) if matches!(info.kind, Kind::Scalar) => &[width][..],
+            (Some(scalars), _) if scalars.len() > 1 && place.layout != Layout::Private => {
+                return Cause::Invalid("an image or a logical pointer is kept outside Function and Private memory")
+                    .into();
             }
-            (Kind::Pointer(pointer), _) => pointer.scalars(),
+            (Some(scalars), _) => scalars,
             _ if info.scalars == 0 => &[],
             _ => return Ok(self.frames.push(Frame { place, offset, next: 0 })?),
         };

@@ -10,6 +10,7 @@ use super::layout::{Leaf, MIN_ROLLED_LEN, Step};
 use super::pointers::{Pointer, Root};
 use super::reader::Operands;
 use super::translator::Translator;
+use super::types::Kind;
 use super::values::Object;
 use crate::ir::{Access, Flags, Label, Space, Type, Value};
 
@@ -63,10 +64,17 @@ impl Translator<'_, '_, '_> {
         self.define_pushed(operation.id, Object { ty: operation.ty, ..object })
     }
 
-    fn read_through(&mut self, pointer: Pointer) -> Result<Object> {
+    pub(super) fn read_through(&mut self, pointer: Pointer) -> Result<Object> {
         let (b, object) = (self.b, self.begin_object(pointer.place.ty));
         if let Root::Input(input) = pointer.root {
             return self.read_input(input, pointer).map(|()| object);
+        }
+        if let Root::Images { binding, index } = pointer.root {
+            let Kind::Resource(resource) = self.info(object.ty).kind else {
+                return Cause::Unsupported("loading a whole array of images or samplers").into();
+            };
+            self.scalars.extend_from_slice(&[binding, index, binding, index][..resource.scalars().len()])?;
+            return Ok(object);
         }
         let count = self.list_leaves(pointer.place)?;
         if count == 0 {

@@ -17,6 +17,7 @@ mod flow;
 mod functions;
 mod glsl;
 mod ids;
+mod images;
 mod inputs;
 mod layout;
 mod linear;
@@ -36,6 +37,7 @@ pub use error::{Cause, Error};
 
 use crate::abi::BufferBinding;
 use crate::ir::Builder;
+use crate::kernels::image::{ImageBinding, KnownStates};
 use crate::storage::Arena;
 
 /// All that a translation needs besides the module.
@@ -47,6 +49,9 @@ pub struct Options<'a> {
     /// Where the buffers of a set and binding are, if the pipeline layout has buffers there.
     /// Asked only about those that the entry point uses.
     pub binding: &'a dyn Fn(u32, u32) -> Option<BufferBinding>,
+    /// The same for images, texel buffers and samplers.
+    pub image_binding: &'a dyn Fn(u32, u32) -> Option<ImageBinding>,
+    pub image_states: KnownStates<'a>,
     pub accepts: &'a dyn Fn(spirv::Capability) -> bool,
     pub max_group_size: [u32; 3],
     pub max_invocations: u32,

@@ -36,8 +36,11 @@ pub(super) enum Root {
     /// The whole array of the variable with this number, known only at run time.
     ChosenBuffers(Value),
     Input(BuiltIn),
-    /// An image or a sampler, which has no scalars to read.
-    Opaque,
+    /// An element of a binding of images or samplers, or an array of such elements.
+    Images {
+        binding: Value,
+        index: Value,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -90,13 +93,13 @@ impl Translator<'_, '_, '_> {
             StorageClass::StorageBuffer | StorageClass::Uniform if is_block_array => {
                 (Root::ChosenBuffers(scalars[1]), Layout::Explicit)
             }
-            StorageClass::StorageBuffer | StorageClass::Uniform => {
+            StorageClass::StorageBuffer | StorageClass::Uniform | StorageClass::Image => {
                 (memory(Space::Buffer, scalars[0]), Layout::Explicit)
             }
             StorageClass::PushConstant => (memory(Space::Push, Value::NONE), Layout::Explicit),
             StorageClass::Workgroup => (memory(Space::Shared, Value::NONE), self.shared_layout),
             StorageClass::Function | StorageClass::Private => (memory(Space::Private, scalars[0]), Layout::Private),
-            StorageClass::UniformConstant => (Root::Opaque, Layout::Private),
+            StorageClass::UniformConstant => (Root::Images { binding: scalars[0], index: scalars[1] }, Layout::Private),
             _ => return Cause::Unsupported("a variable pointer into this storage class").into(),
         };
         // Which variable a logical pointer came from is lost, so it may be any coherent one.
@@ -134,9 +137,8 @@ impl Translator<'_, '_, '_> {
             Root::Memory { space: Space::Table, .. } | Root::Buffers { .. } | Root::Input(_) => {
                 return Cause::Unsupported("a variable pointer to this kind of variable").into();
             }
-            Root::Opaque | Root::Memory { space: Space::Shared | Space::Push, .. } => {
-                [not_null, self.whole_offset(pointer)]
-            }
+            Root::Images { binding, index } => [binding, index],
+            Root::Memory { space: Space::Shared | Space::Push, .. } => [not_null, self.whole_offset(pointer)],
             Root::Memory { .. } | Root::Buffer { .. } => [self.access(pointer)?.handle, self.whole_offset(pointer)],
         };
         self.scalars.extend_from_slice(&scalars)?;
@@ -173,7 +175,7 @@ impl Translator<'_, '_, '_> {
             Root::Buffers { .. } | Root::ChosenBuffers(_) => {
                 return Cause::Unsupported("reaching a whole array of buffers at once").into();
             }
-            Root::Input(_) | Root::Opaque => return Cause::Invalid("this variable cannot be reached so").into(),
+            Root::Input(_) | Root::Images { .. } => return Cause::Invalid("this variable cannot be reached so").into(),
         };
         let access = Access::new(space, handle, pointer.offset.unwrap_or_else(|| b.u32(0)));
         Ok(Access { scale: pointer.scale, displacement: pointer.displacement, ..access })
@@ -257,11 +259,12 @@ impl Translator<'_, '_, '_> {
         };
         let index = self.integer(index)?;
         let array = core::mem::replace(&mut pointer.place, elements.place).ty;
+        let flattened = |outer| b.add(b.mul(outer, elements.len), b.resize(index, Type::B32, true));
         match pointer.root {
             Root::Buffers { variable, index: outer } => {
-                let index = b.add(b.mul(outer, elements.len), b.resize(index, Type::B32, true));
-                pointer.root = self.buffer_root(variable, index, elements.place.ty);
+                pointer.root = self.buffer_root(variable, flattened(outer), elements.place.ty)
             }
+            Root::Images { binding, index: outer } => pointer.root = Root::Images { binding, index: flattened(outer) },
             Root::ChosenBuffers(chosen) => {
                 require(matches!(self.info(elements.place.ty).kind, Kind::Struct(_)), "an array of buffers is nested")?;
                 let handle = self.chosen_buffer_handle(chosen, array, b.resize(index, Type::B32, true))?;

@@ -71,7 +71,7 @@ impl Translator<'_, '_, '_> {
     fn note_uses(&mut self, Instruction { op, operands }: Instruction) -> Result {
         use Op::*;
         let escaping = match (op, operands.0) {
-            (Load | ArrayLength, &[_, _, pointer, ..]) => {
+            (Load | ArrayLength | ImageTexelPointer, &[_, _, pointer, ..]) => {
                 self.note(pointer, Usage::Read);
                 &[]
             }

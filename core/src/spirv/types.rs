@@ -5,6 +5,7 @@ use spirv::{Op, StorageClass};
 use super::decorations::{Decorations, Qualifiers};
 use super::error::{Cause, Result, require};
 use super::ids::Definition;
+use super::images::Resource;
 use super::layout::{Layout, Sizes};
 use super::reader::{Instruction, Operands};
 use super::translator::Translator;
@@ -23,8 +24,9 @@ pub(super) enum Number {
 
 #[derive(Clone, Copy)]
 pub(super) enum Kind {
-    /// Void, and types such as images that can be declared but not used.
+    /// Void, and types that can be declared but not used.
     Opaque,
+    Resource(Resource),
     Scalar,
     Vector {
         element: TypeId,
@@ -87,6 +89,17 @@ pub(super) struct TypeInfo {
     pub qualifiers: Qualifiers,
 }
 
+impl Kind {
+    /// The IR values of a pointer or a resource.
+    pub fn handle_scalars(self) -> Option<&'static [Type]> {
+        match self {
+            Self::Pointer(pointer) => Some(pointer.scalars()),
+            Self::Resource(resource) => Some(resource.scalars()),
+            _ => None,
+        }
+    }
+}
+
 impl Members {
     pub fn get(self, index: u32) -> Option<usize> {
         (index < self.len).then(|| (self.first + index) as usize)
@@ -103,6 +116,7 @@ impl PointerType {
         match self.class {
             StorageClass::PhysicalStorageBuffer => &[Type::B64],
             StorageClass::StorageBuffer | StorageClass::Uniform => &[Type::B64, Type::B32],
+            StorageClass::Image | StorageClass::UniformConstant => &[Type::B64, Type::B32],
             _ => &[Type::B32, Type::B32],
         }
     }
@@ -119,15 +133,11 @@ impl TypeInfo {
         Self { number: Some((number, width)), scalars: 1, sizes, alignment, ..Self::empty(Kind::Scalar) }
     }
 
-    fn pointer(pointer: PointerType) -> Self {
-        let scalars = pointer.scalars();
+    /// A pointer or a resource.
+    fn handle(kind: Kind) -> Self {
+        let scalars = kind.handle_scalars().unwrap_or_default();
         let sizes = Sizes::all(scalars.iter().map(|width| width.bytes()).sum());
-        Self {
-            scalars: scalars.len() as u32,
-            sizes,
-            alignment: scalars[0].bytes(),
-            ..Self::empty(Kind::Pointer(pointer))
-        }
+        Self { scalars: scalars.len() as u32, sizes, alignment: scalars[0].bytes(), ..Self::empty(kind) }
     }
 
     fn repeated(self, kind: Kind, len: u32) -> Self {
@@ -159,6 +169,9 @@ impl Translator<'_, '_, '_> {
             Op::TypeArray | Op::TypeRuntimeArray => self.array_type(op, id, operands)?,
             Op::TypeStruct => self.struct_type(id, operands)?,
             Op::TypePointer | Op::TypeForwardPointer => return self.declare_pointer_type(id, operands),
+            Op::TypeImage | Op::TypeSampler | Op::TypeSampledImage => {
+                TypeInfo::handle(Kind::Resource(self.resource_type(op, operands)?))
+            }
             Op::TypeFunction => {
                 let ([result], parameters) = operands.split()?;
                 let (result, parameters) = (self.ids.ty(result)?, self.add_members(parameters)?);
@@ -225,7 +238,7 @@ impl Translator<'_, '_, '_> {
         let ([class], rest) = operands.split()?;
         let class = StorageClass::from_u32(class).ok_or(Cause::Unknown("storage class", class))?;
         let pointee = rest.0.first().copied().unwrap_or(UNDECLARED);
-        let info = TypeInfo::pointer(PointerType { class, pointee, stride: self.decorations(id).stride });
+        let info = TypeInfo::handle(Kind::Pointer(PointerType { class, pointee, stride: self.decorations(id).stride }));
         let Definition::Type(forward) = self.ids.get(id) else { return self.add_type(id, info) };
         let declared = self.pointer_type(forward)?;
         require(declared.pointee == UNDECLARED && declared.class == class, "a pointer type is declared twice")?;

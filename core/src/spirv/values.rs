@@ -6,7 +6,7 @@ use super::dispatch::Operation;
 use super::error::{Cause, Result, require};
 use super::ids::Definition;
 use super::translator::Translator;
-use super::types::{Kind, Number, TypeId};
+use super::types::{Number, TypeId};
 use crate::ir::{Type, Value};
 
 /// A run of the translator's scalars, as long as the type says.
@@ -222,9 +222,9 @@ impl Translator<'_, '_, '_> {
     pub(super) fn define_object(&mut self, id: u32, object: Object) -> Result {
         let info = self.info(object.ty);
         let mut widths = self.scalars[self.range(object)].iter().map(|&scalar| self.b.ty(scalar));
-        let fits = match (info.number, info.kind) {
+        let fits = match (info.number, info.kind.handle_scalars()) {
             (Some((_, wanted)), _) => widths.all(|width| width == wanted),
-            (_, Kind::Pointer(pointer)) => widths.eq(pointer.scalars().iter().copied()),
+            (_, Some(scalars)) => widths.eq(scalars.iter().copied()),
             _ => true,
         };
         require(fits, WRONG_RESULT)?;

@@ -14,6 +14,7 @@ use super::translator::Translator;
 use super::types::{Kind, TypeId};
 use crate::abi::BufferBinding;
 use crate::ir::{Access, Flags, Interface, Op, Space, Type, Value};
+use crate::kernels::image::ImageBinding;
 
 /// For all Function and Private variables of one invocation.
 const MAX_PRIVATE_BYTES: u32 = 1 << 24;
@@ -41,6 +42,7 @@ enum Home {
     Table(u32),
     Shared(u32),
     Buffers(BufferBinding),
+    Images(ImageBinding),
 }
 
 impl Variable {
@@ -76,7 +78,7 @@ impl Translator<'_, '_, '_> {
             return Ok(found);
         }
         let (set, binding) = self.set_and_binding(variable.id);
-        Cause::NoBinding { set, binding }.into()
+        Cause::NoBinding { set, binding, wanted: "buffer" }.into()
     }
 
     #[inline]
@@ -99,7 +101,15 @@ impl Translator<'_, '_, '_> {
             (_, StorageClass::Input) => {
                 (Root::Input(decorations.built_in.ok_or(Cause::Id(id, "a built-in input"))?), Layout::Packed, 0)
             }
-            (_, StorageClass::UniformConstant) => (Root::Opaque, Layout::Private, 0),
+            (Home::Images(found), _) => (
+                Root::Images { binding: self.b.constant(Type::B64, found.to_bits()), index: self.b.u32(0) },
+                Layout::Private,
+                0,
+            ),
+            (_, StorageClass::UniformConstant) => {
+                let (set, binding) = self.set_and_binding(id);
+                return Cause::NoBinding { set, binding, wanted: "image or sampler" }.into();
+            }
             _ => return Cause::Id(id, "a variable that a compute shader can use here").into(),
         };
         Ok(Pointer { displacement: start as i32, ..Pointer::new(ty, Place::new(pointee, layout, qualifiers), root) })
@@ -114,6 +124,11 @@ impl Translator<'_, '_, '_> {
                 StorageClass::StorageBuffer | StorageClass::Uniform if usage != Usage::Unused => {
                     let (set, binding) = self.set_and_binding(id);
                     self.variables[index].home = (self.options.binding)(set, binding).map_or(Home::None, Home::Buffers);
+                }
+                StorageClass::UniformConstant if usage != Usage::Unused => {
+                    let (set, binding) = self.set_and_binding(id);
+                    self.variables[index].home =
+                        (self.options.image_binding)(set, binding).map_or(Home::None, Home::Images);
                 }
                 _ => {}
             }

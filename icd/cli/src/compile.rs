@@ -83,6 +83,8 @@ fn compile_file(arguments: &Arguments, bytes: &[u8]) -> Result<Vec<u8>> {
             entry_point: arguments.entry.as_bytes(),
             specialization: &|_| None,
             binding: &|set, binding| assumed_binding(&device, set, binding),
+            image_binding: &|_, _| None,
+            image_states: &|_, _| Default::default(),
             accepts: &|capability| device.accepts(capability),
             max_group_size: device.max_group_size,
             max_invocations: device.max_invocations,
@@ -120,7 +122,7 @@ fn compile(arguments: &Arguments, source: Source) -> Result<Vec<u8>> {
         Emit::Asm => Debug::VALIDATE | Debug::ASSEMBLY,
         Emit::Bin | Emit::Stats => Debug::VALIDATE,
     };
-    let request = Request { source, isa, debug };
+    let request = Request { source, isa, debug, is_memory_padded: true };
     let mut size = request.workspace_bytes();
     loop {
         let (mut workspace, mut listing) = (Vec::<u8>::new(), String::new());

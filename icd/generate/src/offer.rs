@@ -4,7 +4,10 @@ pub const VERSIONS: &[&str] = &["VK_VERSION_1_0", "VK_VERSION_1_1", "VK_VERSION_
 
 /// Programs look for promoted extensions by name, so each that works is here.
 pub const EXTENSIONS: &[&str] = &[
+    "VK_EXT_4444_formats",
+    "VK_EXT_external_memory_host",
     "VK_EXT_host_query_reset",
+    "VK_EXT_image_robustness",
     "VK_EXT_inline_uniform_block",
     "VK_EXT_pipeline_creation_cache_control",
     "VK_EXT_pipeline_creation_feedback",
@@ -35,12 +38,14 @@ pub const EXTENSIONS: &[&str] = &[
     "VK_KHR_format_feature_flags2",
     "VK_KHR_get_memory_requirements2",
     "VK_KHR_get_physical_device_properties2",
+    "VK_KHR_image_format_list",
     "VK_KHR_maintenance1",
     "VK_KHR_maintenance2",
     "VK_KHR_maintenance3",
     "VK_KHR_maintenance4",
     "VK_KHR_push_descriptor",
     "VK_KHR_relaxed_block_layout",
+    "VK_KHR_sampler_mirror_clamp_to_edge",
     "VK_KHR_shader_atomic_int64",
     "VK_KHR_shader_float16_int8",
     "VK_KHR_shader_float_controls",
@@ -59,20 +64,15 @@ pub const EXTENSIONS: &[&str] = &[
     "VK_KHR_zero_initialize_workgroup_memory",
 ];
 
-/// Commands that start with one of these do nothing. They need a graphics pipeline or an image with texels, and
-/// neither can be made.
+/// Commands that start with one of these do nothing. They need a graphics pipeline, and none can be made.
 pub const IGNORED_PREFIXES: &[&str] = &[
     "vkCmdBeginRender",
     "vkCmdBindIndexBuffer",
     "vkCmdBindVertexBuffers",
-    "vkCmdBlitImage",
-    "vkCmdClear",
-    "vkCmdCopyBufferToImage",
-    "vkCmdCopyImage",
+    "vkCmdClearAttachments",
     "vkCmdDraw",
     "vkCmdEndRender",
     "vkCmdNextSubpass",
-    "vkCmdResolveImage",
     "vkCmdSetBlendConstants",
     "vkCmdSetCullMode",
     "vkCmdSetDepth",

@@ -1,13 +1,13 @@
 //! Command pools, and the life of a command buffer.
 
 use ash::vk;
-use scoria_core::abi::BufferDescriptor;
 use scoria_core::command::Writer;
+use scoria_core::kernels::image::ImageDescriptor;
 use scoria_core::queue::LastUse;
 use zerocopy::FromZeros;
 
 use super::descriptor_set::nulled;
-use super::{Device, MAX_PUSH_DESCRIPTORS};
+use super::{Assumption, Bound, Device, MAX_PUSH_DESCRIPTORS};
 use crate::Result;
 use crate::allocator::{Allocator, Array, Callbacks, OUT_OF_MEMORY};
 use crate::boundary::{Out, slice_mut};
@@ -16,9 +16,13 @@ use crate::object::Handle;
 pub struct CommandBuffer {
     pub stream: Writer<Array<u64>>,
     /// Pushes add to the descriptors pushed before.
-    pub pushed: [BufferDescriptor; MAX_PUSH_DESCRIPTORS],
+    pub pushed: [ImageDescriptor; MAX_PUSH_DESCRIPTORS],
+    pub bound: Bound,
+    pub assumptions: Array<Assumption>,
+    /// The first failure while it was recorded.
+    pub outcome: Result,
     pub last_use: LastUse,
-    device: vk::Device,
+    pub device: vk::Device,
     allocator: Allocator,
     /// Its place in its pool's list.
     index: usize,
@@ -34,6 +38,8 @@ impl CommandBuffer {
             handle.get_mut()
         };
         commands.pushed.zero();
+        (commands.bound, commands.outcome) = (Bound::default(), Ok(()));
+        while commands.assumptions.pop().is_some() {}
         if release_memory {
             commands.stream = Writer::new(Array::new(commands.allocator));
         } else {
@@ -53,6 +59,9 @@ impl CommandPool {
         let commands = CommandBuffer {
             stream: Writer::new(Array::new(self.allocator)),
             pushed: FromZeros::new_zeroed(),
+            bound: Bound::default(),
+            assumptions: Array::new(self.allocator),
+            outcome: Ok(()),
             last_use: LastUse::default(),
             device,
             allocator: self.allocator,
@@ -133,7 +142,7 @@ pub unsafe fn begin_command_buffer(commands: vk::CommandBuffer, _: &vk::CommandB
 }
 
 pub fn end_command_buffer(commands: &CommandBuffer) -> Result {
-    commands.stream.finish().or(Err(OUT_OF_MEMORY))
+    commands.outcome.and(commands.stream.finish().or(Err(OUT_OF_MEMORY)))
 }
 
 pub unsafe fn reset_command_buffer(commands: vk::CommandBuffer, flags: vk::CommandBufferResetFlags) -> Result {

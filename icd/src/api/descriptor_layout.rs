@@ -3,8 +3,9 @@
 use ash::vk;
 use scoria_core::abi::{BufferBinding, MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS};
 use scoria_core::command::{Binding, DESCRIPTOR_BYTES, DescriptorKind, SetSize};
+use scoria_core::kernels::image::{ImageBinding, ImageDescriptor};
 
-use super::Device;
+use super::{Device, Sampler, SamplerPart};
 use crate::Result;
 use crate::allocator::{Allocator, Array, Callbacks, OUT_OF_MEMORY};
 use crate::boundary::{Out, chained, refuse, slice};
@@ -16,7 +17,7 @@ pub fn kind_of(kind: vk::DescriptorType) -> DescriptorKind {
         Type::UNIFORM_BUFFER | Type::STORAGE_BUFFER => DescriptorKind::Buffer,
         Type::UNIFORM_BUFFER_DYNAMIC | Type::STORAGE_BUFFER_DYNAMIC => DescriptorKind::DynamicBuffer,
         Type::INLINE_UNIFORM_BLOCK => DescriptorKind::InlineBlock,
-        _ => DescriptorKind::Other,
+        _ => DescriptorKind::Image,
     }
 }
 
@@ -25,6 +26,10 @@ pub struct SetLayout {
     pub size: SetSize,
     /// Whether a descriptor that a shader names may still refer to a destroyed buffer.
     pub is_partially_bound: bool,
+    /// Whether it may change while work that names it is pending.
+    pub may_change_while_pending: bool,
+    /// The offset of each descriptor whose sampler is fixed, and that sampler.
+    fixed_samplers: Array<(usize, SamplerPart)>,
 }
 
 fn is_supported(device: &Device, bindings: &[vk::DescriptorSetLayoutBinding]) -> bool {
@@ -32,18 +37,64 @@ fn is_supported(device: &Device, bindings: &[vk::DescriptorSetLayoutBinding]) ->
     descriptors.sum::<u64>() <= device.adapter().capabilities.max_set_descriptors.into()
 }
 
+/// # Safety
+/// The binding must be valid.
+unsafe fn fixed_samplers<'a>(binding: &vk::DescriptorSetLayoutBinding<'a>) -> &'a [vk::Sampler] {
+    use vk::DescriptorType as Type;
+    // For other types the pointer may be anything.
+    let has_samplers = matches!(binding.descriptor_type, Type::SAMPLER | Type::COMBINED_IMAGE_SAMPLER);
+    // SAFETY: as the caller promises.
+    if has_samplers { unsafe { slice(binding.p_immutable_samplers, binding.descriptor_count) } } else { &[] }
+}
+
 impl SetLayout {
-    fn new(
+    /// # Safety
+    /// The bindings must be valid.
+    unsafe fn new(
         allocator: Allocator,
         described: &[vk::DescriptorSetLayoutBinding],
-        is_partially_bound: bool,
+        flags: vk::DescriptorBindingFlags,
     ) -> Result<Self> {
+        // SAFETY: as the caller promises.
+        let samplers =
+            |binding| unsafe { fixed_samplers(binding).iter().map(|sampler| Sampler::part(sampler.try_get())) };
         let bindings = described.iter().filter_map(|binding| {
-            Binding::new(binding.binding, kind_of(binding.descriptor_type), binding.descriptor_count)
+            let kind = if samplers(binding).len() > 0 {
+                DescriptorKind::FixedSampler
+            } else {
+                kind_of(binding.descriptor_type)
+            };
+            Binding::new(binding.binding, kind, binding.descriptor_count)
         });
         let mut bindings = Array::collect(allocator, bindings)?;
         let size = Binding::lay_out(&mut bindings);
-        Ok(Self { bindings, size, is_partially_bound })
+        let fixed = described.iter().flat_map(|binding| {
+            let first = Binding::locate_images(&bindings, binding.binding).map_or(0, |(offset, _)| offset as usize);
+            (first..).step_by(size_of::<ImageDescriptor>()).zip(samplers(binding))
+        });
+        Ok(Self {
+            fixed_samplers: Array::collect(allocator, fixed)?,
+            bindings,
+            size,
+            is_partially_bound: flags.contains(vk::DescriptorBindingFlags::PARTIALLY_BOUND),
+            may_change_while_pending: flags.contains(vk::DescriptorBindingFlags::UPDATE_UNUSED_WHILE_PENDING),
+        })
+    }
+
+    fn copy(&self, allocator: Allocator) -> Result<Self> {
+        let (bindings, fixed_samplers) =
+            (Array::copy_of(allocator, &self.bindings)?, Array::copy_of(allocator, &self.fixed_samplers)?);
+        Ok(Self { bindings, fixed_samplers, ..*self })
+    }
+
+    /// # Safety
+    /// `memory` must be that of a set of this layout.
+    pub unsafe fn write_fixed_samplers(&self, memory: *mut u8) {
+        for &(offset, part) in self.fixed_samplers.iter() {
+            // SAFETY: as the caller promises, there is such a descriptor there.
+            let descriptor = unsafe { &mut *memory.add(offset).cast::<ImageDescriptor>() };
+            (descriptor.sampler, descriptor.states.sampler) = part;
+        }
     }
 }
 
@@ -63,8 +114,9 @@ pub unsafe fn create_descriptor_set_layout(
         let flags = chained::<vk::DescriptorSetLayoutBindingFlagsCreateInfo>(info.p_next).as_ref();
         flags.map_or(&[][..], |flags| slice(flags.p_binding_flags, flags.binding_count))
     };
-    let is_partially_bound = flags.iter().any(|flags| flags.contains(vk::DescriptorBindingFlags::PARTIALLY_BOUND));
-    device.create(callbacks, out, SetLayout::new(device.allocator(callbacks), bindings, is_partially_bound)?)
+    let flags = flags.iter().fold(vk::DescriptorBindingFlags::empty(), |all, &flags| all | flags);
+    // SAFETY: valid usage.
+    device.create(callbacks, out, unsafe { SetLayout::new(device.allocator(callbacks), bindings, flags) }?)
 }
 
 pub unsafe fn get_descriptor_set_layout_support(
@@ -86,6 +138,24 @@ pub struct PipelineLayout {
 }
 
 impl PipelineLayout {
+    /// A set that is `None` is empty.
+    pub fn new<'a>(allocator: Allocator, given: impl Iterator<Item = Option<&'a SetLayout>>) -> Result<Self> {
+        let mut sets = Array::new(allocator);
+        for set in given {
+            // SAFETY: there are no bindings.
+            sets.push(set.map_or_else(
+                || unsafe { SetLayout::new(allocator, &[], Default::default()) },
+                |set| set.copy(allocator),
+            )?)?;
+        }
+        Ok(Self { sets })
+    }
+
+    pub fn image_binding(&self, set: u32, number: u32) -> Option<ImageBinding> {
+        let (offset, count) = Binding::locate_images(&self.sets.get(set as usize)?.bindings, number)?;
+        Some(ImageBinding { set: set as u8, offset, count })
+    }
+
     /// Where the dynamic buffers of `set` start among those of the layout, in bytes.
     pub fn dynamic_offset(&self, set: usize) -> u32 {
         self.sets.iter().take(set).map(|set| set.size.dynamic_bytes).sum()
@@ -105,14 +175,9 @@ pub unsafe fn create_pipeline_layout(
     if info.set_layout_count as usize > MAX_DESCRIPTOR_SETS {
         return refuse(OUT_OF_MEMORY, format_args!("a pipeline layout has more than {MAX_DESCRIPTOR_SETS} sets"));
     }
-    let allocator = device.allocator(callbacks);
-    let mut layout = PipelineLayout { sets: Array::new(allocator) };
     // SAFETY: valid usage.
-    for set in unsafe { slice(info.p_set_layouts, info.set_layout_count).iter().map(|set| set.try_get()) } {
-        let (bindings, size, is_partially_bound) =
-            set.map_or_else(Default::default, |set| (&*set.bindings, set.size, set.is_partially_bound));
-        layout.sets.push(SetLayout { bindings: Array::copy_of(allocator, bindings)?, size, is_partially_bound })?;
-    }
+    let sets = unsafe { slice(info.p_set_layouts, info.set_layout_count).iter().map(|set| set.try_get()) };
+    let layout = PipelineLayout::new(device.allocator(callbacks), sets)?;
     if (layout.dynamic_offset(MAX_DESCRIPTOR_SETS) / DESCRIPTOR_BYTES) as usize > MAX_DYNAMIC_BUFFERS {
         return refuse(
             OUT_OF_MEMORY,

@@ -51,6 +51,7 @@ impl DescriptorPool {
         unsafe {
             let memory = block.as_ptr().add(DescriptorSet::MEMORY_OFFSET);
             memory.write_bytes(0, layout.size.total_bytes as usize);
+            layout.write_fixed_samplers(memory);
             let address = memory.expose_provenance() as u64;
             for (offset, descriptor) in layout.bindings.iter().filter_map(|binding| binding.inline_descriptor(address))
             {

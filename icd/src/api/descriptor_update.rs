@@ -5,9 +5,10 @@ use core::ffi::c_void;
 use ash::vk;
 use scoria_core::abi::BufferDescriptor;
 use scoria_core::command::{Binding, DescriptorKind, DynamicBuffer, Elements, PushSet, SetSize};
+use scoria_core::kernels::image::ImageDescriptor;
 use zerocopy::IntoBytes;
 
-use super::{CommandBuffer, DescriptorSet, Device, PipelineLayout, kind_of};
+use super::{CommandBuffer, DescriptorSet, Device, PipelineLayout, Sampler, View, kind_of};
 use crate::Result;
 use crate::allocator::{Array, Callbacks};
 use crate::boundary::{Out, chained, slice};
@@ -24,7 +25,43 @@ fn entry_of(write: &vk::WriteDescriptorSet) -> Entry {
         descriptor_count: write.descriptor_count,
         descriptor_type: write.descriptor_type,
         offset: 0,
-        stride: size_of::<vk::DescriptorBufferInfo>(),
+        stride: if is_texel_buffer(write.descriptor_type) {
+            size_of::<vk::BufferView>()
+        } else {
+            size_of::<vk::DescriptorBufferInfo>()
+        },
+    }
+}
+
+const _: () = assert!(size_of::<vk::DescriptorImageInfo>() == size_of::<vk::DescriptorBufferInfo>());
+
+fn is_texel_buffer(kind: vk::DescriptorType) -> bool {
+    matches!(kind, vk::DescriptorType::UNIFORM_TEXEL_BUFFER | vk::DescriptorType::STORAGE_TEXEL_BUFFER)
+}
+
+/// Handles that the type does not use, and a sampler where that is fixed, may be anything.
+///
+/// # Safety
+/// `source` must be a valid `VkBufferView` or `VkDescriptorImageInfo`, as `given` says, at any alignment.
+unsafe fn write_image(
+    to: &mut ImageDescriptor,
+    kind: DescriptorKind,
+    given: vk::DescriptorType,
+    source: *const c_void,
+) {
+    use vk::DescriptorType as Type;
+    // SAFETY: as the caller promises.
+    unsafe {
+        if is_texel_buffer(given) {
+            return View::write(source.cast::<vk::BufferView>().read_unaligned().try_get(), to);
+        }
+        let info = source.cast::<vk::DescriptorImageInfo>().read_unaligned();
+        if given != Type::SAMPLER {
+            View::write(info.image_view.try_get(), to);
+        }
+        if matches!(given, Type::SAMPLER | Type::COMBINED_IMAGE_SAMPLER) && kind != DescriptorKind::FixedSampler {
+            (to.sampler, to.states.sampler) = Sampler::part(info.sampler.try_get());
+        }
     }
 }
 
@@ -75,7 +112,7 @@ impl<'a> Target<'a> {
         let (wanted, mut source) = (kind_of(entry.descriptor_type), data.wrapping_byte_add(entry.offset));
         let stride = if wanted == DescriptorKind::InlineBlock { 1 } else { entry.stride };
         let parts = Binding::span(self.bindings, entry.dst_binding, entry.dst_array_element, entry.descriptor_count);
-        for Elements { kind, offset, count } in parts.take_while(|elements| elements.kind == wanted) {
+        for Elements { kind, offset, count } in parts.take_while(|elements| elements.kind.is_like(wanted)) {
             // SAFETY: the source is as the caller promises, and the elements are of its kind.
             unsafe {
                 let start = self.memory.add(offset);
@@ -87,7 +124,10 @@ impl<'a> Target<'a> {
                         buffers.for_each(|(index, buffer)| start.cast::<DynamicBuffer>().add(index).write(buffer))
                     }
                     DescriptorKind::InlineBlock => start.copy_from(source.cast(), count),
-                    DescriptorKind::Other => return,
+                    DescriptorKind::Image | DescriptorKind::FixedSampler => (0..count).for_each(|index| {
+                        let to = &mut *start.cast::<ImageDescriptor>().add(index);
+                        write_image(to, kind, entry.descriptor_type, source.byte_add(index * stride));
+                    }),
                 }
             }
             source = source.wrapping_byte_add(count.wrapping_mul(stride));
@@ -101,9 +141,16 @@ impl<'a> Target<'a> {
         // SAFETY: as the caller promises.
         unsafe {
             if !self.write_buffer(&entry_of(write), write.p_buffer_info.cast()) {
-                let inline = chained::<vk::WriteDescriptorSetInlineUniformBlock>(write.p_next).as_ref();
-                let inline = inline.filter(|_| write.descriptor_type == vk::DescriptorType::INLINE_UNIFORM_BLOCK);
-                self.write(&entry_of(write), inline.map_or(write.p_buffer_info.cast(), |inline| inline.p_data));
+                let inline = || chained::<vk::WriteDescriptorSetInlineUniformBlock>(write.p_next).as_ref();
+                let data = match kind_of(write.descriptor_type) {
+                    DescriptorKind::InlineBlock => inline().map(|inline| inline.p_data),
+                    DescriptorKind::Image if is_texel_buffer(write.descriptor_type) => {
+                        Some(write.p_texel_buffer_view.cast())
+                    }
+                    DescriptorKind::Image => Some(write.p_image_info.cast()),
+                    _ => Some(write.p_buffer_info.cast()),
+                };
+                data.filter(|data| !data.is_null()).inspect(|&data| self.write(&entry_of(write), data));
             }
         }
     }
@@ -155,7 +202,10 @@ unsafe fn copy_descriptors(copy: &vk::CopyDescriptorSet) {
         let sources = Target::of(copy.src_set.get()).each(copy.src_binding, copy.src_array_element, count);
         let destinations = Target::of(copy.dst_set.get()).each(copy.dst_binding, copy.dst_array_element, count);
         for ((kind, source), (other_kind, destination)) in sources.zip(destinations) {
-            if kind == other_kind {
+            if other_kind == DescriptorKind::FixedSampler && kind.is_like(other_kind) {
+                let (from, to) = (source.cast::<ImageDescriptor>().read(), &mut *destination.cast::<ImageDescriptor>());
+                (to.texels, to.view, to.states.view) = (from.texels, from.view, from.states.view);
+            } else if kind.is_like(other_kind) {
                 destination.copy_from(source, kind.element_bytes() as usize);
             }
         }
@@ -223,7 +273,11 @@ fn push(
         return log::error!("ignored descriptors pushed to set {index}, whose layout does not allow that");
     };
     update(Target { memory: pushed.as_mut_ptr(), bindings: &set.bindings });
-    commands.stream.push_with_tail(PushSet { index: index.into() }, &pushed[..set.size.table_bytes as usize]);
+    // SAFETY: the pushed descriptors have room for such a set.
+    unsafe { set.write_fixed_samplers(pushed.as_mut_ptr()) };
+    let table = &pushed[..set.size.table_bytes as usize];
+    commands.stream.push_with_tail(PushSet { index: index.into() }, table);
+    commands.bound.sets[index as usize] = table;
 }
 
 pub unsafe fn cmd_push_descriptor_set(

@@ -3,10 +3,13 @@
 use core::mem::ManuallyDrop;
 use core::ops::Deref;
 use core::ptr::NonNull;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ash::vk;
-use scoria_core::abi::{Isa, KernelInfo};
-use scoria_core::pipeline::{Kernel, Source};
+use scoria_core::abi::Isa;
+use scoria_core::command::images::TransferKernel;
+use scoria_core::command::{BindKernel, SetUse};
+use scoria_core::pipeline::{Kernel, Request, Source};
 use scoria_core::queue::{self, Block, LastUse, Purpose, Runner};
 use scoria_os_linux::host::Host;
 
@@ -16,7 +19,9 @@ use crate::allocator::{Allocator, Callbacks, OUT_OF_MEMORY};
 use crate::backend::{self, Adapter, AnyBackend, Hardware};
 use crate::boundary::Out;
 use crate::compiler::Compiler;
+use crate::heap::Heap;
 use crate::object::Handle;
+use crate::variants::{Code, Variants};
 
 pub const OUT_OF_DEVICE_MEMORY: vk::Result = vk::Result::ERROR_OUT_OF_DEVICE_MEMORY;
 
@@ -25,6 +30,9 @@ pub struct Device {
     physical: vk::PhysicalDevice,
     backend: AnyBackend,
     compiler: Compiler,
+    /// These two hold blocks, and so are emptied before the backend stops.
+    transfer_kernels: Variants<TransferKernel>,
+    info_heap: Mutex<Heap>,
     allocator: Allocator,
     queue_handle: vk::Queue,
 }
@@ -76,13 +84,36 @@ impl Device {
 
     /// Compiles for this device. The kernel lasts only while `place` has it.
     pub fn compile<T>(&self, source: Source, place: impl FnOnce(&Kernel) -> Result<T>) -> Result<T> {
-        self.compiler.compile(&self.physical().instance().settings, self.adapter().isa, source, place)
+        self.compile_as(self.adapter().isa, source, place)
     }
 
     /// Compiles a kernel in one of the device's forms of code, and puts it where it can run.
-    pub fn load(&self, isa: Isa, source: Source) -> Result<(Allocation, KernelInfo)> {
-        let place = |kernel: &Kernel| Ok((self.own(|| self.backend.load(kernel))?, kernel.info));
-        self.compiler.compile(&self.physical().instance().settings, isa, source, place)
+    pub fn load(&self, isa: Isa, source: Source, used: impl FnOnce() -> SetUse) -> Result<Code> {
+        self.compile_as(isa, source, |kernel| {
+            let memory = self.own(|| self.backend.load(kernel))?;
+            Ok(Code { kernel: BindKernel::new(memory.address, memory.bytes, kernel.info, used()), _memory: memory })
+        })
+    }
+
+    fn compile_as<T>(&self, isa: Isa, source: Source, place: impl FnOnce(&Kernel) -> Result<T>) -> Result<T> {
+        let settings = &self.physical().instance().settings;
+        let is_memory_padded = !self.extensions.names(vk::EXT_EXTERNAL_MEMORY_HOST_NAME);
+        self.compiler.compile(settings, &Request { source, isa, debug: settings.debug, is_memory_padded }, place)
+    }
+
+    pub fn transfer_kernel(&self, kernel: TransferKernel) -> Result<BindKernel> {
+        let isa = self.adapter().isa.with_subgroup_size(None);
+        self.transfer_kernels
+            .get(&mut [kernel], TransferKernel::general, |key| self.load(isa, key[0].source(), SetUse::default))
+    }
+
+    /// For what views and samplers keep in device memory.
+    pub fn info_heap(&self) -> MutexGuard<'_, Heap> {
+        self.info_heap.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn import(&self, address: u64, bytes: u64) -> Result<Allocation> {
+        self.own(|| self.backend.import(address, bytes))
     }
 
     /// Tries again if blocks that the application has freed were still in the way.
@@ -157,6 +188,8 @@ pub unsafe fn create_device(
         // SAFETY: the backend is first used inside the handle's memory, and `destroy_device` stops it there.
         backend: unsafe { physical.adapter.open(&instance.settings) }?,
         compiler: Compiler::default(),
+        transfer_kernels: Variants::new(allocator),
+        info_heap: Mutex::new(Heap::new(allocator)),
         allocator,
         queue_handle: vk::Queue::null(),
     };
@@ -183,6 +216,8 @@ pub unsafe fn destroy_device(handle: vk::Device, callbacks: Callbacks) {
     // SAFETY: valid usage. Once the backend has stopped, the device may move.
     unsafe {
         let Some(device) = handle.try_get() else { return };
+        device.transfer_kernels.clear();
+        *device.info_heap() = Heap::new(device.allocator);
         device.queue().close(device.runner());
         device.backend.stop();
         device.take(device.queue_handle, callbacks);

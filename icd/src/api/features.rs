@@ -32,16 +32,37 @@ fn needed_for(feature: Feature) -> Option<Features> {
         | Synchronization2
         | TimelineSemaphore
         | UniformBufferStandardLayout => Features::empty(),
-        // Vulkan 1.3 lets programs enable these unasked. They show only in drawing and images, which are refused.
+        ImageCubeArray
+        | RobustImageAccess
+        | SamplerAnisotropy
+        | SamplerMirrorClampToEdge
+        | SeparateDepthStencilLayouts
+        | ShaderImageGatherExtended
+        | ShaderResourceMinLod
+        | ShaderSampledImageArrayDynamicIndexing
+        | ShaderStorageImageArrayDynamicIndexing
+        | ShaderStorageImageExtendedFormats
+        | ShaderStorageImageMultisample
+        | ShaderStorageImageReadWithoutFormat
+        | ShaderStorageImageWriteWithoutFormat
+        | ShaderStorageTexelBufferArrayDynamicIndexing
+        | ShaderUniformTexelBufferArrayDynamicIndexing
+        | TextureCompressionBc
+        | TextureCompressionEtc2
+        | FormatA4r4g4b4
+        | FormatA4b4g4r4 => Features::empty(),
+        // Vulkan 1.3 lets programs enable these unasked. They show only in drawing, which is refused.
         DynamicRendering
         | ImagelessFramebuffer
         | Multiview
-        | RobustImageAccess
-        | SeparateDepthStencilLayouts
         | ShaderDemoteToHelperInvocation
         | ShaderTerminateInvocation => Features::empty(),
         DescriptorBindingInlineUniformBlockUpdateAfterBind
         | DescriptorBindingPartiallyBound
+        | DescriptorBindingSampledImageUpdateAfterBind
+        | DescriptorBindingStorageImageUpdateAfterBind
+        | DescriptorBindingStorageTexelBufferUpdateAfterBind
+        | DescriptorBindingUniformTexelBufferUpdateAfterBind
         | DescriptorBindingStorageBufferUpdateAfterBind
         | DescriptorBindingUniformBufferUpdateAfterBind
         | DescriptorBindingUpdateUnusedWhilePending => Features::UPDATE_AFTER_BIND,
@@ -57,6 +78,9 @@ fn needed_for(feature: Feature) -> Option<Features> {
         | ShaderBufferFloat32AtomicAdd
         | ShaderBufferFloat64Atomics
         | ShaderBufferFloat64AtomicAdd
+        | ShaderImageFloat32Atomics
+        | ShaderImageFloat32AtomicAdd
+        | ShaderImageFloat32AtomicMinMax
         | ShaderSharedFloat32Atomics
         | ShaderSharedFloat32AtomicAdd
         | ShaderSharedFloat64Atomics
@@ -78,6 +102,10 @@ fn needed_for(feature: Feature) -> Option<Features> {
         | WorkgroupMemoryExplicitLayout16BitAccess => Features::SHARED_LAYOUT,
         ShaderIntegerDotProduct => Features::INTEGER_DOT_PRODUCT,
         RuntimeDescriptorArray
+        | ShaderSampledImageArrayNonUniformIndexing
+        | ShaderStorageImageArrayNonUniformIndexing
+        | ShaderStorageTexelBufferArrayNonUniformIndexing
+        | ShaderUniformTexelBufferArrayNonUniformIndexing
         | ShaderStorageBufferArrayNonUniformIndexing
         | ShaderUniformBufferArrayNonUniformIndexing => Features::NON_UNIFORM_INDEXING,
         _ => return None,
@@ -108,6 +136,9 @@ fn brought_by(extension: &CStr) -> Features {
 impl PhysicalDevice {
     pub(super) fn extensions(&self) -> ExtensionSet {
         ExtensionSet::of(extensions::DEVICE, |name| {
+            if name == vk::EXT_EXTERNAL_MEMORY_HOST_NAME {
+                return self.adapter.imports_host_memory();
+            }
             brought_by(name).is_empty() || self.adapter.capabilities.features.intersects(brought_by(name))
         })
     }

@@ -51,6 +51,10 @@ impl ExtensionSet {
         Self { table, members: table.iter().rfold(0, |members, row| members << 1 | u128::from(is_member(row.0))) }
     }
 
+    pub fn names(&self, name: &CStr) -> bool {
+        self.table.iter().position(|row| row.0 == name).is_some_and(|index| self.has(index))
+    }
+
     fn of_instance() -> Self {
         Self::of(extensions::INSTANCE, |_| true)
     }

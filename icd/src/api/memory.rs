@@ -4,6 +4,7 @@ use core::ffi::c_void;
 
 use ash::vk;
 use scoria_core::queue::Purpose;
+use scoria_os_linux::base::PAGE_BYTES;
 
 use super::{Allocation, Device, OUT_OF_DEVICE_MEMORY};
 use crate::Result;
@@ -14,7 +15,32 @@ use crate::object::Handle;
 
 pub type Memory = Allocation;
 
-pub fn allocate_memory(
+/// The one kind of external memory.
+pub const HOST_MEMORY_HANDLE: vk::ExternalMemoryHandleTypeFlags =
+    vk::ExternalMemoryHandleTypeFlags::HOST_ALLOCATION_EXT;
+pub const IMPORT_ALIGNMENT: u64 = PAGE_BYTES as u64;
+
+/// Whether the device can import this pointer.
+fn check_import(device: &Device, handle: vk::ExternalMemoryHandleTypeFlags, address: u64, bytes: u64) -> Result {
+    let is_whole_pages = address != 0 && (address | bytes).is_multiple_of(IMPORT_ALIGNMENT);
+    if handle == HOST_MEMORY_HANDLE && device.adapter().imports_host_memory() && is_whole_pages {
+        return Ok(());
+    }
+    refuse(vk::Result::ERROR_INVALID_EXTERNAL_HANDLE, "only whole pages of the program's own memory can be imported")
+}
+
+pub fn get_memory_host_pointer_properties_ext(
+    device: &Device,
+    handle: vk::ExternalMemoryHandleTypeFlags,
+    pointer: *const c_void,
+    out: &mut vk::MemoryHostPointerPropertiesEXT,
+) -> Result {
+    check_import(device, handle, pointer.addr() as u64, 0)?;
+    out.memory_type_bits = device.adapter().import_type_bits;
+    Ok(())
+}
+
+pub unsafe fn allocate_memory(
     device: &Device,
     info: &vk::MemoryAllocateInfo,
     callbacks: Callbacks,
@@ -27,6 +53,13 @@ pub fn allocate_memory(
     let heap = adapter.memory.memory_heaps[kind.heap_index as usize];
     if info.allocation_size > heap.size.min(adapter.max_allocation_bytes) {
         return Err(OUT_OF_DEVICE_MEMORY);
+    }
+    // SAFETY: valid usage.
+    let import = unsafe { chained::<vk::ImportMemoryHostPointerInfoEXT>(info.p_next).as_ref() };
+    if let Some(import) = import.filter(|import| !import.handle_type.is_empty()) {
+        let address = import.p_host_pointer.expose_provenance() as u64;
+        check_import(device, import.handle_type, address, info.allocation_size)?;
+        return device.create(callbacks, out, device.import(address, info.allocation_size)?);
     }
     device.create(callbacks, out, device.allocate(Purpose::Memory(index), info.allocation_size)?)
 }

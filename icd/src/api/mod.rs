@@ -10,13 +10,17 @@ macro_rules! destructors {
     )*};
 }
 
+mod bound;
 mod command_buffer;
 mod descriptor_layout;
 mod descriptor_set;
 mod descriptor_update;
 mod device;
 mod features;
+mod format;
 mod graphics;
+mod image;
+mod image_transfer;
 mod instance;
 mod memory;
 mod physical_device;
@@ -26,15 +30,21 @@ mod properties;
 mod query;
 mod queue;
 mod record;
+mod shader;
 mod sync;
+mod view;
 
+pub use self::bound::*;
 pub use self::command_buffer::*;
 pub use self::descriptor_layout::*;
 pub use self::descriptor_set::*;
 pub use self::descriptor_update::*;
 pub use self::device::*;
 pub use self::features::*;
+pub use self::format::*;
 pub use self::graphics::*;
+pub use self::image::*;
+pub use self::image_transfer::*;
 pub use self::instance::*;
 pub use self::memory::*;
 pub use self::physical_device::*;
@@ -44,5 +54,7 @@ pub use self::properties::*;
 pub use self::query::*;
 pub use self::queue::*;
 pub use self::record::*;
+pub use self::shader::*;
 pub use self::sync::*;
+pub use self::view::*;
 pub use crate::lookup::{get_device_proc_addr, get_instance_proc_addr};

@@ -52,12 +52,20 @@ pub fn get_physical_device_memory_properties2(
     out.memory_properties = physical.adapter.memory;
 }
 
+impl PhysicalDevice {
+    pub(super) fn external_memory(&self, handle: vk::ExternalMemoryHandleTypeFlags) -> vk::ExternalMemoryProperties {
+        let imports = handle == super::HOST_MEMORY_HANDLE && self.adapter.imports_host_memory();
+        let features = if imports { vk::ExternalMemoryFeatureFlags::IMPORTABLE } else { Default::default() };
+        vk::ExternalMemoryProperties::default().compatible_handle_types(handle).external_memory_features(features)
+    }
+}
+
 pub fn get_physical_device_external_buffer_properties(
-    _: &PhysicalDevice,
+    physical: &PhysicalDevice,
     info: &vk::PhysicalDeviceExternalBufferInfo,
     out: &mut vk::ExternalBufferProperties,
 ) {
-    out.external_memory_properties = vk::ExternalMemoryProperties::default().compatible_handle_types(info.handle_type);
+    out.external_memory_properties = physical.external_memory(info.handle_type);
 }
 
 pub fn get_physical_device_external_fence_properties(

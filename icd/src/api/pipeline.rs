@@ -1,20 +1,16 @@
 //! Shader modules, compute pipelines and pipeline caches. Compiling is quick, so a cache holds only its header.
 
-use core::cell::Cell;
 use core::ffi::CStr;
 use core::mem::MaybeUninit;
 use std::time::Instant;
 
 use ash::vk;
-use scoria_core::command::{BindKernel, SetUse};
-use scoria_core::pipeline::Source;
-use scoria_core::spirv::Options;
 use zerocopy::IntoBytes;
 
 use super::descriptor_set::nulled;
-use super::{Allocation, Device, Stateless};
+use super::{Device, Pipeline, Stage, Stateless};
 use crate::Result;
-use crate::allocator::{Array, Callbacks};
+use crate::allocator::{Allocator, Array, Callbacks};
 use crate::boundary::{Out, chained, refuse, slice, slice_mut};
 use crate::object::Handle;
 
@@ -41,15 +37,10 @@ pub unsafe fn create_shader_module(
 
 destructors!(destroy_shader_module: ShaderModule, destroy_pipeline: Pipeline, destroy_pipeline_cache: PipelineCache);
 
-pub struct Pipeline {
-    _code: Allocation,
-    pub kernel: BindKernel,
-}
-
 impl Pipeline {
     /// # Safety
     /// The pointers and handles in `info` must be valid.
-    unsafe fn compile(device: &Device, info: &vk::ComputePipelineCreateInfo) -> Result<Self> {
+    unsafe fn compile(device: &Device, allocator: Allocator, info: &vk::ComputePipelineCreateInfo) -> Result<Self> {
         let specialization = || {
             // SAFETY: as the caller promises.
             unsafe {
@@ -61,28 +52,13 @@ impl Pipeline {
         // SAFETY: as the caller promises.
         let (module, layout, name) =
             unsafe { (info.stage.module.get(), info.layout.get(), CStr::from_ptr(info.stage.p_name)) };
-        let used = Cell::new(SetUse::default());
-        let capabilities = &device.adapter().capabilities;
-        let options = Options {
-            entry_point: name.to_bytes(),
-            specialization: &|id| {
-                let constant = constants.iter().find(|constant| constant.constant_id == id)?;
-                constant_data.get(constant.offset as usize..)?.get(..constant.size)
-            },
-            binding: &|set, number| {
-                let binding = layout.buffer_binding(set, number)?;
-                used.update(|used| used.with(binding, layout.sets[set as usize].is_partially_bound));
-                Some(binding)
-            },
-            accepts: &|capability| capabilities.accepts(capability),
-            max_group_size: capabilities.max_group_size,
-            max_invocations: capabilities.max_invocations,
-            max_shared_bytes: capabilities.max_shared_bytes,
-        };
         // SAFETY: as the caller promises.
         let isa = device.adapter().isa.with_subgroup_size(unsafe { subgroup_size(device, &info.stage, &module.words) });
-        let (code, info) = device.load(isa, Source::Spirv { words: &module.words, options })?;
-        Ok(Self { kernel: BindKernel::new(code.address, code.bytes, info, used.get()), _code: code })
+        Self::new(
+            device,
+            allocator,
+            Stage { words: &module.words, entry_point: name.to_bytes(), constants, constant_data, layout, isa },
+        )
     }
 }
 
@@ -112,7 +88,7 @@ unsafe fn create_compute_pipeline(
         Err(vk::Result::PIPELINE_COMPILE_REQUIRED)
     } else {
         // SAFETY: valid usage.
-        unsafe { Pipeline::compile(device, info) }
+        unsafe { Pipeline::compile(device, device.allocator(callbacks), info) }
             .and_then(|pipeline| Handle::create(device.allocator(callbacks), pipeline))
     };
     // SAFETY: valid usage.

@@ -5,9 +5,11 @@ use core::ffi::c_char;
 use ash::vk;
 use scoria_core::abi::{MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS, MAX_PUSH_CONSTANT_BYTES};
 use scoria_core::caps::Features;
+use scoria_core::kernels::image::{MAX_ANISOTROPY, MAX_LOD_BIAS, SUBTEXEL_BITS};
 use scoria_os_linux::host;
 
 use super::PhysicalDevice;
+use super::format::{MAX_BUFFER_TEXELS, MAX_IMAGE_SIZE, MAX_LAYERS, MAX_VOLUME_SIZE, SAMPLE_COUNTS};
 use crate::backend::MEMORY_ALIGNMENT;
 use crate::boundary::{Out, chain, chained};
 use crate::generated::properties;
@@ -54,7 +56,7 @@ impl PhysicalDevice {
     fn limits(&self) -> vk::PhysicalDeviceLimits {
         let descriptors = self.adapter.capabilities.max_set_descriptors;
         let resources = self.adapter.capabilities.max_stage_resources;
-        let samples = vk::SampleCountFlags::TYPE_1 | vk::SampleCountFlags::TYPE_4;
+        let samples = SAMPLE_COUNTS;
         vk::PhysicalDeviceLimits {
             max_uniform_buffer_range: self.adapter.capabilities.max_buffer_range,
             max_storage_buffer_range: self.adapter.capabilities.max_buffer_range,
@@ -83,7 +85,7 @@ impl PhysicalDevice {
             max_compute_work_group_invocations: self.adapter.capabilities.max_invocations,
             max_compute_work_group_size: self.adapter.capabilities.max_group_size,
             min_memory_map_alignment: MEMORY_ALIGNMENT as usize,
-            min_texel_buffer_offset_alignment: 16,
+            min_texel_buffer_offset_alignment: self.adapter.buffer_alignment,
             min_uniform_buffer_offset_alignment: self.adapter.buffer_alignment,
             min_storage_buffer_offset_alignment: self.adapter.buffer_alignment,
             timestamp_compute_and_graphics: vk::TRUE,
@@ -93,12 +95,12 @@ impl PhysicalDevice {
             optimal_buffer_copy_row_pitch_alignment: MEMORY_ALIGNMENT,
             non_coherent_atom_size: MEMORY_ALIGNMENT,
 
-            max_image_dimension1_d: 16384,
-            max_image_dimension2_d: 16384,
-            max_image_dimension3_d: 2048,
-            max_image_dimension_cube: 16384,
-            max_image_array_layers: 2048,
-            max_texel_buffer_elements: 1 << 27,
+            max_image_dimension1_d: MAX_IMAGE_SIZE,
+            max_image_dimension2_d: MAX_IMAGE_SIZE,
+            max_image_dimension3_d: MAX_VOLUME_SIZE,
+            max_image_dimension_cube: MAX_IMAGE_SIZE,
+            max_image_array_layers: MAX_LAYERS,
+            max_texel_buffer_elements: MAX_BUFFER_TEXELS,
             max_vertex_input_attributes: 16,
             max_vertex_input_bindings: 16,
             max_vertex_input_attribute_offset: 2047,
@@ -108,17 +110,19 @@ impl PhysicalDevice {
             max_fragment_output_attachments: 4,
             max_fragment_combined_output_resources: 4,
             sub_pixel_precision_bits: 4,
-            sub_texel_precision_bits: 4,
-            mipmap_precision_bits: 4,
+            sub_texel_precision_bits: SUBTEXEL_BITS,
+            mipmap_precision_bits: SUBTEXEL_BITS,
             max_draw_indexed_index_value: (1 << 24) - 1,
             max_draw_indirect_count: 1,
-            max_sampler_lod_bias: 2.0,
-            max_sampler_anisotropy: 1.0,
+            max_sampler_lod_bias: MAX_LOD_BIAS,
+            max_sampler_anisotropy: MAX_ANISOTROPY,
             max_viewports: 1,
             max_viewport_dimensions: [4096; 2],
             viewport_bounds_range: [-8192.0, 8191.0],
-            min_texel_offset: -8,
-            max_texel_offset: 7,
+            min_texel_offset: -32,
+            max_texel_offset: 31,
+            min_texel_gather_offset: -32,
+            max_texel_gather_offset: 31,
             max_framebuffer_width: 4096,
             max_framebuffer_height: 4096,
             max_framebuffer_layers: 256,
@@ -128,10 +132,10 @@ impl PhysicalDevice {
             framebuffer_no_attachments_sample_counts: samples,
             max_color_attachments: 4,
             sampled_image_color_sample_counts: samples,
-            sampled_image_integer_sample_counts: vk::SampleCountFlags::TYPE_1,
+            sampled_image_integer_sample_counts: samples,
             sampled_image_depth_sample_counts: samples,
             sampled_image_stencil_sample_counts: samples,
-            storage_image_sample_counts: vk::SampleCountFlags::TYPE_1,
+            storage_image_sample_counts: samples,
             max_sample_mask_words: 1,
             point_size_range: [1.0; 2],
             line_width_range: [1.0; 2],
@@ -223,8 +227,8 @@ impl PhysicalDevice {
             max_descriptor_set_inline_uniform_blocks: MAX_INLINE_BLOCKS,
             max_descriptor_set_update_after_bind_inline_uniform_blocks: MAX_INLINE_BLOCKS,
             max_inline_uniform_total_size: MAX_INLINE_BLOCKS * self.adapter.capabilities.max_inline_uniform_bytes,
-            storage_texel_buffer_offset_alignment_bytes: 16,
-            uniform_texel_buffer_offset_alignment_bytes: 16,
+            storage_texel_buffer_offset_alignment_bytes: self.adapter.buffer_alignment,
+            uniform_texel_buffer_offset_alignment_bytes: self.adapter.buffer_alignment,
             max_buffer_size: self.adapter.max_allocation_bytes,
             ..Default::default()
         }
@@ -243,6 +247,9 @@ pub unsafe fn get_physical_device_properties2(physical: &PhysicalDevice, out: &m
         chain(out.p_next).for_each(|link| properties::fill(link, &summaries));
         if let Some(push) = chained::<vk::PhysicalDevicePushDescriptorPropertiesKHR>(out.p_next).as_mut() {
             push.max_push_descriptors = super::MAX_PUSH_DESCRIPTORS as u32;
+        }
+        if let Some(host) = chained::<vk::PhysicalDeviceExternalMemoryHostPropertiesEXT>(out.p_next).as_mut() {
+            host.min_imported_host_pointer_alignment = super::IMPORT_ALIGNMENT;
         }
     }
 }

@@ -3,7 +3,7 @@
 use ash::vk;
 use scoria_core::queue::Step;
 
-use super::{Device, Fence, device_wait_idle, queue_error};
+use super::{CommandBuffer, Device, Fence, device_wait_idle, queue_error};
 use crate::Result;
 use crate::boundary::{chained, refuse, slice};
 use crate::object::Handle;
@@ -31,6 +31,11 @@ impl Queue {
         let device = self.device();
         // SAFETY: as the caller promises. Each of these objects is retired before it is changed or destroyed.
         unsafe {
+            for part in parts.clone() {
+                if let Part::Execute(commands) = part {
+                    CommandBuffer::check_assumptions(commands)?;
+                }
+            }
             let steps = parts.clone().map(|part| match part {
                 Part::Wait(semaphore, value) => Step::Wait(semaphore.get().point_to_wait(value)),
                 Part::Signal(semaphore, value) => Step::Signal(semaphore.get().point_to_signal(value)),

@@ -15,7 +15,11 @@ use crate::boundary::slice;
 use crate::object::Handle;
 
 pub fn cmd_bind_pipeline(commands: &mut CommandBuffer, _: vk::PipelineBindPoint, pipeline: &Pipeline) {
-    commands.stream.bind_kernel(&pipeline.kernel);
+    commands.bound.pipeline = Some(pipeline.into());
+    match pipeline {
+        Pipeline::Fixed(code) => commands.stream.bind_kernel(&code.kernel),
+        Pipeline::Specialised(_) => commands.bound.is_stale = true,
+    }
 }
 
 pub unsafe fn cmd_bind_descriptor_sets(
@@ -39,6 +43,9 @@ pub unsafe fn cmd_bind_descriptor_sets(
             bytes: set.size.table_bytes,
             index,
         });
+        if let Some(table) = commands.bound.sets.get_mut(index as usize) {
+            *table = core::ptr::slice_from_raw_parts(set.memory, set.size.table_bytes as usize);
+        }
         if set.size.dynamic_bytes > 0 {
             bind_dynamic_buffers(commands, layout, index, set, &mut dynamic_offsets);
         }
@@ -56,7 +63,14 @@ fn bind_dynamic_buffers(
     let mut moved = [BufferDescriptor::default(); MAX_DYNAMIC_BUFFERS];
     let pairs = moved.iter_mut().zip(set.dynamic_buffers());
     let count = pairs.map(|(moved, buffer)| *moved = buffer.at(*offsets.next().unwrap_or(&0))).count();
-    let first = (layout.dynamic_offset(index as usize) / DESCRIPTOR_BYTES).into();
+    let first = u64::from(layout.dynamic_offset(index as usize) / DESCRIPTOR_BYTES);
+    commands
+        .bound
+        .dynamic_buffers
+        .iter_mut()
+        .skip(first as usize)
+        .zip(&moved[..count])
+        .for_each(|(kept, buffer)| *kept = *buffer);
     commands.stream.push_with_tail(BindDynamicBuffers { first }, moved[..count].as_bytes());
 }
 
@@ -69,6 +83,9 @@ pub fn cmd_push_constants(
 ) {
     if stages.contains(vk::ShaderStageFlags::COMPUTE) {
         commands.stream.push_with_tail(PushConstants { offset }, bytes);
+        if let Some(kept) = commands.bound.push_constants.get_mut(offset as usize..offset as usize + bytes.len()) {
+            kept.copy_from_slice(bytes);
+        }
     }
 }
 
@@ -78,11 +95,17 @@ pub fn cmd_dispatch(commands: &mut CommandBuffer, x: u32, y: u32, z: u32) {
 
 #[inline(always)]
 pub fn cmd_dispatch_base(commands: &mut CommandBuffer, base_x: u32, base_y: u32, base_z: u32, x: u32, y: u32, z: u32) {
+    if commands.bound.is_stale {
+        commands.refresh();
+    }
     commands.stream.push(Dispatch { base: [base_x, base_y, base_z], count: [x, y, z] });
 }
 
 pub fn cmd_dispatch_indirect(commands: &mut CommandBuffer, buffer: &Buffer, offset: u64) {
     if let Some(address) = buffer.locate(offset, size_of::<vk::DispatchIndirectCommand>() as u64) {
+        if commands.bound.is_stale {
+            commands.refresh();
+        }
         commands.stream.push(DispatchIndirect { address });
     }
 }
@@ -129,6 +152,11 @@ pub fn cmd_update_buffer(commands: &mut CommandBuffer, buffer: &Buffer, offset: 
 pub unsafe fn cmd_execute_commands(commands: &mut CommandBuffer, secondaries: &[vk::CommandBuffer]) {
     for secondary in secondaries {
         // SAFETY: valid usage.
-        commands.stream.append(&unsafe { secondary.get() }.stream);
+        let (secondary, start) = (unsafe { secondary.get() }, commands.stream.words().len());
+        commands.stream.append(&secondary.stream);
+        for mut assumption in secondary.assumptions.iter().copied() {
+            assumption.position += start;
+            commands.outcome = commands.outcome.and(commands.assumptions.push(assumption));
+        }
     }
 }

@@ -2,9 +2,7 @@
 
 use ash::vk;
 use scoria_core::abi::BufferDescriptor;
-use scoria_core::command::{
-    Barrier, BindDynamicBuffers, BindKernel, CopyBytes, Dispatch, FillWords, SetUse, WriteBytes, Writer,
-};
+use scoria_core::command::{Barrier, BindDynamicBuffers, CopyBytes, Dispatch, FillWords, SetUse, WriteBytes, Writer};
 use scoria_core::kernels::{KnownAnswers, WrongAnswer};
 use scoria_core::pipeline::Source;
 use scoria_core::platform::Platform;
@@ -28,12 +26,12 @@ pub fn check(device: &Device, allocator: Allocator) -> Result {
     let (answers, types) = (KnownAnswers(adapter.capabilities.features), adapter.memory.memory_types_as_slice());
     let visible = types.iter().position(|kind| kind.property_flags.contains(vk::MemoryPropertyFlags::HOST_VISIBLE));
     let results = device.allocate(Purpose::Memory(visible.ok_or(FAILED)? as u32), types.len() as u64 * BYTES)?;
-    let (code, info) = device.load(adapter.isa, Source::KnownAnswers(answers))?;
+    let code = device.load(adapter.isa, Source::KnownAnswers(answers), SetUse::default)?;
     let inputs = KnownAnswers::inputs();
     let written = inputs.iter().rposition(|&word| word != 0).map_or(0, |last| last + 1);
 
     let (mut buffers, mut stream) = (Array::new(allocator), Writer::new(Array::new(allocator)));
-    stream.bind_kernel(&BindKernel::new(code.address, code.bytes, info, SetUse::default()));
+    stream.bind_kernel(&code.kernel);
     for index in 0..types.len() as u64 {
         // Filled in the first half, computed in the second.
         buffers.push(device.allocate(Purpose::Memory(index as u32), 2 * BYTES)?)?;

@@ -56,6 +56,7 @@ fn describe(isa: Isa) -> Adapter {
         memory: vk::PhysicalDeviceMemoryProperties::default()
             .memory_types(&[vk::MemoryType { property_flags, heap_index: 0 }])
             .memory_heaps(&[vk::MemoryHeap { size, flags: vk::MemoryHeapFlags::DEVICE_LOCAL }]),
+        import_type_bits: 1,
         buffer_alignment: 16,
         max_allocations: u32::MAX,
         max_allocation_bytes: size,
@@ -98,6 +99,11 @@ impl Backend for Cpu {
             // The heap of descriptor sets pads its own chunks.
             Purpose::Descriptors | Purpose::Status => Mapping::new(bytes).map(Block::whole),
         }
+    }
+
+    fn import(&self, address: u64, bytes: u64) -> Option<Block> {
+        // With no origin, freeing it unmaps nothing.
+        Some(Block { address, bytes, host_address: address, origin: [0; 2] })
     }
 
     fn load(&self, kernel: &Kernel) -> Option<Block> {

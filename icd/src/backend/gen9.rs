@@ -55,6 +55,7 @@ fn describe(adapter: i915::Adapter) -> Adapter {
         memory: vk::PhysicalDeviceMemoryProperties::default()
             .memory_types(&memory_types)
             .memory_heaps(&[vk::MemoryHeap { size, flags: vk::MemoryHeapFlags::DEVICE_LOCAL }]),
+        import_type_bits: 0,
         buffer_alignment: 16,
         max_allocations: u32::MAX,
         max_allocation_bytes: hardware.largest_allocation(size),

@@ -96,6 +96,8 @@ pub struct Adapter {
     pub timestamp_nanoseconds: f32,
     /// Every type that the host can map is coherent.
     pub memory: vk::PhysicalDeviceMemoryProperties,
+    /// The memory types that the program's own memory can be imported as.
+    pub import_type_bits: u32,
     /// Of the offsets in descriptors.
     pub buffer_alignment: u64,
     pub max_allocations: u32,
@@ -103,6 +105,10 @@ pub struct Adapter {
 }
 
 impl Adapter {
+    pub fn imports_host_memory(&self) -> bool {
+        self.import_type_bits != 0
+    }
+
     /// A bit for each memory type.
     pub fn memory_type_bits(&self) -> u32 {
         (1 << self.memory.memory_type_count) - 1
@@ -128,6 +134,11 @@ pub trait Backend {
 
     /// Where kernels may reach the block, `abi::MEMORY_PADDING` bytes on both sides of it are readable too.
     fn allocate(&self, purpose: Purpose, bytes: u64) -> Option<Block>;
+
+    /// Makes a block of whole pages of the program's memory, which has no padding. Only if the adapter says it can.
+    fn import(&self, _address: u64, _bytes: u64) -> Option<Block> {
+        None
+    }
 
     /// Puts a kernel where it can run. The block's address and size become those of `BindKernel`.
     fn load(&self, kernel: &Kernel) -> Option<Block>;

@@ -76,6 +76,7 @@ fn describe(card: Card, card_bytes: u64) -> Adapter {
                 vk::MemoryType { property_flags: host_flags, heap_index: 1 },
             ])
             .memory_heaps(&[card_heap, host_heap]),
+        import_type_bits: 0,
         buffer_alignment: IMCI_BUFFER_ALIGNMENT,
         max_allocations: MAX_ALLOCATIONS,
         max_allocation_bytes: card_heap.size.max(host_heap.size),

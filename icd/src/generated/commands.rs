@@ -17,8 +17,18 @@ entry!(bind_image_memory2(a0: vk::Device, a1: u32, a2: *const vk::BindImageMemor
 entry!(cmd_begin_query(a0: vk::CommandBuffer, a1: vk::QueryPool, a2: u32, a3: vk::QueryControlFlags); a0, a1, a2, a3);
 entry!(cmd_bind_descriptor_sets(a0: vk::CommandBuffer, a1: vk::PipelineBindPoint, a2: vk::PipelineLayout, a3: u32, a4: u32, a5: *const vk::DescriptorSet, a6: u32, a7: *const u32); a0, a1, a2, a3, (a5, a4), (a7, a6));
 entry!(cmd_bind_pipeline(a0: vk::CommandBuffer, a1: vk::PipelineBindPoint, a2: vk::Pipeline); a0, a1, a2);
+entry!(cmd_blit_image(a0: vk::CommandBuffer, a1: vk::Image, a2: vk::ImageLayout, a3: vk::Image, a4: vk::ImageLayout, a5: u32, a6: *const vk::ImageBlit, a7: vk::Filter); a0, a1, a2, a3, a4, (a6, a5), a7);
+entry!(cmd_blit_image2(a0: vk::CommandBuffer, a1: *const vk::BlitImageInfo2); a0, a1);
+entry!(cmd_clear_color_image(a0: vk::CommandBuffer, a1: vk::Image, a2: vk::ImageLayout, a3: *const vk::ClearColorValue, a4: u32, a5: *const vk::ImageSubresourceRange); a0, a1, a2, a3, (a5, a4));
+entry!(cmd_clear_depth_stencil_image(a0: vk::CommandBuffer, a1: vk::Image, a2: vk::ImageLayout, a3: *const vk::ClearDepthStencilValue, a4: u32, a5: *const vk::ImageSubresourceRange); a0, a1, a2, a3, (a5, a4));
 entry!(cmd_copy_buffer(a0: vk::CommandBuffer, a1: vk::Buffer, a2: vk::Buffer, a3: u32, a4: *const vk::BufferCopy); a0, a1, a2, (a4, a3));
 entry!(cmd_copy_buffer2(a0: vk::CommandBuffer, a1: *const vk::CopyBufferInfo2); a0, a1);
+entry!(cmd_copy_buffer_to_image(a0: vk::CommandBuffer, a1: vk::Buffer, a2: vk::Image, a3: vk::ImageLayout, a4: u32, a5: *const vk::BufferImageCopy); a0, a1, a2, a3, (a5, a4));
+entry!(cmd_copy_buffer_to_image2(a0: vk::CommandBuffer, a1: *const vk::CopyBufferToImageInfo2); a0, a1);
+entry!(cmd_copy_image(a0: vk::CommandBuffer, a1: vk::Image, a2: vk::ImageLayout, a3: vk::Image, a4: vk::ImageLayout, a5: u32, a6: *const vk::ImageCopy); a0, a1, a2, a3, a4, (a6, a5));
+entry!(cmd_copy_image2(a0: vk::CommandBuffer, a1: *const vk::CopyImageInfo2); a0, a1);
+entry!(cmd_copy_image_to_buffer(a0: vk::CommandBuffer, a1: vk::Image, a2: vk::ImageLayout, a3: vk::Buffer, a4: u32, a5: *const vk::BufferImageCopy); a0, a1, a2, a3, (a5, a4));
+entry!(cmd_copy_image_to_buffer2(a0: vk::CommandBuffer, a1: *const vk::CopyImageToBufferInfo2); a0, a1);
 entry!(cmd_copy_query_pool_results(a0: vk::CommandBuffer, a1: vk::QueryPool, a2: u32, a3: u32, a4: vk::Buffer, a5: vk::DeviceSize, a6: vk::DeviceSize, a7: vk::QueryResultFlags); a0, a1, a2, a3, a4, a5, a6, a7);
 entry!(cmd_dispatch(a0: vk::CommandBuffer, a1: u32, a2: u32, a3: u32); a0, a1, a2, a3);
 entry!(cmd_dispatch_base(a0: vk::CommandBuffer, a1: u32, a2: u32, a3: u32, a4: u32, a5: u32, a6: u32); a0, a1, a2, a3, a4, a5, a6);
@@ -34,6 +44,8 @@ entry!(cmd_push_descriptor_set_with_template(a0: vk::CommandBuffer, a1: vk::Desc
 entry!(cmd_reset_event(a0: vk::CommandBuffer, a1: vk::Event, a2: vk::PipelineStageFlags); a0, a1, a2);
 entry!(cmd_reset_event2(a0: vk::CommandBuffer, a1: vk::Event, a2: vk::PipelineStageFlags2); a0, a1, a2);
 entry!(cmd_reset_query_pool(a0: vk::CommandBuffer, a1: vk::QueryPool, a2: u32, a3: u32); a0, a1, a2, a3);
+entry!(cmd_resolve_image(a0: vk::CommandBuffer, a1: vk::Image, a2: vk::ImageLayout, a3: vk::Image, a4: vk::ImageLayout, a5: u32, a6: *const vk::ImageResolve); a0, a1, a2, a3, a4, (a6, a5));
+entry!(cmd_resolve_image2(a0: vk::CommandBuffer, a1: *const vk::ResolveImageInfo2); a0, a1);
 entry!(cmd_set_device_mask(a0: vk::CommandBuffer, a1: u32); a0, a1);
 entry!(cmd_set_event(a0: vk::CommandBuffer, a1: vk::Event, a2: vk::PipelineStageFlags); a0, a1, a2);
 entry!(cmd_set_event2(a0: vk::CommandBuffer, a1: vk::Event, a2: *const vk::DependencyInfo); a0, a1, a2);
@@ -125,6 +137,7 @@ entry!(get_image_sparse_memory_requirements(a0: vk::Device, a1: vk::Image, a2: *
 entry!(get_image_sparse_memory_requirements2(a0: vk::Device, a1: *const vk::ImageSparseMemoryRequirementsInfo2, a2: *mut u32, a3: *mut vk::SparseImageMemoryRequirements2); a0, a1, (a3, a2));
 entry!(get_image_subresource_layout(a0: vk::Device, a1: vk::Image, a2: *const vk::ImageSubresource, a3: *mut vk::SubresourceLayout); a0, a1, a2, a3);
 entry!(get_instance_proc_addr(a0: vk::Instance, a1: *const c_char) -> vk::PFN_vkVoidFunction; a0, a1);
+entry!(get_memory_host_pointer_properties_ext(a0: vk::Device, a1: vk::ExternalMemoryHandleTypeFlags, a2: *const c_void, a3: *mut vk::MemoryHostPointerPropertiesEXT) -> vk::Result; a0, a1, a2, a3);
 entry!(get_physical_device_external_buffer_properties(a0: vk::PhysicalDevice, a1: *const vk::PhysicalDeviceExternalBufferInfo, a2: *mut vk::ExternalBufferProperties); a0, a1, a2);
 entry!(get_physical_device_external_fence_properties(a0: vk::PhysicalDevice, a1: *const vk::PhysicalDeviceExternalFenceInfo, a2: *mut vk::ExternalFenceProperties); a0, a1, a2);
 entry!(get_physical_device_external_semaphore_properties(a0: vk::PhysicalDevice, a1: *const vk::PhysicalDeviceExternalSemaphoreInfo, a2: *mut vk::ExternalSemaphoreProperties); a0, a1, a2);
@@ -176,17 +189,7 @@ ignored!(cmd_begin_rendering(vk::CommandBuffer, *const vk::RenderingInfo));
 ignored!(cmd_bind_index_buffer(vk::CommandBuffer, vk::Buffer, vk::DeviceSize, vk::IndexType));
 ignored!(cmd_bind_vertex_buffers(vk::CommandBuffer, u32, u32, *const vk::Buffer, *const vk::DeviceSize));
 ignored!(cmd_bind_vertex_buffers2(vk::CommandBuffer, u32, u32, *const vk::Buffer, *const vk::DeviceSize, *const vk::DeviceSize, *const vk::DeviceSize));
-ignored!(cmd_blit_image(vk::CommandBuffer, vk::Image, vk::ImageLayout, vk::Image, vk::ImageLayout, u32, *const vk::ImageBlit, vk::Filter));
-ignored!(cmd_blit_image2(vk::CommandBuffer, *const vk::BlitImageInfo2));
 ignored!(cmd_clear_attachments(vk::CommandBuffer, u32, *const vk::ClearAttachment, u32, *const vk::ClearRect));
-ignored!(cmd_clear_color_image(vk::CommandBuffer, vk::Image, vk::ImageLayout, *const vk::ClearColorValue, u32, *const vk::ImageSubresourceRange));
-ignored!(cmd_clear_depth_stencil_image(vk::CommandBuffer, vk::Image, vk::ImageLayout, *const vk::ClearDepthStencilValue, u32, *const vk::ImageSubresourceRange));
-ignored!(cmd_copy_buffer_to_image(vk::CommandBuffer, vk::Buffer, vk::Image, vk::ImageLayout, u32, *const vk::BufferImageCopy));
-ignored!(cmd_copy_buffer_to_image2(vk::CommandBuffer, *const vk::CopyBufferToImageInfo2));
-ignored!(cmd_copy_image(vk::CommandBuffer, vk::Image, vk::ImageLayout, vk::Image, vk::ImageLayout, u32, *const vk::ImageCopy));
-ignored!(cmd_copy_image2(vk::CommandBuffer, *const vk::CopyImageInfo2));
-ignored!(cmd_copy_image_to_buffer(vk::CommandBuffer, vk::Image, vk::ImageLayout, vk::Buffer, u32, *const vk::BufferImageCopy));
-ignored!(cmd_copy_image_to_buffer2(vk::CommandBuffer, *const vk::CopyImageToBufferInfo2));
 ignored!(cmd_draw(vk::CommandBuffer, u32, u32, u32, u32));
 ignored!(cmd_draw_indexed(vk::CommandBuffer, u32, u32, u32, i32, u32));
 ignored!(cmd_draw_indexed_indirect(vk::CommandBuffer, vk::Buffer, vk::DeviceSize, u32, u32));
@@ -198,8 +201,6 @@ ignored!(cmd_end_render_pass2(vk::CommandBuffer, *const vk::SubpassEndInfo));
 ignored!(cmd_end_rendering(vk::CommandBuffer));
 ignored!(cmd_next_subpass(vk::CommandBuffer, vk::SubpassContents));
 ignored!(cmd_next_subpass2(vk::CommandBuffer, *const vk::SubpassBeginInfo, *const vk::SubpassEndInfo));
-ignored!(cmd_resolve_image(vk::CommandBuffer, vk::Image, vk::ImageLayout, vk::Image, vk::ImageLayout, u32, *const vk::ImageResolve));
-ignored!(cmd_resolve_image2(vk::CommandBuffer, *const vk::ResolveImageInfo2));
 ignored!(cmd_set_blend_constants(vk::CommandBuffer, *const f32));
 ignored!(cmd_set_cull_mode(vk::CommandBuffer, vk::CullModeFlags));
 ignored!(cmd_set_depth_bias(vk::CommandBuffer, f32, f32, f32));
@@ -231,10 +232,10 @@ pub const COMMANDS: &[Command] = &[
     ("vkBeginCommandBuffer", Device, None, begin_command_buffer as _),
     ("vkBindBufferMemory", Device, None, bind_buffer_memory as _),
     ("vkBindBufferMemory2", Device, None, bind_buffer_memory2 as _),
-    ("vkBindBufferMemory2KHR", Device, Some(14), bind_buffer_memory2 as _),
+    ("vkBindBufferMemory2KHR", Device, Some(17), bind_buffer_memory2 as _),
     ("vkBindImageMemory", Device, None, bind_image_memory as _),
     ("vkBindImageMemory2", Device, None, bind_image_memory2 as _),
-    ("vkBindImageMemory2KHR", Device, Some(14), bind_image_memory2 as _),
+    ("vkBindImageMemory2KHR", Device, Some(17), bind_image_memory2 as _),
     ("vkCmdBeginQuery", Device, None, cmd_begin_query as _),
     ("vkCmdBeginRenderPass", Device, None, cmd_begin_render_pass as _),
     ("vkCmdBeginRenderPass2", Device, None, cmd_begin_render_pass2 as _),
@@ -246,26 +247,26 @@ pub const COMMANDS: &[Command] = &[
     ("vkCmdBindVertexBuffers2", Device, None, cmd_bind_vertex_buffers2 as _),
     ("vkCmdBlitImage", Device, None, cmd_blit_image as _),
     ("vkCmdBlitImage2", Device, None, cmd_blit_image2 as _),
-    ("vkCmdBlitImage2KHR", Device, Some(16), cmd_blit_image2 as _),
+    ("vkCmdBlitImage2KHR", Device, Some(19), cmd_blit_image2 as _),
     ("vkCmdClearAttachments", Device, None, cmd_clear_attachments as _),
     ("vkCmdClearColorImage", Device, None, cmd_clear_color_image as _),
     ("vkCmdClearDepthStencilImage", Device, None, cmd_clear_depth_stencil_image as _),
     ("vkCmdCopyBuffer", Device, None, cmd_copy_buffer as _),
     ("vkCmdCopyBuffer2", Device, None, cmd_copy_buffer2 as _),
-    ("vkCmdCopyBuffer2KHR", Device, Some(16), cmd_copy_buffer2 as _),
+    ("vkCmdCopyBuffer2KHR", Device, Some(19), cmd_copy_buffer2 as _),
     ("vkCmdCopyBufferToImage", Device, None, cmd_copy_buffer_to_image as _),
     ("vkCmdCopyBufferToImage2", Device, None, cmd_copy_buffer_to_image2 as _),
-    ("vkCmdCopyBufferToImage2KHR", Device, Some(16), cmd_copy_buffer_to_image2 as _),
+    ("vkCmdCopyBufferToImage2KHR", Device, Some(19), cmd_copy_buffer_to_image2 as _),
     ("vkCmdCopyImage", Device, None, cmd_copy_image as _),
     ("vkCmdCopyImage2", Device, None, cmd_copy_image2 as _),
-    ("vkCmdCopyImage2KHR", Device, Some(16), cmd_copy_image2 as _),
+    ("vkCmdCopyImage2KHR", Device, Some(19), cmd_copy_image2 as _),
     ("vkCmdCopyImageToBuffer", Device, None, cmd_copy_image_to_buffer as _),
     ("vkCmdCopyImageToBuffer2", Device, None, cmd_copy_image_to_buffer2 as _),
-    ("vkCmdCopyImageToBuffer2KHR", Device, Some(16), cmd_copy_image_to_buffer2 as _),
+    ("vkCmdCopyImageToBuffer2KHR", Device, Some(19), cmd_copy_image_to_buffer2 as _),
     ("vkCmdCopyQueryPoolResults", Device, None, cmd_copy_query_pool_results as _),
     ("vkCmdDispatch", Device, None, cmd_dispatch as _),
     ("vkCmdDispatchBase", Device, None, cmd_dispatch_base as _),
-    ("vkCmdDispatchBaseKHR", Device, Some(19), cmd_dispatch_base as _),
+    ("vkCmdDispatchBaseKHR", Device, Some(22), cmd_dispatch_base as _),
     ("vkCmdDispatchIndirect", Device, None, cmd_dispatch_indirect as _),
     ("vkCmdDraw", Device, None, cmd_draw as _),
     ("vkCmdDrawIndexed", Device, None, cmd_draw_indexed as _),
@@ -283,17 +284,17 @@ pub const COMMANDS: &[Command] = &[
     ("vkCmdNextSubpass2", Device, None, cmd_next_subpass2 as _),
     ("vkCmdPipelineBarrier", Device, None, cmd_pipeline_barrier as _),
     ("vkCmdPipelineBarrier2", Device, None, cmd_pipeline_barrier2 as _),
-    ("vkCmdPipelineBarrier2KHR", Device, Some(41), cmd_pipeline_barrier2 as _),
+    ("vkCmdPipelineBarrier2KHR", Device, Some(46), cmd_pipeline_barrier2 as _),
     ("vkCmdPushConstants", Device, None, cmd_push_constants as _),
-    ("vkCmdPushDescriptorSetKHR", Device, Some(30), cmd_push_descriptor_set as _),
-    ("vkCmdPushDescriptorSetWithTemplateKHR", Device, Some(30), cmd_push_descriptor_set_with_template as _),
+    ("vkCmdPushDescriptorSetKHR", Device, Some(34), cmd_push_descriptor_set as _),
+    ("vkCmdPushDescriptorSetWithTemplateKHR", Device, Some(34), cmd_push_descriptor_set_with_template as _),
     ("vkCmdResetEvent", Device, None, cmd_reset_event as _),
     ("vkCmdResetEvent2", Device, None, cmd_reset_event2 as _),
-    ("vkCmdResetEvent2KHR", Device, Some(41), cmd_reset_event2 as _),
+    ("vkCmdResetEvent2KHR", Device, Some(46), cmd_reset_event2 as _),
     ("vkCmdResetQueryPool", Device, None, cmd_reset_query_pool as _),
     ("vkCmdResolveImage", Device, None, cmd_resolve_image as _),
     ("vkCmdResolveImage2", Device, None, cmd_resolve_image2 as _),
-    ("vkCmdResolveImage2KHR", Device, Some(16), cmd_resolve_image2 as _),
+    ("vkCmdResolveImage2KHR", Device, Some(19), cmd_resolve_image2 as _),
     ("vkCmdSetBlendConstants", Device, None, cmd_set_blend_constants as _),
     ("vkCmdSetCullMode", Device, None, cmd_set_cull_mode as _),
     ("vkCmdSetDepthBias", Device, None, cmd_set_depth_bias as _),
@@ -304,10 +305,10 @@ pub const COMMANDS: &[Command] = &[
     ("vkCmdSetDepthTestEnable", Device, None, cmd_set_depth_test_enable as _),
     ("vkCmdSetDepthWriteEnable", Device, None, cmd_set_depth_write_enable as _),
     ("vkCmdSetDeviceMask", Device, None, cmd_set_device_mask as _),
-    ("vkCmdSetDeviceMaskKHR", Device, Some(19), cmd_set_device_mask as _),
+    ("vkCmdSetDeviceMaskKHR", Device, Some(22), cmd_set_device_mask as _),
     ("vkCmdSetEvent", Device, None, cmd_set_event as _),
     ("vkCmdSetEvent2", Device, None, cmd_set_event2 as _),
-    ("vkCmdSetEvent2KHR", Device, Some(41), cmd_set_event2 as _),
+    ("vkCmdSetEvent2KHR", Device, Some(46), cmd_set_event2 as _),
     ("vkCmdSetFrontFace", Device, None, cmd_set_front_face as _),
     ("vkCmdSetLineWidth", Device, None, cmd_set_line_width as _),
     ("vkCmdSetPrimitiveRestartEnable", Device, None, cmd_set_primitive_restart_enable as _),
@@ -325,10 +326,10 @@ pub const COMMANDS: &[Command] = &[
     ("vkCmdUpdateBuffer", Device, None, cmd_update_buffer as _),
     ("vkCmdWaitEvents", Device, None, cmd_wait_events as _),
     ("vkCmdWaitEvents2", Device, None, cmd_wait_events2 as _),
-    ("vkCmdWaitEvents2KHR", Device, Some(41), cmd_wait_events2 as _),
+    ("vkCmdWaitEvents2KHR", Device, Some(46), cmd_wait_events2 as _),
     ("vkCmdWriteTimestamp", Device, None, cmd_write_timestamp as _),
     ("vkCmdWriteTimestamp2", Device, None, cmd_write_timestamp2 as _),
-    ("vkCmdWriteTimestamp2KHR", Device, Some(41), cmd_write_timestamp2 as _),
+    ("vkCmdWriteTimestamp2KHR", Device, Some(46), cmd_write_timestamp2 as _),
     ("vkCreateBuffer", Device, None, create_buffer as _),
     ("vkCreateBufferView", Device, None, create_buffer_view as _),
     ("vkCreateCommandPool", Device, None, create_command_pool as _),
@@ -336,7 +337,7 @@ pub const COMMANDS: &[Command] = &[
     ("vkCreateDescriptorPool", Device, None, create_descriptor_pool as _),
     ("vkCreateDescriptorSetLayout", Device, None, create_descriptor_set_layout as _),
     ("vkCreateDescriptorUpdateTemplate", Device, None, create_descriptor_update_template as _),
-    ("vkCreateDescriptorUpdateTemplateKHR", Device, Some(18), create_descriptor_update_template as _),
+    ("vkCreateDescriptorUpdateTemplateKHR", Device, Some(21), create_descriptor_update_template as _),
     ("vkCreateDevice", PhysicalDevice, None, create_device as _),
     ("vkCreateEvent", Device, None, create_event as _),
     ("vkCreateFence", Device, None, create_fence as _),
@@ -348,7 +349,7 @@ pub const COMMANDS: &[Command] = &[
     ("vkCreatePipelineCache", Device, None, create_pipeline_cache as _),
     ("vkCreatePipelineLayout", Device, None, create_pipeline_layout as _),
     ("vkCreatePrivateDataSlot", Device, None, create_private_data_slot as _),
-    ("vkCreatePrivateDataSlotEXT", Device, Some(4), create_private_data_slot as _),
+    ("vkCreatePrivateDataSlotEXT", Device, Some(7), create_private_data_slot as _),
     ("vkCreateQueryPool", Device, None, create_query_pool as _),
     ("vkCreateRenderPass", Device, None, create_render_pass as _),
     ("vkCreateRenderPass2", Device, None, create_render_pass2 as _),
@@ -362,7 +363,7 @@ pub const COMMANDS: &[Command] = &[
     ("vkDestroyDescriptorPool", Device, None, destroy_descriptor_pool as _),
     ("vkDestroyDescriptorSetLayout", Device, None, destroy_descriptor_set_layout as _),
     ("vkDestroyDescriptorUpdateTemplate", Device, None, destroy_descriptor_update_template as _),
-    ("vkDestroyDescriptorUpdateTemplateKHR", Device, Some(18), destroy_descriptor_update_template as _),
+    ("vkDestroyDescriptorUpdateTemplateKHR", Device, Some(21), destroy_descriptor_update_template as _),
     ("vkDestroyDevice", Device, None, destroy_device as _),
     ("vkDestroyEvent", Device, None, destroy_event as _),
     ("vkDestroyFence", Device, None, destroy_fence as _),
@@ -374,7 +375,7 @@ pub const COMMANDS: &[Command] = &[
     ("vkDestroyPipelineCache", Device, None, destroy_pipeline_cache as _),
     ("vkDestroyPipelineLayout", Device, None, destroy_pipeline_layout as _),
     ("vkDestroyPrivateDataSlot", Device, None, destroy_private_data_slot as _),
-    ("vkDestroyPrivateDataSlotEXT", Device, Some(4), destroy_private_data_slot as _),
+    ("vkDestroyPrivateDataSlotEXT", Device, Some(7), destroy_private_data_slot as _),
     ("vkDestroyQueryPool", Device, None, destroy_query_pool as _),
     ("vkDestroyRenderPass", Device, None, destroy_render_pass as _),
     ("vkDestroySampler", Device, None, destroy_sampler as _),
@@ -396,25 +397,25 @@ pub const COMMANDS: &[Command] = &[
     ("vkFreeDescriptorSets", Device, None, free_descriptor_sets as _),
     ("vkFreeMemory", Device, None, free_memory as _),
     ("vkGetBufferDeviceAddress", Device, None, get_buffer_device_address as _),
-    ("vkGetBufferDeviceAddressKHR", Device, Some(15), get_buffer_device_address as _),
+    ("vkGetBufferDeviceAddressKHR", Device, Some(18), get_buffer_device_address as _),
     ("vkGetBufferMemoryRequirements", Device, None, get_buffer_memory_requirements as _),
     ("vkGetBufferMemoryRequirements2", Device, None, get_buffer_memory_requirements2 as _),
-    ("vkGetBufferMemoryRequirements2KHR", Device, Some(25), get_buffer_memory_requirements2 as _),
+    ("vkGetBufferMemoryRequirements2KHR", Device, Some(28), get_buffer_memory_requirements2 as _),
     ("vkGetBufferOpaqueCaptureAddress", Device, None, get_buffer_opaque_capture_address as _),
-    ("vkGetBufferOpaqueCaptureAddressKHR", Device, Some(15), get_buffer_opaque_capture_address as _),
+    ("vkGetBufferOpaqueCaptureAddressKHR", Device, Some(18), get_buffer_opaque_capture_address as _),
     ("vkGetDescriptorSetLayoutSupport", Device, None, get_descriptor_set_layout_support as _),
-    ("vkGetDescriptorSetLayoutSupportKHR", Device, Some(28), get_descriptor_set_layout_support as _),
+    ("vkGetDescriptorSetLayoutSupportKHR", Device, Some(32), get_descriptor_set_layout_support as _),
     ("vkGetDeviceBufferMemoryRequirements", Device, None, get_device_buffer_memory_requirements as _),
-    ("vkGetDeviceBufferMemoryRequirementsKHR", Device, Some(29), get_device_buffer_memory_requirements as _),
+    ("vkGetDeviceBufferMemoryRequirementsKHR", Device, Some(33), get_device_buffer_memory_requirements as _),
     ("vkGetDeviceGroupPeerMemoryFeatures", Device, None, get_device_group_peer_memory_features as _),
-    ("vkGetDeviceGroupPeerMemoryFeaturesKHR", Device, Some(19), get_device_group_peer_memory_features as _),
+    ("vkGetDeviceGroupPeerMemoryFeaturesKHR", Device, Some(22), get_device_group_peer_memory_features as _),
     ("vkGetDeviceImageMemoryRequirements", Device, None, get_device_image_memory_requirements as _),
-    ("vkGetDeviceImageMemoryRequirementsKHR", Device, Some(29), get_device_image_memory_requirements as _),
+    ("vkGetDeviceImageMemoryRequirementsKHR", Device, Some(33), get_device_image_memory_requirements as _),
     ("vkGetDeviceImageSparseMemoryRequirements", Device, None, get_device_image_sparse_memory_requirements as _),
-    ("vkGetDeviceImageSparseMemoryRequirementsKHR", Device, Some(29), get_device_image_sparse_memory_requirements as _),
+    ("vkGetDeviceImageSparseMemoryRequirementsKHR", Device, Some(33), get_device_image_sparse_memory_requirements as _),
     ("vkGetDeviceMemoryCommitment", Device, None, get_device_memory_commitment as _),
     ("vkGetDeviceMemoryOpaqueCaptureAddress", Device, None, get_device_memory_opaque_capture_address as _),
-    ("vkGetDeviceMemoryOpaqueCaptureAddressKHR", Device, Some(15), get_device_memory_opaque_capture_address as _),
+    ("vkGetDeviceMemoryOpaqueCaptureAddressKHR", Device, Some(18), get_device_memory_opaque_capture_address as _),
     ("vkGetDeviceProcAddr", Device, None, get_device_proc_addr as _),
     ("vkGetDeviceQueue", Device, None, get_device_queue as _),
     ("vkGetDeviceQueue2", Device, None, get_device_queue2 as _),
@@ -422,12 +423,13 @@ pub const COMMANDS: &[Command] = &[
     ("vkGetFenceStatus", Device, None, get_fence_status as _),
     ("vkGetImageMemoryRequirements", Device, None, get_image_memory_requirements as _),
     ("vkGetImageMemoryRequirements2", Device, None, get_image_memory_requirements2 as _),
-    ("vkGetImageMemoryRequirements2KHR", Device, Some(25), get_image_memory_requirements2 as _),
+    ("vkGetImageMemoryRequirements2KHR", Device, Some(28), get_image_memory_requirements2 as _),
     ("vkGetImageSparseMemoryRequirements", Device, None, get_image_sparse_memory_requirements as _),
     ("vkGetImageSparseMemoryRequirements2", Device, None, get_image_sparse_memory_requirements2 as _),
-    ("vkGetImageSparseMemoryRequirements2KHR", Device, Some(25), get_image_sparse_memory_requirements2 as _),
+    ("vkGetImageSparseMemoryRequirements2KHR", Device, Some(28), get_image_sparse_memory_requirements2 as _),
     ("vkGetImageSubresourceLayout", Device, None, get_image_subresource_layout as _),
     ("vkGetInstanceProcAddr", Instance, None, get_instance_proc_addr as _),
+    ("vkGetMemoryHostPointerPropertiesEXT", Device, Some(1), get_memory_host_pointer_properties_ext as _),
     ("vkGetPhysicalDeviceExternalBufferProperties", PhysicalDevice, None, get_physical_device_external_buffer_properties as _),
     ("vkGetPhysicalDeviceExternalBufferPropertiesKHR", PhysicalDevice, None, get_physical_device_external_buffer_properties as _),
     ("vkGetPhysicalDeviceExternalFenceProperties", PhysicalDevice, None, get_physical_device_external_fence_properties as _),
@@ -456,21 +458,21 @@ pub const COMMANDS: &[Command] = &[
     ("vkGetPhysicalDeviceSparseImageFormatProperties2", PhysicalDevice, None, get_physical_device_sparse_image_format_properties2 as _),
     ("vkGetPhysicalDeviceSparseImageFormatProperties2KHR", PhysicalDevice, None, get_physical_device_sparse_image_format_properties2 as _),
     ("vkGetPhysicalDeviceToolProperties", PhysicalDevice, None, get_physical_device_tool_properties as _),
-    ("vkGetPhysicalDeviceToolPropertiesEXT", PhysicalDevice, Some(11), get_physical_device_tool_properties as _),
+    ("vkGetPhysicalDeviceToolPropertiesEXT", PhysicalDevice, Some(14), get_physical_device_tool_properties as _),
     ("vkGetPipelineCacheData", Device, None, get_pipeline_cache_data as _),
     ("vkGetPrivateData", Device, None, get_private_data as _),
-    ("vkGetPrivateDataEXT", Device, Some(4), get_private_data as _),
+    ("vkGetPrivateDataEXT", Device, Some(7), get_private_data as _),
     ("vkGetQueryPoolResults", Device, None, get_query_pool_results as _),
     ("vkGetRenderAreaGranularity", Device, None, get_render_area_granularity as _),
     ("vkGetSemaphoreCounterValue", Device, None, get_semaphore_counter_value as _),
-    ("vkGetSemaphoreCounterValueKHR", Device, Some(42), get_semaphore_counter_value as _),
+    ("vkGetSemaphoreCounterValueKHR", Device, Some(47), get_semaphore_counter_value as _),
     ("vkInvalidateMappedMemoryRanges", Device, None, invalidate_mapped_memory_ranges as _),
     ("vkMapMemory", Device, None, map_memory as _),
     ("vkMergePipelineCaches", Device, None, merge_pipeline_caches as _),
     ("vkQueueBindSparse", Device, None, queue_bind_sparse as _),
     ("vkQueueSubmit", Device, None, queue_submit as _),
     ("vkQueueSubmit2", Device, None, queue_submit2 as _),
-    ("vkQueueSubmit2KHR", Device, Some(41), queue_submit2 as _),
+    ("vkQueueSubmit2KHR", Device, Some(46), queue_submit2 as _),
     ("vkQueueWaitIdle", Device, None, queue_wait_idle as _),
     ("vkResetCommandBuffer", Device, None, reset_command_buffer as _),
     ("vkResetCommandPool", Device, None, reset_command_pool as _),
@@ -478,19 +480,19 @@ pub const COMMANDS: &[Command] = &[
     ("vkResetEvent", Device, None, reset_event as _),
     ("vkResetFences", Device, None, reset_fences as _),
     ("vkResetQueryPool", Device, None, reset_query_pool as _),
-    ("vkResetQueryPoolEXT", Device, Some(0), reset_query_pool as _),
+    ("vkResetQueryPoolEXT", Device, Some(2), reset_query_pool as _),
     ("vkSetEvent", Device, None, set_event as _),
     ("vkSetPrivateData", Device, None, set_private_data as _),
-    ("vkSetPrivateDataEXT", Device, Some(4), set_private_data as _),
+    ("vkSetPrivateDataEXT", Device, Some(7), set_private_data as _),
     ("vkSignalSemaphore", Device, None, signal_semaphore as _),
-    ("vkSignalSemaphoreKHR", Device, Some(42), signal_semaphore as _),
+    ("vkSignalSemaphoreKHR", Device, Some(47), signal_semaphore as _),
     ("vkTrimCommandPool", Device, None, trim_command_pool as _),
-    ("vkTrimCommandPoolKHR", Device, Some(26), trim_command_pool as _),
+    ("vkTrimCommandPoolKHR", Device, Some(30), trim_command_pool as _),
     ("vkUnmapMemory", Device, None, unmap_memory as _),
     ("vkUpdateDescriptorSetWithTemplate", Device, None, update_descriptor_set_with_template as _),
-    ("vkUpdateDescriptorSetWithTemplateKHR", Device, Some(18), update_descriptor_set_with_template as _),
+    ("vkUpdateDescriptorSetWithTemplateKHR", Device, Some(21), update_descriptor_set_with_template as _),
     ("vkUpdateDescriptorSets", Device, None, update_descriptor_sets as _),
     ("vkWaitForFences", Device, None, wait_for_fences as _),
     ("vkWaitSemaphores", Device, None, wait_semaphores as _),
-    ("vkWaitSemaphoresKHR", Device, Some(42), wait_semaphores as _),
+    ("vkWaitSemaphoresKHR", Device, Some(47), wait_semaphores as _),
 ];

@@ -11,7 +11,10 @@ pub const INSTANCE: &[(&CStr, u32)] = &[
 ];
 
 pub const DEVICE: &[(&CStr, u32)] = &[
+    (c"VK_EXT_4444_formats", 1),
+    (c"VK_EXT_external_memory_host", 1),
     (c"VK_EXT_host_query_reset", 1),
+    (c"VK_EXT_image_robustness", 1),
     (c"VK_EXT_inline_uniform_block", 1),
     (c"VK_EXT_pipeline_creation_cache_control", 3),
     (c"VK_EXT_pipeline_creation_feedback", 1),
@@ -37,12 +40,14 @@ pub const DEVICE: &[(&CStr, u32)] = &[
     (c"VK_KHR_external_semaphore", 1),
     (c"VK_KHR_format_feature_flags2", 2),
     (c"VK_KHR_get_memory_requirements2", 1),
+    (c"VK_KHR_image_format_list", 1),
     (c"VK_KHR_maintenance1", 2),
     (c"VK_KHR_maintenance2", 1),
     (c"VK_KHR_maintenance3", 1),
     (c"VK_KHR_maintenance4", 2),
     (c"VK_KHR_push_descriptor", 2),
     (c"VK_KHR_relaxed_block_layout", 1),
+    (c"VK_KHR_sampler_mirror_clamp_to_edge", 3),
     (c"VK_KHR_shader_atomic_int64", 1),
     (c"VK_KHR_shader_float16_int8", 1),
     (c"VK_KHR_shader_float_controls", 4),

@@ -28,6 +28,8 @@ pub enum Feature {
     DualSrcBlend,
     DynamicRendering,
     FillModeNonSolid,
+    FormatA4b4g4r4,
+    FormatA4r4g4b4,
     FragmentStoresAndAtomics,
     FullDrawIndexUint32,
     GeometryShader,
@@ -170,6 +172,7 @@ pub fn members(structure: vk::StructureType) -> &'static [Feature] {
     use Feature::*;
     match structure {
         vk::PhysicalDevice16BitStorageFeatures::STRUCTURE_TYPE => &[StorageBuffer16BitAccess, UniformAndStorageBuffer16BitAccess, StoragePushConstant16, StorageInputOutput16],
+        vk::PhysicalDevice4444FormatsFeaturesEXT::STRUCTURE_TYPE => &[FormatA4r4g4b4, FormatA4b4g4r4],
         vk::PhysicalDevice8BitStorageFeatures::STRUCTURE_TYPE => &[StorageBuffer8BitAccess, UniformAndStorageBuffer8BitAccess, StoragePushConstant8],
         vk::PhysicalDeviceBufferDeviceAddressFeatures::STRUCTURE_TYPE => &[BufferDeviceAddress, BufferDeviceAddressCaptureReplay, BufferDeviceAddressMultiDevice],
         vk::PhysicalDeviceDescriptorIndexingFeatures::STRUCTURE_TYPE => &[ShaderInputAttachmentArrayDynamicIndexing, ShaderUniformTexelBufferArrayDynamicIndexing, ShaderStorageTexelBufferArrayDynamicIndexing, ShaderUniformBufferArrayNonUniformIndexing, ShaderSampledImageArrayNonUniformIndexing, ShaderStorageBufferArrayNonUniformIndexing, ShaderStorageImageArrayNonUniformIndexing, ShaderInputAttachmentArrayNonUniformIndexing, ShaderUniformTexelBufferArrayNonUniformIndexing, ShaderStorageTexelBufferArrayNonUniformIndexing, DescriptorBindingUniformBufferUpdateAfterBind, DescriptorBindingSampledImageUpdateAfterBind, DescriptorBindingStorageImageUpdateAfterBind, DescriptorBindingStorageBufferUpdateAfterBind, DescriptorBindingUniformTexelBufferUpdateAfterBind, DescriptorBindingStorageTexelBufferUpdateAfterBind, DescriptorBindingUpdateUnusedWhilePending, DescriptorBindingPartiallyBound, DescriptorBindingVariableDescriptorCount, RuntimeDescriptorArray],

@@ -100,7 +100,7 @@ impl Drop for Rig<'_> {
 impl Rig<'_> {
     /// The interpreter's code, with what the card's compiler finds of its buffers.
     pub fn load(&self, source: Source, sets: SetUse) -> BindKernel {
-        let request = |isa| Request { source, isa, debug: Debug::VALIDATE };
+        let request = |isa| Request { source, isa, debug: Debug::VALIDATE, is_memory_padded: true };
         let mut workspace: Box<[MaybeUninit<u8>]> = Box::new_uninit_slice(request(Isa::Imci).workspace_bytes());
         let for_card = pipeline::compile(&request(Isa::Imci), &mut workspace, &mut String::new()).unwrap();
         let (uses, group_cost) = (for_card.uses, for_card.info.group_cost);

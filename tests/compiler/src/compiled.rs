@@ -74,7 +74,7 @@ impl Compiled {
 }
 
 fn request(source: Source, isa: Isa) -> Request {
-    Request { source, isa, debug: Debug::VALIDATE }
+    Request { source, isa, debug: Debug::VALIDATE, is_memory_padded: true }
 }
 
 /// Lends `write` a new builder and an arena.

@@ -21,6 +21,8 @@ pub(crate) fn source(words: &[u32]) -> Source<'_> {
             let exists = (set as usize) < MAX_DESCRIPTOR_SETS && binding < BINDINGS;
             exists.then(|| BufferBinding { table, offset: descriptor_offset(table, binding as usize), count: 4 })
         },
+        image_binding: &|_, _| None,
+        image_states: &|_, _| Default::default(),
         accepts: &|capability| CPU.accepts(capability),
         max_group_size: CPU.max_group_size,
         max_invocations: CPU.max_invocations,
@@ -33,7 +35,7 @@ pub(crate) fn source(words: &[u32]) -> Source<'_> {
 /// `Debug::VALIDATE` catches.
 pub fn check_spirv(words: &[u32], workspace: &mut [MaybeUninit<u8>]) -> Result<(), String> {
     for isa in [Isa::Avx2, Isa::Avx512, Isa::Imci] {
-        let request = Request { source: source(words), isa, debug: Debug::VALIDATE };
+        let request = Request { source: source(words), isa, debug: Debug::VALIDATE, is_memory_padded: true };
         match pipeline::compile(&request, workspace, &mut String::new()) {
             Ok(kernel) => drop(Decoded::new(kernel.code, kernel.stats.code_bytes, isa)?),
             Err(Error::Spirv(_) | Error::Workspace(_)) => return Ok(()),

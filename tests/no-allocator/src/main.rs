@@ -43,7 +43,8 @@ fn main() {
     // SAFETY: this runs once, and nothing else names the workspace.
     let workspace = unsafe { &mut *workspace };
     // An opaque request keeps the SPIR-V front end in the link.
-    let request = |isa| black_box(Request { source: Source::IrText(SQUARES), isa, debug: Debug::all() });
+    let request =
+        |isa| black_box(Request { source: Source::IrText(SQUARES), isa, debug: Debug::all(), is_memory_padded: true });
     for isa in [Isa::Avx512, Isa::Avx2, Isa::Imci] {
         assert!(compile(&request(isa), workspace, &mut Discard).is_ok_and(|kernel| !kernel.code.is_empty()));
     }

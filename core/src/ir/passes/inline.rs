@@ -1,11 +1,12 @@
-//! Replaces calls by the callee's code, while a budget lasts. A function with a barrier is always inlined.
+//! Replaces calls by the callee's code, while a budget lasts. A function with a barrier or an operation on an image
+//! is always inlined.
 
 use crate::ir::{Builder, Module, Op, Rewriter, Value};
 use crate::storage::{Arena, Exhausted};
 
 /// Instructions that copies of functions may add, besides as many as the module has.
 const BUDGET: u64 = 60_000;
-/// What functions with barriers may grow to.
+/// What those functions may grow to.
 const MAX_INSTS: u64 = 1 << 22;
 
 #[derive(Clone, Copy)]
@@ -16,7 +17,7 @@ struct Function {
     /// With the callees that are inlined.
     size: u64,
     visited: bool,
-    has_barrier: bool,
+    must_inline: bool,
     inlined: bool,
     address_taken: bool,
 }
@@ -76,8 +77,8 @@ fn decide<'a>(module: &Module, arena: &mut Arena<'a>) -> Result<&'a [Function], 
     let mut functions = arena.list(module.functions().count(), "functions")?;
     for start in module.functions() {
         let (id, size) = (module[start].function_id(), (module.end(start).index() - start.index()) as u64);
-        let (visited, has_barrier, inlined, address_taken) = (id == 0, false, false, false);
-        functions.push(Function { id, start, calls: 0, size, visited, has_barrier, inlined, address_taken })?;
+        let (visited, must_inline, inlined, address_taken) = (id == 0, false, false, false);
+        functions.push(Function { id, start, calls: 0, size, visited, must_inline, inlined, address_taken })?;
     }
     let functions = functions.into_slice();
     functions.sort_unstable_by_key(|function| function.id);
@@ -95,14 +96,14 @@ fn decide<'a>(module: &Module, arena: &mut Arena<'a>) -> Result<&'a [Function], 
         if Value::at(index) == module.end(functions[caller].start) {
             let function = &mut functions[caller];
             if function.size > MAX_INSTS {
-                return Err(Exhausted("the copies of functions that hold barriers"));
+                return Err(Exhausted("the copies of functions that hold barriers or use images"));
             }
             let growth = function.size * function.calls.saturating_sub(1);
-            function.inlined = caller != 0 && (function.has_barrier || growth <= budget);
+            function.inlined = caller != 0 && (function.must_inline || growth <= budget);
             budget = budget.saturating_sub(if function.inlined { growth } else { 0 });
             continue;
         }
-        functions[caller].has_barrier |= inst.op == Op::Barrier;
+        functions[caller].must_inline |= inst.op == Op::Barrier || inst.is_image_operation();
         if matches!(inst.op, Op::Call | Op::FunctionAddress) {
             let callee = position(functions, inst.function_id());
             if !core::mem::replace(&mut functions[callee].visited, true) {
@@ -111,7 +112,7 @@ fn decide<'a>(module: &Module, arena: &mut Arena<'a>) -> Result<&'a [Function], 
             }
             if inst.op == Op::Call && functions[callee].inlined {
                 functions[caller].size += functions[callee].size;
-                functions[caller].has_barrier |= functions[callee].has_barrier;
+                functions[caller].must_inline |= functions[callee].must_inline;
             }
         }
         stack.push((caller, index + 1))?;

@@ -13,6 +13,7 @@ use crate::storage::{Arena, Exhausted, List};
 
 /// Groups with one offset that a load looks through for its own.
 const MAX_CANDIDATES: usize = 6;
+const PAGE_BYTES: i32 = 4 << 10;
 const NO_GROUP: u32 = u32::MAX;
 
 /// Where each lane's copy of a group's bytes can be read unchecked.
@@ -144,7 +145,15 @@ impl Vectoriser<'_, '_> {
     }
 
     fn can_gather(&self, load: Value) -> bool {
-        self.byte_stride(load).is_none() && self.source[load].stored <= Type::B32 && self.has_one_base(load)
+        let stored = self.source[load].stored;
+        let is_word = stored == Type::B32 || (stored < Type::B32 && self.overreach(load) == 0);
+        self.byte_stride(load).is_none() && is_word && self.has_one_base(load)
+    }
+
+    /// How far past a group's last byte its wide reads must be known to be safe. Padding makes that nothing.
+    fn overreach(&self, load: Value) -> i32 {
+        let is_programs = matches!(self.source[load].space, Space::Buffer | Space::Address);
+        if is_programs && !self.layout.is_memory_padded { 15 } else { 0 }
     }
 
     /// Whether it is, as far as can be told, one scalar or one run, which beats any share in a group.
@@ -206,9 +215,11 @@ impl Vectoriser<'_, '_> {
                 .unwrap_or_else(|| self.scattered_source(load, before, span));
         };
         let mut rows = [None; MAX_ROWS];
+        let is_run = stride == span && span == self.source[load].stored.bytes() as i32;
+        let overreach = if stride == 0 || is_run { 0 } else { self.overreach(load) };
         for row in 0..if self.uniformity.is_uniform(access.offset) { 1 } else { self.walk.rows() } {
             let first = self.row_access(load, row).displaced(before);
-            rows[row as usize] = Some(self.strided_window(first, stride, span));
+            rows[row as usize] = Some(self.strided_window(first, stride, span + overreach));
         }
         if let (Some(start), None) = (rows[0], rows[1]) {
             self.fetch_ahead(start, access.space, stride);
@@ -216,7 +227,13 @@ impl Vectoriser<'_, '_> {
         match rows[0] {
             // Only an active lane's address is known to be good.
             Some(direct) if access.space == Space::Address && stride != 0 => {
-                let is_whole = b.and(self.all_active(), self.keeps_stride(load));
+                let mut is_whole = b.and(self.all_active(), self.keeps_stride(load));
+                if overreach > 0 {
+                    // The page that the last byte is in can be read to its end.
+                    let (lowest, bytes) = self.extent(stride, span);
+                    let last = b.resize(direct.at(lowest + bytes as i32 - 1).address(b), Type::B32, false);
+                    is_whole = b.and(is_whole, b.ult(b.and(last, PAGE_BYTES - 1), PAGE_BYTES - overreach));
+                }
                 self.source_or_copy(load, [before, span, stride], direct, is_whole)
             }
             _ => Source::Strided { rows, stride },
@@ -259,8 +276,9 @@ impl Vectoriser<'_, '_> {
     fn predicted_source(&mut self, load: Value, before: i32, span: i32) -> Option<Source> {
         let index = self.predict(self.source[load].args[1]).filter(|index| index.is_likely && index.stride != 0)?;
         let stride = self.in_bytes(load, index.stride).filter(|stride| stride.abs() >= span)?;
+        let reach = span + self.overreach(load);
         let first = Access { offset: index.start, ..self.access_of(load) }.displaced(before);
-        Some(self.source_or_copy(load, [before, span, stride], self.strided_window(first, stride, span), index.holds))
+        Some(self.source_or_copy(load, [before, span, stride], self.strided_window(first, stride, reach), index.holds))
     }
 
     /// `direct` where it `is_good`, and elsewhere a copy that is laid out the same.
@@ -292,8 +310,9 @@ impl Vectoriser<'_, '_> {
             return None;
         }
         let registers = last as u32 / lanes + 1;
-        // The read may run into the padding beyond the table.
-        let table = self.locate(Access { offset: b.u32(0), ..access }).window(b, 4 * (last as u32 + 1));
+        // The read may run into the padding beyond the table, if there is any.
+        let words = if self.overreach(load) == 0 { last as u32 + 1 } else { registers * lanes };
+        let table = self.locate(Access { offset: b.u32(0), ..access }).window(b, 4 * words);
         let picks = (0..registers).map(|register| {
             let words = table.at((4 * lanes * register) as i32).scaled(0).read_run(b, Type::B32);
             b.emit(Inst::new(Op::Permute, Type::B32, [words, index]))
@@ -310,7 +329,7 @@ impl Vectoriser<'_, '_> {
         let (base, offsets) = (b.variable(Type::B64), b.variable(Type::B32));
         b.set(base, start.address(b));
         b.set(offsets, b.select(self.mask, offset, 0));
-        b.seldom(b.not(self.holds_where_active(place.fits(b, span as u32))), || {
+        b.seldom(b.not(self.holds_where_active(place.fits(b, (span + self.overreach(load)) as u32))), || {
             let packed = (span + 3) & !3;
             b.set(base, self.copy_lanes(load, before, span, packed).address(b));
             b.set(offsets, self.ramp(packed));

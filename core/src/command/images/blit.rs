@@ -1,0 +1,92 @@
+//! Transfers that work on the values of texels.
+
+use core::array::from_fn;
+
+use zerocopy::IntoBytes;
+
+use super::copy::{Box3, Rows, copy_rows};
+use super::view::describe_surface;
+use super::{Launch, Recorder, TransferKernel};
+use crate::format::{Format, Numeric, Surface};
+use crate::kernels::image::{ImageTransfer, Job, TransferParameters};
+
+/// Two opposite corners of the texels on one side of a blit, in either order.
+#[derive(Clone, Copy, Debug)]
+pub struct Blit {
+    pub surface: Surface,
+    pub corners: [[u32; 3]; 2],
+}
+
+impl Blit {
+    pub fn texels(&self) -> Box3 {
+        let [from, to] = self.corners;
+        Box3 { origin: from_fn(|axis| from[axis].min(to[axis])), size: from_fn(|axis| from[axis].abs_diff(to[axis])) }
+    }
+}
+
+/// `colour` is floats or integers, as the format has them.
+pub fn clear(recorder: &mut impl Recorder, surface: &Surface, first_layer: u32, layers: u32, colour: [u32; 4]) {
+    let [width, height, depth] = surface.size;
+    let slices = Surface { size: [width, height, depth * surface.samples], samples: 1, ..*surface };
+    let texels =
+        Box3 { origin: [0, 0, first_layer * surface.samples], size: [width, height, layers * surface.samples] };
+    launch(recorder, Job::Clear, [&slices; 2], texels, TransferParameters { colour, ..Default::default() });
+}
+
+pub fn resolve(recorder: &mut impl Recorder, surfaces: [&Surface; 2], texels: Box3, source_origin: [u32; 3]) {
+    launch(recorder, Job::Resolve, surfaces, texels, TransferParameters { source_origin, ..Default::default() });
+}
+
+pub fn blit(recorder: &mut impl Recorder, mut to: Blit, mut from: Blit, is_linear: bool) {
+    let (texels, source_origin) = (to.texels(), from.texels().origin);
+    let length = |side: &Blit, axis: usize| f64::from(side.corners[1][axis]) - f64::from(side.corners[0][axis]);
+    let step: [f64; 3] = from_fn(|axis| length(&from, axis) / length(&to, axis));
+    let first_centre = |axis: usize| f64::from(texels.origin[axis]) + 0.5 - f64::from(to.corners[0][axis]);
+    let start = from_fn(|axis| (first_centre(axis) * step[axis] + f64::from(from.corners[0][axis])) as f32);
+    // Where the scale is one, every sample is at the centre of a texel.
+    let filters = step.map(|step| is_linear && !from.surface.format.is_integer() && step != 1.0 && step != -1.0);
+    let job = match step {
+        [1.0, 1.0, 1.0] => Job::Convert,
+        [2.0, 2.0, 1.0] if filters[0] => Job::Halve,
+        _ if filters[2] => Job::LinearVolume,
+        _ if filters[0] || filters[1] => Job::Linear,
+        _ => Job::Nearest,
+    };
+    if from.surface.format == to.surface.format {
+        if job == Job::Convert {
+            let sides = [Rows::of(&to.surface, texels.origin), Rows::of(&from.surface, source_origin)];
+            return copy_rows(recorder, sides, texels.in_bytes(&to.surface));
+        }
+        // Bits that are only moved need not be decoded, and so stay exact.
+        let as_bits = |other: &Format| other.numeric == Numeric::UInt && other.bytes == to.surface.format.bytes;
+        if let Some(bits) =
+            Format::all().filter(as_bits).max_by_key(|other| other.fields[0].bits).filter(|_| job == Job::Nearest)
+        {
+            (to.surface.format, from.surface.format) = (bits, bits);
+        }
+    }
+    let parameters =
+        TransferParameters { source_origin, start, step: step.map(|step| step as f32), ..Default::default() };
+    launch(recorder, job, [&to.surface, &from.surface], texels, parameters);
+}
+
+/// The destination comes first.
+fn launch(
+    recorder: &mut impl Recorder,
+    job: Job,
+    surfaces: [&Surface; 2],
+    texels: Box3,
+    mut parameters: TransferParameters,
+) {
+    if texels.size.contains(&0) {
+        return;
+    }
+    let [destination, source] = surfaces.map(describe_surface);
+    (parameters.destination, parameters.source) = (destination.info, source.info);
+    (parameters.origin, parameters.width) = (texels.origin, texels.size[0]);
+    let is_float = !surfaces[0].format.is_integer();
+    let kernel =
+        TransferKernel::Texels(ImageTransfer { job, is_float, source: source.state, destination: destination.state });
+    let (buffers, groups) = ([destination.texels, source.texels], ImageTransfer::groups(texels.size));
+    recorder.launch(&Launch { kernel, buffers, push_constants: parameters.as_bytes(), groups });
+}

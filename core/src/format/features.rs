@@ -1,0 +1,95 @@
+//! What can be done with each format. It is the same on every device.
+
+use super::{Aspect, Format, Numeric};
+
+bitflags::bitflags! {
+    /// The bits are those of `VkFormatFeatureFlags2`.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Features: u64 {
+        const SAMPLED = 1;
+        const STORAGE = 1 << 1;
+        const STORAGE_ATOMIC = 1 << 2;
+        const UNIFORM_TEXELS = 1 << 3;
+        const STORAGE_TEXELS = 1 << 4;
+        const STORAGE_TEXELS_ATOMIC = 1 << 5;
+        const VERTICES = 1 << 6;
+        const COLOUR_ATTACHMENT = 1 << 7;
+        const BLEND = 1 << 8;
+        const DEPTH_STENCIL_ATTACHMENT = 1 << 9;
+        const BLIT_SOURCE = 1 << 10;
+        const BLIT_DESTINATION = 1 << 11;
+        const LINEAR_FILTER = 1 << 12;
+        const TRANSFER_SOURCE = 1 << 14;
+        const TRANSFER_DESTINATION = 1 << 15;
+        const READ_WITHOUT_FORMAT = 1 << 31;
+        const WRITE_WITHOUT_FORMAT = 1 << 32;
+        const DEPTH_COMPARISON = 1 << 33;
+    }
+}
+
+impl Features {
+    const WITHOUT_FORMAT: Self = Self::READ_WITHOUT_FORMAT.union(Self::WRITE_WITHOUT_FORMAT);
+
+    /// Of images of a `VkFormat`.
+    pub fn of_images(number: u32) -> Self {
+        Format::planes(number).map(|plane| plane.image_features()).collect()
+    }
+
+    /// The same, and those of every format that a view of such an image may have.
+    pub fn of_views(number: u32, has_block_views: bool) -> Self {
+        let Some(own) = Format::of(number).filter(|own| own.aspect == Aspect::Colour) else {
+            return Self::of_images(number);
+        };
+        let is_compatible = |other: &Format| {
+            let is_packed_alike =
+                other.compression == own.compression || (has_block_views && other.compression.is_none());
+            other.aspect == Aspect::Colour && other.bytes == own.bytes && is_packed_alike
+        };
+        Format::all().filter(is_compatible).map(|other| other.image_features()).collect()
+    }
+
+    pub fn of_buffers(number: u32) -> Self {
+        let Some(format) = Format::of(number).filter(Format::is_plain_colour) else { return Self::empty() };
+        let mut features = Self::UNIFORM_TEXELS | Self::STORAGE_TEXELS | Self::WITHOUT_FORMAT;
+        features.set(Self::STORAGE_TEXELS_ATOMIC, format.has_atomics());
+        features.set(Self::VERTICES, format.is_required_of_drawing() && format.numeric != Numeric::Srgb);
+        features
+    }
+}
+
+impl Format {
+    fn is_plain_colour(&self) -> bool {
+        self.aspect == Aspect::Colour && self.compression.is_none()
+    }
+
+    fn has_atomics(&self) -> bool {
+        self.is_plain_colour() && self.bytes == 4 && self.fields[0].bits == 32
+    }
+
+    /// Whether it is of the kinds that Vulkan requires attachments and vertex buffers in.
+    fn is_required_of_drawing(&self) -> bool {
+        let is_scaled = matches!(self.numeric, Numeric::UScaled | Numeric::SScaled);
+        self.is_plain_colour()
+            && self.bytes != 3
+            && self.bytes != 6
+            && !is_scaled
+            && self.numeric != Numeric::SharedExponent
+    }
+
+    fn image_features(&self) -> Features {
+        use Features as F;
+        let is_attachment = self.is_required_of_drawing() && self.bytes.is_power_of_two();
+        let optional = [
+            (F::LINEAR_FILTER, !self.is_integer()),
+            (F::BLIT_DESTINATION, self.compression.is_none()),
+            (F::STORAGE | F::WITHOUT_FORMAT, self.is_plain_colour()),
+            (F::STORAGE_ATOMIC, self.has_atomics()),
+            (F::COLOUR_ATTACHMENT, is_attachment),
+            (F::BLEND, is_attachment && !self.is_integer()),
+            (F::DEPTH_STENCIL_ATTACHMENT, self.aspect != Aspect::Colour),
+            (F::DEPTH_COMPARISON, self.aspect == Aspect::Depth),
+        ];
+        let always = F::SAMPLED | F::BLIT_SOURCE | F::TRANSFER_SOURCE | F::TRANSFER_DESTINATION;
+        optional.into_iter().filter_map(|(features, has)| has.then_some(features)).fold(always, F::union)
+    }
+}

@@ -1,0 +1,107 @@
+//! Chooses the levels to read and the taps to take, as the Vulkan specification's "Scale Factor Operation, LOD
+//! Operation and Image Level(s) Selection" has it.
+
+use core::array::from_fn;
+use core::mem::offset_of;
+
+use super::descriptor::{MAX_ANISOTROPY, SamplerInfo, SamplerState};
+use super::filter::{Filter, SUBTEXELS, add_weighted, empty_sum};
+use super::texel::Channels;
+use crate::ir::{Access, Op, Type, Value};
+use crate::kernels::floats::Floats;
+use crate::kernels::flow::{choose, fold};
+
+/// What a shader says of how much of the image a sample stands for.
+#[derive(Clone, Copy)]
+pub enum Footprint {
+    Lod(Value),
+    /// How the coordinates change along the screen's x, and along its y.
+    Gradients([[Value; 3]; 2]),
+}
+
+pub struct Sampler<'a, 'w> {
+    pub filter: Filter<'a, 'w>,
+    /// Where its [`SamplerInfo`] is.
+    pub info: Access,
+}
+
+impl Sampler<'_, '_> {
+    fn number(&self, field: usize) -> Value {
+        self.filter.view.b.load(Type::B32, self.info.displaced(field as i32))
+    }
+
+    /// Unscaled. The level is never below `min_lod`.
+    pub fn sample(&self, coordinates: [Value; 3], footprint: Footprint, min_lod: Value) -> Channels {
+        let Filter { view, state, .. } = self.filter;
+        let b = view.b;
+        let gradients = match footprint {
+            Footprint::Lod(lod) => return self.sample_levels(coordinates, lod, min_lod),
+            Footprint::Gradients(gradients) => gradients,
+        };
+        let size = view.level(b.u32(0)).size;
+        let [along_x, along_y] = gradients.map(|gradient| {
+            let in_texels = (0..self.filter.axes).map(|axis| b.times(gradient[axis], b.to_float(size[axis])));
+            in_texels.fold(b.f32(-0.0), |sum, texels| b.fma(texels, texels, sum))
+        });
+        // These two are squares of lengths.
+        let (longer, shorter) = (b.fmax(along_x, along_y), b.fmin(along_x, along_y));
+        let lod_of = |square| b.times(b.unary(Op::Log2, square), 0.5);
+        let is_anisotropic = b.and(SamplerState::IS_ANISOTROPIC.is_set(b, state), b.bool(view.encoding.is_float));
+        let stretched = || {
+            let most = b.fmin(self.number(offset_of!(SamplerInfo, max_anisotropy)), f64::from(MAX_ANISOTROPY));
+            // The ratio of two zeroes is NaN, which becomes one.
+            let ratio = b.fmax(b.fmin(b.times(most, most), b.fdiv(longer, shorter)), 1.0);
+            // Rounding must not add a tap to a whole ratio.
+            let taps = b.to_integer(b.unary(Op::Ceil, b.minus(b.sqrt(ratio), 1.0 / SUBTEXELS)));
+            [lod_of(b.fdiv(longer, ratio)), taps]
+        };
+        let [lod, taps] = choose(b, is_anisotropic, stretched, || [lod_of(longer), b.u32(1)]);
+        if b.as_constant(taps) == Some(1) {
+            return self.sample_levels(coordinates, lod, min_lod);
+        }
+        let (weight, spacing) = (b.fdiv(b.f32(1.0), b.to_float(taps)), b.fdiv(b.f32(1.0), b.to_float(b.add(taps, 1))));
+        fold(b, taps, empty_sum(b), |sum, tap| {
+            let along = b.fma(b.to_float(b.add(tap, 1)), spacing, -0.5);
+            let moved = from_fn(|axis| {
+                let moved = b.fma(
+                    b.select(b.flt(along_y, along_x), gradients[0][axis], gradients[1][axis]),
+                    along,
+                    coordinates[axis],
+                );
+                let moved = if self.filter.face.is_some() { b.clamp(moved, 0.0, 1.0) } else { moved };
+                b.select(b.eq(taps, 1), coordinates[axis], moved)
+            });
+            add_weighted(b, sum, weight, self.sample_levels(moved, lod, min_lod))
+        })
+    }
+
+    fn sample_levels(&self, coordinates: [Value; 3], lod: Value, min_lod: Value) -> Channels {
+        let Filter { view, state, .. } = self.filter;
+        let b = view.b;
+        let [bias, least, most] =
+            [offset_of!(SamplerInfo, lod_bias), offset_of!(SamplerInfo, min_lod), offset_of!(SamplerInfo, max_lod)]
+                .map(|field| self.number(field));
+        let lod = b.clamp(b.plus(lod, bias), b.fmax(min_lod, least), most);
+        let [magnified, minified] =
+            [SamplerState::MAGNIFIES_LINEARLY, SamplerState::MINIFIES_LINEARLY].map(|bit| bit.is_set(b, state));
+        let is_linear = b.select(b.fle(lod, 0.0), magnified, minified);
+        let read = |level| self.filter.either(&view.level(level), coordinates, is_linear);
+
+        let depth = b.clamp(lod, 0.0, b.to_float(b.sub(view.levels(), 1)));
+        let nearest = b.to_integer(b.unary(Op::Ceil, b.minus(depth, 0.5)));
+        let blends = b.and(
+            b.and(SamplerState::BLENDS_LEVELS.is_set(b, state), view.has_levels()),
+            b.bool(view.encoding.is_float),
+        );
+        if b.as_constant(blends) == Some(0) {
+            return read(nearest);
+        }
+        let depth = b.times(b.round_even(b.times(depth, SUBTEXELS)), 1.0 / SUBTEXELS);
+        let first = b.select(blends, b.to_integer(b.floor(depth)), nearest);
+        let second_weight = b.select(blends, b.minus(depth, b.floor(depth)), 0);
+        fold(b, b.select(b.feq(second_weight, 0.0), b.u32(1), 2), empty_sum(b), |sum, step| {
+            let weight = b.select(b.eq(step, 0), b.minus(b.f32(1.0), second_weight), second_weight);
+            add_weighted(b, sum, weight, read(b.add(first, step)))
+        })
+    }
+}

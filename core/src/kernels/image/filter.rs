@@ -1,0 +1,250 @@
+//! Reads one level through a sampler: address modes, borders, depth comparison and linear filtering.
+
+use core::array::from_fn;
+
+use super::cube::Face;
+use super::descriptor::AddressMode::{self, *};
+use super::descriptor::{SUBTEXEL_BITS, SamplerState};
+use super::texel::Channels;
+use super::view::{Level, View};
+use crate::format::Numeric;
+use crate::ir::{Builder, Op, Value};
+use crate::kernels::floats::Floats;
+use crate::kernels::flow::{choose, fold, seldom};
+
+pub const SUBTEXELS: f64 = (1 << SUBTEXEL_BITS) as f64;
+/// Beyond every image, and small enough to count in subtexels.
+const FAR_TEXELS: f64 = (1 << 22) as f64;
+
+/// All that stays the same from one level, or one anisotropic tap, to the next.
+pub struct Filter<'a, 'w> {
+    pub view: View<'a, 'w>,
+    /// The bits of a [`SamplerState`].
+    pub state: Value,
+    /// How many axes are filtered.
+    pub axes: usize,
+    /// Where there are fewer than three: the layer, or the first of a cube's.
+    pub layer: Value,
+    pub face: Option<Face>,
+    /// In texels.
+    pub offset: [Value; 3],
+    /// What depths are compared with.
+    pub reference: Option<Value>,
+}
+
+/// A column, row or slice.
+#[derive(Clone, Copy)]
+struct Line {
+    /// Within the image, except on a cube.
+    index: Value,
+    is_outside: Value,
+}
+
+/// The two lines around a coordinate, and the weight of the second.
+#[derive(Clone, Copy)]
+struct Span {
+    lines: [Line; 2],
+    weight: Value,
+}
+
+/// `sum + weight * channels`
+pub fn add_weighted(b: &Builder, sum: Channels, weight: Value, channels: Channels) -> Channels {
+    from_fn(|channel| b.fma(channels[channel], weight, sum[channel]))
+}
+
+/// The sum of nothing, which leaves the sign of a zero that is added to it.
+pub fn empty_sum(b: &Builder) -> Channels {
+    [b.f32(-0.0); 4]
+}
+
+impl Filter<'_, '_> {
+    fn has_mode(&self, axis: usize, mode: AddressMode) -> Value {
+        let b = self.view.b;
+        b.and(b.bool(self.face.is_none()), b.eq(SamplerState::ADDRESS_MODE.nth(axis).of(b, self.state), mode as u32))
+    }
+
+    /// `coordinate` in texels, times `scale` plus `bias`. A repeating one is first brought into its first period.
+    fn in_texels(&self, level: &Level, axis: usize, coordinate: Value, scale: f64, bias: f64) -> Value {
+        let b = self.view.b;
+        let counts_texels = SamplerState::COUNTS_TEXELS.is_set(b, self.state);
+        let size = b.times(b.select(counts_texels, b.f32(1.0), b.to_float(level.size[axis])), scale);
+        let scaled = |coordinate| b.fma(coordinate, size, bias);
+        let repeated = scaled(b.minus(coordinate, b.floor(coordinate)));
+        let mirrored = scaled(b.fma(b.floor(b.times(coordinate, 0.5)), -2.0, coordinate));
+        let clamped = b.clamp(scaled(coordinate), -FAR_TEXELS * scale, FAR_TEXELS * scale);
+        b.select(
+            self.has_mode(axis, Repeat),
+            repeated,
+            b.select(self.has_mode(axis, MirroredRepeat), mirrored, clamped),
+        )
+    }
+
+    /// Applies the offset and the address mode. `index` may be one before the first period, or else one after it.
+    fn address(&self, level: &Level, axis: usize, index: Value, may_be_before: bool) -> Line {
+        let (b, size) = (self.view.b, level.size[axis]);
+        let (index, last) = (b.add(index, self.offset[axis]), b.sub(size, 1));
+        let (is_outside, mirrors) = (b.ule(size, index), self.has_mode(axis, MirroredRepeat));
+        if self.face.is_some() {
+            return Line { index, is_outside };
+        }
+        let period = b.select(mirrors, b.shl(size, 1), size);
+        let repeated = match b.as_constant(self.offset[axis]) {
+            Some(0) => b.umin(index, if may_be_before { b.add(index, period) } else { b.sub(index, period) }),
+            _ => seldom(b, b.ule(period, index), || [b.binary(Op::SMod, index, period)], [index])[0],
+        };
+        let positive =
+            b.select(self.has_mode(axis, MirrorClampToEdge), b.xor(index, b.sshr(index, 31)), b.smax(index, 0));
+        let mirrored = b.umin(repeated, b.sub(b.sub(period, 1), repeated));
+        let index =
+            b.select(self.has_mode(axis, Repeat), repeated, b.select(mirrors, mirrored, b.smin(positive, last)));
+        Line { index, is_outside: b.and(self.has_mode(axis, ClampToBorder), is_outside) }
+    }
+
+    fn span(&self, level: &Level, axis: usize, coordinate: Value) -> Span {
+        let b = self.view.b;
+        let subtexels =
+            b.to_integer(b.round_even(self.in_texels(level, axis, coordinate, SUBTEXELS, -SUBTEXELS / 2.0)));
+        let (first, fraction) = (b.sshr(subtexels, SUBTEXEL_BITS), b.and(subtexels, (1 << SUBTEXEL_BITS) - 1));
+        let lines = [self.address(level, axis, first, true), self.address(level, axis, b.add(first, 1), false)];
+        Span { lines, weight: b.times(b.to_float(fraction), 1.0 / SUBTEXELS) }
+    }
+
+    /// One texel, unscaled, or the outcome of comparing it in every channel. `line` gives each filtered axis.
+    fn tap(&self, level: &Level, line: impl Fn(usize) -> Line) -> Channels {
+        let (b, encoding) = (self.view.b, &self.view.encoding);
+        let unfiltered = |index| Line { index, is_outside: b.bool(false) };
+        let lines: [Line; 3] = from_fn(|axis| if axis < self.axes { line(axis) } else { unfiltered(b.u32(0)) });
+        let is_outside = lines.iter().fold(b.bool(false), |any, line| b.or(any, line.is_outside));
+        let [x, y, z] = lines.map(|line| line.index);
+        let texel = if let Some(face) = self.face {
+            // There is no texel at a corner, so any will do.
+            let beside =
+                || face.over_the_edge(b, [x, b.select(lines[0].is_outside, self.within(level, y), y)], level.size[0]);
+            let [x, y, face] = seldom(b, is_outside, beside, [x, y, face.number(b)]);
+            self.view.read(level, [x, y, b.add(self.layer, face)])
+        } else {
+            let inside = self.view.read(level, [x, y, if self.axes < 3 { self.layer } else { z }]);
+            from_fn(|channel| {
+                let is_one =
+                    if channel == 3 { SamplerState::HAS_OPAQUE_BORDER } else { SamplerState::HAS_WHITE_BORDER };
+                b.select(is_outside, b.select(is_one.is_set(b, self.state), encoding.one(channel), 0), inside[channel])
+            })
+        };
+        let Some(reference) = self.reference else { return texel };
+        let reference = b.select(encoding.is(&[Numeric::UNorm]), b.clamp(reference, 0.0, 1.0), reference);
+        let depth = encoding.depth(texel);
+        let outcomes = [b.flt(reference, depth), b.feq(reference, depth), b.flt(depth, reference)];
+        let passes = |so_far, (number, outcome)| {
+            b.or(so_far, b.and(SamplerState::PASSES.nth(number).is_set(b, self.state), outcome))
+        };
+        [b.select(outcomes.into_iter().enumerate().fold(b.bool(false), passes), b.f32(1.0), 0); 4]
+    }
+
+    fn within(&self, level: &Level, index: Value) -> Value {
+        let b = self.view.b;
+        b.smin(b.smax(index, 0), b.sub(level.size[0], 1))
+    }
+
+    /// What a shader gets for a tap, or a weighted sum of them.
+    pub fn finish(&self, unscaled: Channels) -> Channels {
+        if self.reference.is_some() { unscaled } else { self.view.encoding.finish(unscaled) }
+    }
+
+    pub fn nearest(&self, level: &Level, coordinates: [Value; 3]) -> Channels {
+        let b = self.view.b;
+        self.tap(level, |axis| {
+            let index = b.to_integer(b.floor(self.in_texels(level, axis, coordinates[axis], 1.0, -0.0)));
+            match self.face {
+                Some(_) => Line { index: self.within(level, index), is_outside: b.bool(false) },
+                None => self.address(level, axis, index, false),
+            }
+        })
+    }
+
+    fn spans(&self, level: &Level, coordinates: [Value; 3]) -> heapless::Vec<Span, 3> {
+        (0..self.axes).map(|axis| self.span(level, axis, coordinates[axis])).collect()
+    }
+
+    /// Applies `step` to each texel around a point. It also gets the corner's number, whose bits are the axes.
+    fn each_corner(
+        &self,
+        level: &Level,
+        spans: &[Span],
+        first: Channels,
+        step: impl Fn(Channels, Value, Channels) -> Channels,
+    ) -> Channels {
+        let (b, corners) = (self.view.b, 1 << self.axes);
+        let visit = |so_far, corner| {
+            let texel = self.tap(level, |axis| {
+                let ([low, high], is_high) = (spans[axis].lines, b.ne(b.and(corner, 1 << axis), 0));
+                Line {
+                    index: b.select(is_high, high.index, low.index),
+                    is_outside: b.select(is_high, high.is_outside, low.is_outside),
+                }
+            });
+            step(so_far, corner, texel)
+        };
+        // Code that decodes any format, or a compressed one, is too long to have for each corner.
+        match b.as_constant(self.view.encoding.is_compressed()) {
+            Some(0) => (0..corners).map(|corner| b.u32(corner)).fold(first, visit),
+            _ => fold(b, b.u32(corners), first, visit),
+        }
+    }
+
+    /// Whether a cube's corner is among the texels, and if so its number.
+    fn missing_corner(&self, spans: &[Span]) -> (Value, Value) {
+        let b = self.view.b;
+        let [x, y] = [spans[0].lines, spans[1].lines];
+        let [across, down] = [x, y].map(|[low, high]| b.or(low.is_outside, high.is_outside));
+        (b.and(across, down), b.or(b.select(x[1].is_outside, b.u32(1), 0), b.select(y[1].is_outside, b.u32(2), 0)))
+    }
+
+    pub fn linear(&self, level: &Level, coordinates: [Value; 3]) -> Channels {
+        let (b, spans) = (self.view.b, self.spans(level, coordinates));
+        let weight_of = |corner| {
+            let along = |(axis, span): (usize, &Span)| {
+                b.select(b.ne(b.and(corner, 1 << axis), 0), span.weight, b.minus(b.f32(1.0), span.weight))
+            };
+            spans.iter().enumerate().map(along).fold(b.f32(1.0), |product, weight| b.times(weight, product))
+        };
+        self.each_corner(level, &spans, empty_sum(b), |sum, corner, texel| {
+            let mut weight = weight_of(corner);
+            if self.face.is_some() {
+                // The corner of a cube is the mean of the three texels that meet there.
+                let (has_corner, missing) = self.missing_corner(&spans);
+                let shared =
+                    || [b.select(b.eq(corner, missing), b.u32(0), b.fma(weight_of(missing), 1.0 / 3.0, weight))];
+                [weight] = seldom(b, has_corner, shared, [weight]);
+            }
+            add_weighted(b, sum, weight, texel)
+        })
+    }
+
+    /// One channel, finished, of each of the four texels around a point, in SPIR-V's order.
+    pub fn gather(&self, level: &Level, coordinates: [Value; 3], channel: usize) -> Channels {
+        const CORNERS: [u32; 4] = [2, 3, 1, 0];
+        let (b, spans) = (self.view.b, self.spans(level, coordinates));
+        let gathered = self.each_corner(level, &spans, [b.u32(0); 4], |so_far, corner, texel| {
+            let value = self.finish(texel)[channel];
+            from_fn(|place| b.select(b.eq(corner, CORNERS[place]), value, so_far[place]))
+        });
+        if self.face.is_none() || !self.view.encoding.is_float {
+            return gathered;
+        }
+        let (has_corner, missing) = self.missing_corner(&spans);
+        let with_mean = || {
+            let is_missing = CORNERS.map(|corner| b.eq(missing, corner));
+            let sum = (0..4)
+                .fold(b.f32(0.0), |sum, place| b.plus(sum, b.select(is_missing[place], b.u32(0), gathered[place])));
+            from_fn(|place| b.select(is_missing[place], b.fdiv(sum, 3.0), gathered[place]))
+        };
+        seldom(b, has_corner, with_mean, gathered)
+    }
+
+    /// Integers are never filtered.
+    pub fn either(&self, level: &Level, coordinates: [Value; 3], is_linear: Value) -> Channels {
+        let b = self.view.b;
+        let is_linear = b.and(is_linear, b.bool(self.view.encoding.is_float));
+        choose(b, is_linear, || self.linear(level, coordinates), || self.nearest(level, coordinates))
+    }
+}

@@ -1,0 +1,219 @@
+//! Replaces a front end's calls on images by accesses to buffers.
+
+use core::array::from_fn;
+use core::mem::offset_of;
+
+use super::call::{Action, Arguments, Dimension, ImageBinding, Operation};
+use super::compressed::add_decoder_if_called;
+use super::cube::{FACES, Face};
+use super::descriptor::{ImageDescriptor, SAMPLES, SamplerInfo, States};
+use super::detail::{Footprint, Sampler};
+use super::filter::Filter;
+use super::texel::Channels;
+use super::view::View;
+use crate::abi::{BUFFERS_PER_IMAGE, DescriptorTable, MAX_BUFFER_RANGE};
+use crate::ir::uniformity::{Scope, Uniformity};
+use crate::ir::{Access, Builder, Flags, Inst, Module, Op, Rewriter, Space, Type, Value};
+use crate::kernels::floats::Floats;
+use crate::kernels::flow::{choose, leave, params};
+use crate::storage::{Arena, Exhausted};
+
+/// What is known of one element of a binding, or with `None` of all alike. The code is right only while that holds.
+pub type KnownStates<'a> = &'a dyn Fn(ImageBinding, Option<u32>) -> States;
+
+/// Gives `false` if some call's binding is chosen as the shader runs, which Vulkan does not allow.
+pub fn lower_images<'w>(
+    source: &Module<'w>,
+    out: &Builder<'w>,
+    mut arena: Arena,
+    known: KnownStates,
+) -> Result<bool, Exhausted> {
+    let uniformity = Uniformity::analyse(source, Scope::Row, 0, &mut arena)?;
+    let mut rewriter = Rewriter::new(source, out, &mut arena)?;
+    let (mut index, mut are_named) = (0, true);
+    while let Some(inst) = source.insts().get(index) {
+        let value = Value::at(index);
+        index += 1;
+        match source.constant(inst.args[0]).filter(|_| inst.op == Op::CallIndirect).and_then(Operation::from_bits) {
+            Some(operation) => {
+                let mut passed = source.arg_values(value);
+                let old = Arguments::collect(|| passed.next().unwrap_or(Value::NONE));
+                let mut passed = source.arg_values(value);
+                let arguments = Arguments::collect(|| rewriter.get(passed.next().unwrap_or(Value::NONE)));
+                are_named &= [arguments.image, arguments.sampler].iter().all(|[binding, _]| binding.is_constant());
+                let call = Call { b: out, operation, arguments, known };
+                let is_uniform = uniformity.is_uniform(old.image[1]) && uniformity.is_uniform(old.sampler[1]);
+                let results = if is_uniform || operation.action == Action::Locate {
+                    call.lower()
+                } else {
+                    call.lower_for_each_element()
+                };
+                let texels = call.buffer(arguments.image, offset_of!(ImageDescriptor, texels));
+                index = source.params(value).end;
+                source
+                    .params(value)
+                    .zip(results.into_iter().chain([texels]))
+                    .for_each(|(param, new)| rewriter.set(Value::at(param), new));
+            }
+            None if inst.op == Op::Arg => {}
+            None => {
+                if inst.op.takes_args() {
+                    rewriter.copy_args(value);
+                }
+                rewriter.copy(value);
+            }
+        }
+        out.status()?;
+    }
+    add_decoder_if_called(out);
+    Ok(are_named)
+}
+
+#[derive(Clone, Copy)]
+struct Call<'a, 'w> {
+    b: &'a Builder<'w>,
+    operation: Operation,
+    arguments: Arguments,
+    known: KnownStates<'a>,
+}
+
+impl<'a, 'w> Call<'a, 'w> {
+    /// The binding, and the element kept within it.
+    fn resolve(&self, [binding, element]: [Value; 2]) -> (ImageBinding, Value) {
+        let binding = ImageBinding::from_bits(self.b.as_constant(binding).unwrap_or(0));
+        (binding, self.b.umin(element, binding.count.saturating_sub(1)))
+    }
+
+    /// The handle of the buffer at `field` of a descriptor.
+    fn buffer(&self, descriptor: [Value; 2], field: usize) -> Value {
+        let (b, (binding, element)) = (self.b, self.resolve(descriptor));
+        let first = b.mul(element, BUFFERS_PER_IMAGE);
+        b.emit(
+            Inst::new(Op::Buffer, Type::B64, [first])
+                .with_binding(DescriptorTable::Set(binding.set), binding.offset + field as u32),
+        )
+    }
+
+    fn info(&self, descriptor: [Value; 2], field: usize) -> Access {
+        Access { flags: Flags::READ_ONLY, ..Access::new(Space::Buffer, self.buffer(descriptor, field), self.b.u32(0)) }
+    }
+
+    fn states(&self, descriptor: [Value; 2]) -> States {
+        let (binding, element) = self.resolve(descriptor);
+        (self.known)(binding, self.b.as_constant(element).map(|element| element as u32))
+    }
+
+    fn view(&self) -> View<'a, 'w> {
+        let (image, Operation { dimension, is_float, is_constant, is_volatile, .. }) =
+            (self.arguments.image, self.operation);
+        let flags = match (is_constant, is_volatile) {
+            (true, _) => Flags::READ_ONLY,
+            (_, true) => Flags::VOLATILE,
+            _ => Flags::empty(),
+        };
+        let (texels, info) = (
+            self.buffer(image, offset_of!(ImageDescriptor, texels)),
+            self.info(image, offset_of!(ImageDescriptor, view)),
+        );
+        View::new(self.b, (texels, flags), info, self.states(image).view, is_float)
+            .with_volume(dimension == Dimension::Volume)
+    }
+
+    /// Serves the invocations that share the first one's descriptors, until none is left. Each time all is uniform.
+    fn lower_for_each_element(&self) -> Channels {
+        let (b, mut call) = (self.b, *self);
+        let done = b.begin_block();
+        b.begin_loop(Flags::BOUNDED);
+        let first = b.unary(Op::TrailingZeros, b.convert(Op::Ballot, Type::B32, b.bool(true)));
+        let mut is_served = b.bool(true);
+        for [_, element] in [&mut call.arguments.image, &mut call.arguments.sampler] {
+            if !element.is_constant() {
+                let own = core::mem::replace(element, b.emit(Inst::new(Op::Shuffle, Type::B32, [*element, first])));
+                is_served = b.and(is_served, b.eq(own, *element));
+            }
+        }
+        b.begin_if(is_served, Flags::empty());
+        leave(b, done, &call.lower());
+        b.end();
+        b.repeat();
+        b.end();
+        b.end();
+        params(b)
+    }
+
+    fn lower(&self) -> Channels {
+        let (b, view, zero) = (self.b, self.view(), self.b.u32(0));
+        let (Operation { action, dimension, is_multisampled, .. }, arguments) = (self.operation, self.arguments);
+        if action == Action::Levels {
+            return [view.levels(), zero, zero, zero];
+        }
+        if !matches!(action, Action::Read | Action::Write | Action::Locate | Action::Size) {
+            return self.sample(view);
+        }
+        let (number, sample) = if is_multisampled { (zero, arguments.level) } else { (arguments.level, zero) };
+        let level = view.level(number);
+        let [x, y, z] = from_fn(|axis| b.add(arguments.coordinates[axis], arguments.offset[axis]));
+        let mut position = [x, y, if dimension == Dimension::Volume { z } else { arguments.layer }];
+        // Whatever is zero is inside any view, or else the view has no texels to reach.
+        let tests = position.into_iter().zip(level.size).chain([(number, view.levels()), (sample, b.u32(SAMPLES))]);
+        let tests = tests.filter(|&(index, _)| b.as_constant(index) != Some(0));
+        let is_inside = tests.fold(b.bool(true), |so_far, (index, count)| b.and(so_far, b.ult(index, count)));
+        if is_multisampled {
+            position[2] = b.add(b.mul(position[2], SAMPLES), sample);
+        }
+        match action {
+            Action::Read => view.encoding.finish(choose(b, is_inside, || view.read(&level, position), || [zero; 4])),
+            Action::Write => {
+                b.when(is_inside, || view.write(&level, position, arguments.texel));
+                [zero; 4]
+            }
+            Action::Locate => {
+                [b.select(is_inside, view.locate(&level, position).offset, MAX_BUFFER_RANGE), zero, zero, zero]
+            }
+            _ => [level.size[0], level.size[1], self.layers(level.size[2]), zero],
+        }
+    }
+
+    /// Of a view with this many slices.
+    fn layers(&self, slices: Value) -> Value {
+        if self.operation.dimension == Dimension::Cube { self.b.udiv(slices, FACES) } else { slices }
+    }
+
+    fn sample(&self, view: View<'a, 'w>) -> Channels {
+        let (b, Operation { action, dimension, compares, .. }) = (self.b, self.operation);
+        let Arguments { mut coordinates, mut gradients, mut layer, sampler, .. } = self.arguments;
+        let base = view.level(b.u32(0));
+        if b.as_constant(layer) != Some(0) {
+            layer = b.to_integer(b.clamp(b.round_even(layer), 0.0, b.to_float(b.sub(self.layers(base.size[2]), 1))));
+        }
+        let face = (dimension == Dimension::Cube).then(|| Face::of(b, coordinates));
+        if let Some(face) = face {
+            let [across, down, out] = face.project(b, coordinates);
+            let half_inverse = b.fdiv(b.f32(0.5), out);
+            let from_centre = [across, down].map(|along| b.times(along, half_inverse));
+            gradients = gradients.map(|gradient| {
+                let change = face.project(b, gradient);
+                from_fn(|axis| {
+                    b.times(b.fma(b.times(from_centre[axis % 2], -2.0), change[2], change[axis]), half_inverse)
+                })
+            });
+            coordinates = from_fn(|axis| b.clamp(b.plus(from_centre[axis % 2], 0.5), 0.0, 1.0));
+            layer = b.mul(layer, FACES);
+        }
+        let info = self.info(sampler, offset_of!(ImageDescriptor, sampler));
+        let stored = || b.load(Type::B32, info.displaced(offset_of!(SamplerInfo, state) as i32));
+        let state = self.states(sampler).sampler.known().map_or_else(stored, |bits| b.u32(bits));
+        let (offset, reference) = (self.arguments.offset, compares.then_some(self.arguments.reference));
+        let filter = Filter { view, state, axes: dimension.axes(), layer, face, offset, reference };
+        if let Some(channel) = Action::GATHERS.iter().position(|&gather| gather == action) {
+            return filter.gather(&base, coordinates, channel);
+        }
+        let footprint = if action == Action::Sample {
+            Footprint::Lod(self.arguments.level)
+        } else {
+            Footprint::Gradients(gradients)
+        };
+        let sampler = Sampler { filter, info };
+        sampler.filter.finish(sampler.sample(coordinates, footprint, self.arguments.min_lod))
+    }
+}

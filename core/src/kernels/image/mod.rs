@@ -1,0 +1,25 @@
+//! Images in shaders and in transfers.
+//!
+//! To a back end an image is only buffers: its texels, and a few words that describe the view and the sampler. The
+//! code here is written once, against those words as data. That is the *general form*. Where the host knows their
+//! [`ViewState`] and [`SamplerState`], constants take their place, and the builder folds the rest away.
+
+mod call;
+mod compressed;
+mod cube;
+mod descriptor;
+mod detail;
+mod filter;
+mod lower;
+mod srgb;
+mod texel;
+mod transfer;
+mod view;
+
+pub use call::{Action, Arguments, Dimension, ImageBinding, Operation};
+pub use descriptor::{
+    AddressMode, ImageDescriptor, MAX_ANISOTROPY, MAX_LEVELS, MAX_LOD_BIAS, SAMPLES, SUBTEXEL_BITS, SamplerInfo,
+    SamplerState, States, Swizzle, ViewInfo, ViewState,
+};
+pub use lower::{KnownStates, lower_images};
+pub use transfer::{ImageTransfer, Job, RowCopy, TransferParameters};

@@ -1,0 +1,175 @@
+//! Clears, blits and resolves, and copies of rows.
+//!
+//! As for plain transfers, the destination is dynamic buffer 0 and the source dynamic buffer 1. The parameters are the
+//! push constants. An invocation writes one texel, or one unit of a row.
+
+use core::array::from_fn;
+use core::mem::offset_of;
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::compressed::add_decoder_if_called;
+use super::descriptor::{AddressMode, SAMPLES, SamplerState, ViewInfo, ViewState};
+use super::filter::{Filter, add_weighted, empty_sum};
+use super::texel::Channels;
+use super::view::View;
+use crate::abi::MAX_PUSH_CONSTANT_BYTES;
+use crate::ir::{Access, Builder, Flags, Interface, Op, Space, Type, Value};
+use crate::kernels::floats::Floats;
+use crate::kernels::transfer::{Unit, dynamic_buffer};
+
+const GROUP_WIDTH: u32 = 64;
+
+/// Where a destination texel's value comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Job {
+    /// [`TransferParameters::colour`]
+    Clear,
+    /// The texel as far from `source_origin`.
+    Convert,
+    /// The mean of the samples of that texel, or the first if they are integers.
+    Resolve,
+    /// The mean of the four texels twice as far across and down from `source_origin`. Floats only.
+    Halve,
+    /// What is at `start + step * distance`, in texels and clamped to the edges.
+    Nearest,
+    /// As `Nearest`, filtered within a slice, or in `LinearVolume` between slices too. Floats only.
+    Linear,
+    LinearVolume,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ImageTransfer {
+    pub job: Job,
+    pub is_float: bool,
+    /// Each may be a state that is not known.
+    pub source: ViewState,
+    pub destination: ViewState,
+}
+
+/// Each view has one level. A multisampled destination counts its samples as layers.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct TransferParameters {
+    pub source: ViewInfo,
+    pub destination: ViewInfo,
+    /// The texels that are written.
+    pub origin: [u32; 3],
+    pub width: u32,
+    pub source_origin: [u32; 3],
+    pub start: [f32; 3],
+    pub step: [f32; 3],
+    /// Floats or integers.
+    pub colour: [u32; 4],
+}
+
+const _: () = assert!(size_of::<TransferParameters>() <= MAX_PUSH_CONSTANT_BYTES);
+
+/// Rows of bytes, at any pitch on both sides. All its numbers are multiples of the unit's alignment.
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct RowCopy {
+    /// Where the first row starts, and the bytes from one row to the next and from one slice to the next.
+    pub source: [u32; 3],
+    pub destination: [u32; 3],
+    /// Units in a row.
+    pub width: u32,
+}
+
+fn parameters(b: &Builder, field: usize) -> Access {
+    Access { flags: Flags::READ_ONLY, ..Access::new(Space::Push, Value::NONE, b.u32(0)) }.displaced(field as i32)
+}
+
+fn words<const N: usize>(b: &Builder, field: usize) -> [Value; N] {
+    from_fn(|word| b.load(Type::B32, parameters(b, field + 4 * word)))
+}
+
+/// Builds a kernel that runs `body` at each position of a box whose width is at `width` among the parameters.
+fn for_each_position(b: &Builder, width: usize, body: impl FnOnce([Value; 3])) {
+    b.set_interface(Interface { group_size: [GROUP_WIDTH, 1, 1], shared_bytes: 0 });
+    b.begin_function(0);
+    let ([width], position) = (words(b, width), from_fn(|axis| b.input(Op::GlobalId, axis)));
+    b.when(b.ult(position[0], width), || body(position));
+    b.ret();
+    b.end();
+}
+
+impl ImageTransfer {
+    /// The groups that cover a box, of texels or for a [`RowCopy`] of units.
+    pub const fn groups([width, height, depth]: [u32; 3]) -> [u32; 3] {
+        [width.div_ceil(GROUP_WIDTH), height, depth]
+    }
+
+    pub(crate) fn build(self, b: &Builder) {
+        for_each_position(b, offset_of!(TransferParameters, width), |distance| {
+            let view = |number, flags, info, known| {
+                View::new(b, (dynamic_buffer(b, number), flags), parameters(b, info), known, self.is_float)
+            };
+            let channels = match self.job {
+                Job::Clear => words(b, offset_of!(TransferParameters, colour)),
+                _ => {
+                    self.read(view(1, Flags::READ_ONLY, offset_of!(TransferParameters, source), self.source), distance)
+                }
+            };
+            let destination = view(0, Flags::empty(), offset_of!(TransferParameters, destination), self.destination);
+            let origin: [Value; 3] = words(b, offset_of!(TransferParameters, origin));
+            destination.write(
+                &destination.level(b.u32(0)),
+                from_fn(|axis| b.add(origin[axis], distance[axis])),
+                channels,
+            );
+        });
+        add_decoder_if_called(b);
+    }
+
+    fn read(self, source: View, distance: [Value; 3]) -> Channels {
+        let (b, level) = (source.b, source.level(source.b.u32(0)));
+        let origin: [Value; 3] = words(b, offset_of!(TransferParameters, source_origin));
+        let [x, y, z] = from_fn(|axis| b.add(origin[axis], distance[axis]));
+        let mean = |positions: [[Value; 3]; 4]| {
+            positions
+                .into_iter()
+                .fold(empty_sum(b), |sum, at| add_weighted(b, sum, b.f32(0.25), source.read(&level, at)))
+        };
+        let sample = |number: usize| [x, y, b.add(b.mul(z, SAMPLES), number as u32)];
+        source.encoding.finish(match self.job {
+            Job::Clear | Job::Convert => source.read(&level, [x, y, z]),
+            Job::Resolve if self.is_float => mean(from_fn(sample)),
+            Job::Resolve => source.read(&level, sample(0)),
+            Job::Halve => {
+                let [x, y] = [0, 1].map(|axis| b.add(origin[axis], b.shl(distance[axis], 1)));
+                mean(from_fn(|corner| [b.add(x, corner as u32 % 2), b.add(y, corner as u32 / 2), z]))
+            }
+            Job::Nearest | Job::Linear | Job::LinearVolume => {
+                let [start, step]: [[Value; 3]; 2] =
+                    [offset_of!(TransferParameters, start), offset_of!(TransferParameters, step)]
+                        .map(|field| words(b, field));
+                let coordinates = from_fn(|axis| b.fma(b.to_float(distance[axis]), step[axis], start[axis]));
+                let state = SamplerState::new([AddressMode::ClampToEdge; 3]).with_unnormalised_coordinates(true);
+                let filter = Filter {
+                    view: source,
+                    state: b.u32(state.known().unwrap_or(0)),
+                    axes: if self.job == Job::Linear { 2 } else { 3 },
+                    layer: b.to_integer(b.floor(coordinates[2])),
+                    face: None,
+                    offset: [b.u32(0); 3],
+                    reference: None,
+                };
+                filter.either(&level, coordinates, b.bool(self.job != Job::Nearest))
+            }
+        })
+    }
+}
+
+impl RowCopy {
+    pub(crate) fn build(b: &Builder, unit: Unit) {
+        for_each_position(b, offset_of!(Self, width), |[x, y, z]| {
+            let place = |number, field| {
+                let [start, row, slice] = words(b, field);
+                let row = b.add(b.add(start, b.mul(z, slice)), b.mul(y, row));
+                Access::new(Space::Buffer, dynamic_buffer(b, number), b.add(row, b.mul(x, unit.bytes())))
+            };
+            unit.copy(b, place(0, offset_of!(Self, destination)), place(1, offset_of!(Self, source)));
+        });
+    }
+}

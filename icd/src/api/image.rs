@@ -1,0 +1,143 @@
+//! Images and their memory.
+
+use ash::vk;
+use scoria_core::format::{Aspect, Layout, Surface};
+
+use super::format::{image_support, number};
+use super::memory::{report_requirements, requirements};
+use super::{Device, Memory, OUT_OF_DEVICE_MEMORY};
+use crate::Result;
+use crate::allocator::Callbacks;
+use crate::boundary::{Out, refuse};
+use crate::object::Handle;
+
+pub struct Image {
+    pub layout: Layout,
+    pub is_volume: bool,
+    /// Zero until memory is bound.
+    address: u64,
+}
+
+pub fn aspects(flags: vk::ImageAspectFlags) -> impl Iterator<Item = Aspect> {
+    use vk::ImageAspectFlags as Flags;
+    let all = [(Flags::COLOR, Aspect::Colour), (Flags::DEPTH, Aspect::Depth), (Flags::STENCIL, Aspect::Stencil)];
+    all.into_iter().filter_map(move |(flag, aspect)| flags.contains(flag).then_some(aspect))
+}
+
+impl Image {
+    fn new(info: &vk::ImageCreateInfo) -> Result<Self> {
+        let vk::ImageCreateInfo { format, image_type: ty, tiling, usage, flags, extent, .. } = *info;
+        let unsupported = |code, what| {
+            refuse(code, format_args!("image refused: its {what} is not supported, in format {}", number(format)))
+        };
+        let asked = vk::PhysicalDeviceImageFormatInfo2 { format, ty, tiling, usage, flags, ..Default::default() };
+        let limits = match image_support(&asked) {
+            Ok(limits) => limits,
+            Err(what) => return unsupported(vk::Result::ERROR_FORMAT_NOT_SUPPORTED, what),
+        };
+        let (size, most) = ([extent.width, extent.height, extent.depth], limits.max_extent);
+        let layout = Layout {
+            format: number(format),
+            size,
+            levels: info.mip_levels,
+            layers: info.array_layers,
+            samples: info.samples.as_raw(),
+        };
+        let counts = [
+            (size[0], most.width),
+            (size[1], most.height),
+            (size[2], most.depth),
+            (layout.layers, limits.max_array_layers),
+        ];
+        if !counts.iter().all(|&(count, most)| (1..=most).contains(&count))
+            || !(1..=limits.max_mip_levels).contains(&layout.levels)
+        {
+            return unsupported(vk::Result::ERROR_FORMAT_NOT_SUPPORTED, "size, or number of layers or levels,");
+        }
+        if !layout.samples.is_power_of_two() || !limits.sample_counts.contains(info.samples) {
+            return unsupported(vk::Result::ERROR_FORMAT_NOT_SUPPORTED, "number of samples");
+        }
+        if layout.bytes() > limits.max_resource_size {
+            return unsupported(OUT_OF_DEVICE_MEMORY, "size of more than maxResourceSize");
+        }
+        Ok(Self { layout, is_volume: ty == vk::ImageType::TYPE_3D, address: 0 })
+    }
+
+    /// Some levels of one aspect, as far as the image has them and its memory.
+    pub fn levels(&self, aspect: Aspect, first: u32, count: u32) -> impl Iterator<Item = Surface> + Clone {
+        let count = if self.address == 0 { 0 } else { count as usize };
+        self.layout.levels_of(self.address, aspect).skip(first as usize).take(count)
+    }
+}
+
+pub fn create_image(device: &Device, info: &vk::ImageCreateInfo, callbacks: Callbacks, out: Out<vk::Image>) -> Result {
+    device.create(callbacks, out, Image::new(info)?)
+}
+
+destructors!(destroy_image: Image);
+
+pub fn get_image_memory_requirements(device: &Device, image: &Image, out: Out<vk::MemoryRequirements>) {
+    out.write(requirements(device, image.layout.bytes()));
+}
+
+pub unsafe fn get_image_memory_requirements2(
+    device: &Device,
+    info: &vk::ImageMemoryRequirementsInfo2,
+    out: &mut vk::MemoryRequirements2,
+) {
+    // SAFETY: valid usage.
+    unsafe { report_requirements(device, info.image.get().layout.bytes(), out) }
+}
+
+pub unsafe fn get_device_image_memory_requirements(
+    device: &Device,
+    info: &vk::DeviceImageMemoryRequirements,
+    out: &mut vk::MemoryRequirements2,
+) {
+    // SAFETY: valid usage.
+    unsafe {
+        report_requirements(
+            device,
+            Image::new(&*info.p_create_info).map_or(u64::MAX, |image| image.layout.bytes()),
+            out,
+        )
+    }
+}
+
+pub fn bind_image_memory(_: &Device, image: &mut Image, memory: &Memory, offset: u64) -> Result {
+    if offset.checked_add(image.layout.bytes()).is_none_or(|end| end > memory.bytes) {
+        return refuse(OUT_OF_DEVICE_MEMORY, "vkBindImageMemory: the image does not fit the memory at that offset");
+    }
+    if !offset.is_multiple_of(crate::backend::MEMORY_ALIGNMENT) {
+        return refuse(OUT_OF_DEVICE_MEMORY, "vkBindImageMemory: the offset is not aligned as the image requires");
+    }
+    image.address = memory.address + offset;
+    Ok(())
+}
+
+pub unsafe fn bind_image_memory2(device: &Device, infos: &[vk::BindImageMemoryInfo]) -> Result {
+    // SAFETY: valid usage.
+    infos.iter().try_for_each(|info| unsafe {
+        bind_image_memory(device, info.image.get_mut(), info.memory.get(), info.memory_offset)
+    })
+}
+
+pub fn get_image_subresource_layout(
+    _: &Device,
+    image: &Image,
+    which: &vk::ImageSubresource,
+    out: Out<vk::SubresourceLayout>,
+) {
+    let level =
+        aspects(which.aspect_mask).find_map(|aspect| image.layout.levels_of(0, aspect).nth(which.mip_level as usize));
+    out.write(level.map_or_else(Default::default, |level| {
+        let layer_bytes = level.layer_start(level.size[2] / image.layout.layers) - level.start;
+        vk::SubresourceLayout {
+            offset: level.layer_start(which.array_layer),
+            size: layer_bytes,
+            row_pitch: level.row_bytes(),
+            array_pitch: layer_bytes,
+            depth_pitch: level.slice_bytes(),
+        }
+    }));
+}

@@ -1,0 +1,132 @@
+//! Compiles a pipeline's shader. One that uses images is kept, and compiled for each set of states that it meets.
+
+use core::cell::{Cell, RefCell};
+
+use ash::vk;
+use scoria_core::abi::Isa;
+use scoria_core::command::{BindKernel, SetUse};
+use scoria_core::format::Format;
+use scoria_core::kernels::image::{AddressMode, ImageBinding, KnownStates, SamplerState, States, ViewState};
+use scoria_core::pipeline::Source;
+use scoria_core::spirv::Options;
+
+use super::{Device, PipelineLayout, number};
+use crate::Result;
+use crate::allocator::{Allocator, Array};
+use crate::variants::{Code, Variants};
+
+/// Past this many descriptors, a shader's others get the general form.
+pub const MAX_SPECIALISED: usize = 32;
+/// A longer array that the shader indexes as it runs is not searched for a state that all its elements share.
+const MAX_SEARCHED: u32 = 16;
+
+/// One element of a binding, or with `None` all of them.
+pub type Descriptors = (ImageBinding, Option<u32>);
+
+#[derive(Clone, Copy)]
+pub struct Stage<'a> {
+    pub words: &'a [u32],
+    pub entry_point: &'a [u8],
+    pub constants: &'a [vk::SpecializationMapEntry],
+    pub constant_data: &'a [u8],
+    pub layout: &'a PipelineLayout,
+    pub isa: Isa,
+}
+
+impl Stage<'_> {
+    fn compile(&self, device: &Device, image_states: KnownStates) -> Result<Code> {
+        let (used, layout, capabilities) = (Cell::new(SetUse::default()), self.layout, &device.adapter().capabilities);
+        let options = Options {
+            entry_point: self.entry_point,
+            specialization: &|id| {
+                let constant = self.constants.iter().find(|constant| constant.constant_id == id)?;
+                self.constant_data.get(constant.offset as usize..)?.get(..constant.size)
+            },
+            binding: &|set, number| {
+                let binding = layout.buffer_binding(set, number)?;
+                used.update(|used| used.with(binding, layout.sets[set as usize].is_partially_bound));
+                Some(binding)
+            },
+            image_binding: &|set, number| {
+                layout
+                    .image_binding(set, number)
+                    .inspect(|binding| used.update(|used| used.with(binding.as_buffers(), true)))
+            },
+            image_states,
+            accepts: &|capability| capabilities.accepts(capability),
+            max_group_size: capabilities.max_group_size,
+            max_invocations: capabilities.max_invocations,
+            max_shared_bytes: capabilities.max_shared_bytes,
+        };
+        device.load(self.isa, Source::Spirv { words: self.words, options }, || used.get())
+    }
+}
+
+pub enum Pipeline {
+    Fixed(Code),
+    Specialised(Specialised),
+}
+
+pub struct Specialised {
+    /// What a key gives the states of.
+    pub descriptors: Array<Descriptors>,
+    variants: Variants<States>,
+    words: Array<u32>,
+    entry_point: Array<u8>,
+    constants: Array<vk::SpecializationMapEntry>,
+    constant_data: Array<u8>,
+    layout: PipelineLayout,
+    isa: Isa,
+}
+
+impl Pipeline {
+    pub fn new(device: &Device, allocator: Allocator, stage: Stage) -> Result<Self> {
+        // This first compile finds the shader's faults, and which descriptors matter. Any cheap states will do for them.
+        let plain = Format::of(number(vk::Format::R32G32B32A32_SFLOAT))
+            .map(|format| ViewState::new(&format, ViewState::IDENTITY, 1));
+        let cheap = States { view: plain.unwrap_or_default(), sampler: SamplerState::new([AddressMode::Repeat; 3]) };
+        let asked = RefCell::new(heapless::Vec::<Descriptors, MAX_SPECIALISED>::new());
+        let code = stage.compile(device, &|binding, element| {
+            let is_steady = !stage.layout.sets[usize::from(binding.set)].may_change_while_pending;
+            let (mut asked, descriptors) = (asked.borrow_mut(), (binding, element));
+            let is_worthwhile = is_steady && (element.is_some() || binding.count <= MAX_SEARCHED);
+            if is_worthwhile && (asked.contains(&descriptors) || asked.push(descriptors).is_ok()) {
+                cheap
+            } else {
+                States::default()
+            }
+        })?;
+        let asked = asked.into_inner();
+        if asked.is_empty() {
+            return Ok(Self::Fixed(code));
+        }
+        Ok(Self::Specialised(Specialised {
+            descriptors: Array::copy_of(allocator, &asked)?,
+            variants: Variants::new(allocator),
+            words: Array::copy_of(allocator, stage.words)?,
+            entry_point: Array::copy_of(allocator, stage.entry_point)?,
+            constants: Array::copy_of(allocator, stage.constants)?,
+            constant_data: Array::copy_of(allocator, stage.constant_data)?,
+            layout: PipelineLayout::new(allocator, stage.layout.sets.iter().map(Some))?,
+            isa: stage.isa,
+        }))
+    }
+}
+
+impl Specialised {
+    /// `key` has the states of each of `descriptors`. Those that the kernel does not count on are then unknown in it.
+    pub fn kernel(&self, device: &Device, key: &mut [States]) -> Result<BindKernel> {
+        let Self { words, entry_point, constants, constant_data, layout, isa, .. } = self;
+        let stage = Stage { words, entry_point, constants, constant_data, layout, isa: *isa };
+        self.variants.get(
+            key,
+            |_| States::default(),
+            |key| {
+                let states_of = |descriptors| {
+                    self.descriptors.iter().position(|&known| known == descriptors).map(|index| key[index])
+                };
+                stage.compile(device, &|binding, element| states_of((binding, element)).unwrap_or_default())
+            },
+        )
+    }
+}
