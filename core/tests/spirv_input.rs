@@ -184,7 +184,7 @@ fn refusals_name_their_cause() {
     Workspace::new().translate(&shader("")).unwrap();
     assert!(refusal(&shader("imageStore(picture, ivec2(0), vec4(0));")).contains("OpImageWrite"));
     let missing = Workspace::new().translate(&shader("item = 1;"));
-    assert!(matches!(missing, Err(Error::Refused { cause: Cause::NoBinding { set: 1, binding: 3 }, .. })));
+    assert!(matches!(missing, Err(Error::Refused { cause: Cause::NoBinding { set: 1, binding: 3, .. }, .. })));
 }
 
 #[test]
