@@ -1,10 +1,13 @@
 //! Buffers, in either kind of memory.
 
+use ash::ext::external_memory_host;
 use ash::prelude::VkResult;
 use ash::vk;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::{Binding, Gpu, Owned};
+
+type Usage = vk::BufferUsageFlags;
 
 const COHERENT: vk::MemoryPropertyFlags = vk::MemoryPropertyFlags::from_raw(
     vk::MemoryPropertyFlags::HOST_VISIBLE.as_raw() | vk::MemoryPropertyFlags::HOST_COHERENT.as_raw(),
@@ -48,7 +51,8 @@ impl Placement {
 /// A buffer fit for every compute and transfer use.
 pub struct Buffer<'g> {
     pub(crate) handle: Owned<'g, vk::Buffer>,
-    _memory: Owned<'g, vk::DeviceMemory>,
+    pub(crate) memory: Owned<'g, vk::DeviceMemory>,
+    pub(crate) memory_type: u32,
     mapping: Option<*mut u8>,
     size: usize,
 }
@@ -79,7 +83,7 @@ impl Gpu {
         self.upload(&vec![0u8; size])
     }
 
-    fn memory_type(&self, memory: Memory, allowed: u32) -> (u32, vk::MemoryPropertyFlags) {
+    pub(crate) fn memory_type(&self, memory: Memory, allowed: u32) -> (u32, vk::MemoryPropertyFlags) {
         let types = (0..).zip(self.memory.memory_types_as_slice().iter().map(|kind| kind.property_flags));
         let mut types = types.filter(|(index, _)| allowed >> index & 1 == 1);
         let found = match memory {
@@ -91,30 +95,68 @@ impl Gpu {
 
     /// A buffer whose contents are undefined.
     pub fn allocate(&self, memory: Memory, size: usize) -> VkResult<Buffer<'_>> {
-        type Usage = vk::BufferUsageFlags;
-        let mut usage = Usage::STORAGE_BUFFER | Usage::UNIFORM_BUFFER | Usage::INDIRECT_BUFFER;
-        usage |= Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
+        self.allocate_for(Usage::empty(), memory, size)
+    }
+
+    /// As [`Self::upload`], and also fit for `usage`, which each view's format must support in full.
+    pub fn texel_buffer<T: IntoBytes + Immutable>(&self, usage: Usage, data: &[T]) -> Buffer<'_> {
+        let memory = self.placement.lock().unwrap().next();
+        let buffer = self.allocate_for(usage, memory, size_of_val(data)).expect("vkAllocateMemory");
+        buffer.write(data);
+        buffer
+    }
+
+    fn allocate_for(&self, mut usage: Usage, memory: Memory, size: usize) -> VkResult<Buffer<'_>> {
         let mut flags = vk::MemoryAllocateFlagsInfo::default();
         if self.features.v12.buffer_device_address == vk::TRUE {
             usage |= Usage::SHADER_DEVICE_ADDRESS;
             flags.flags = vk::MemoryAllocateFlags::DEVICE_ADDRESS;
         }
         let info = vk::BufferCreateInfo::default().size(size as u64).usage(usage);
+        self.buffer(info, vk::MemoryAllocateInfo::default().push_next(&mut flags), memory, u32::MAX)
+    }
+
+    /// A buffer over the caller's own pages, through `VK_EXT_external_memory_host`.
+    ///
+    /// # Safety
+    /// The device must offer the extension. The pages must be writable, and outlive the buffer.
+    pub unsafe fn import(&self, usage: Usage, start: *mut u8, size: usize) -> VkResult<Buffer<'_>> {
+        let kind = vk::ExternalMemoryHandleTypeFlags::HOST_ALLOCATION_EXT;
+        let query = external_memory_host::Device::new(self.api(), &self.device);
+        let query = query.fp().get_memory_host_pointer_properties_ext;
+        let mut properties = vk::MemoryHostPointerPropertiesEXT::default();
+        // SAFETY: the extension is enabled whenever it is offered, and the caller vouches for the pages.
+        unsafe { query(self.device.handle(), kind, start.cast(), &mut properties) }.result()?;
+        let mut external = vk::ExternalMemoryBufferCreateInfo::default().handle_types(kind);
+        let info = vk::BufferCreateInfo::default().size(size as u64).usage(usage).push_next(&mut external);
+        let mut pages = vk::ImportMemoryHostPointerInfoEXT::default().handle_type(kind).host_pointer(start.cast());
+        let allocation = vk::MemoryAllocateInfo::default().push_next(&mut pages);
+        self.buffer(info, allocation, Memory::Host, properties.memory_type_bits)
+    }
+
+    fn buffer(
+        &self,
+        mut info: vk::BufferCreateInfo<'_>,
+        allocation: vk::MemoryAllocateInfo<'_>,
+        memory: Memory,
+        allowed_types: u32,
+    ) -> VkResult<Buffer<'_>> {
+        info.usage |= Usage::STORAGE_BUFFER | Usage::UNIFORM_BUFFER | Usage::INDIRECT_BUFFER;
+        info.usage |= Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
         // SAFETY: the device supports all of these uses.
         let handle = self.own(unsafe { self.device.create_buffer(&info, None) }?, ash::Device::destroy_buffer);
         // SAFETY: the buffer is alive.
         let needs = unsafe { self.device.get_buffer_memory_requirements(*handle) };
 
-        let (index, properties) = self.memory_type(memory, needs.memory_type_bits);
-        let info = vk::MemoryAllocateInfo::default().allocation_size(needs.size).memory_type_index(index);
+        let (memory_type, properties) = self.memory_type(memory, needs.memory_type_bits & allowed_types);
+        let allocation = allocation.allocation_size(needs.size).memory_type_index(memory_type);
         // SAFETY: the memory meets the buffer's requirements, is bound once, and is mapped once if it can be.
         unsafe {
-            let memory = self.device.allocate_memory(&info.push_next(&mut flags), None)?;
-            let memory = self.own(memory, ash::Device::free_memory);
+            let memory = self.own(self.device.allocate_memory(&allocation, None)?, ash::Device::free_memory);
             self.device.bind_buffer_memory(*handle, *memory, 0)?;
             let map = || self.device.map_memory(*memory, 0, vk::WHOLE_SIZE, Default::default());
             let mapping = properties.contains(COHERENT).then(map).transpose()?.map(|start| start.cast());
-            Ok(Buffer { handle, _memory: memory, mapping, size })
+            Ok(Buffer { handle, memory, memory_type, mapping, size: info.size as usize })
         }
     }
 }

@@ -3,7 +3,9 @@
 use ash::vk;
 use zerocopy::{Immutable, IntoBytes};
 
-use crate::{Binding, Buffer, DescriptorSet, Event, Gpu, Owned, Pipeline, Submission, Timestamps};
+use crate::{Binding, Buffer, DescriptorSet, Event, Gpu, Image, Owned, Pipeline, Submission, Timestamps};
+
+const GENERAL: vk::ImageLayout = vk::ImageLayout::GENERAL;
 
 /// A command buffer with a pool of its own, so that any thread may record one.
 pub struct Commands<'g> {
@@ -122,6 +124,65 @@ impl Commands<'_> {
 
     pub fn update(&mut self, buffer: &Buffer<'_>, offset: u64, words: &[u32]) -> &mut Self {
         record!(self.cmd_update_buffer(*buffer.handle, offset, words.as_bytes()))
+    }
+
+    pub fn copy_to_image(
+        &mut self,
+        source: &Buffer<'_>,
+        target: &Image<'_>,
+        regions: &[vk::BufferImageCopy],
+    ) -> &mut Self {
+        record!(self.cmd_copy_buffer_to_image(*source.handle, *target.handle, GENERAL, regions))
+    }
+
+    pub fn copy_from_image(
+        &mut self,
+        source: &Image<'_>,
+        target: &Buffer<'_>,
+        regions: &[vk::BufferImageCopy],
+    ) -> &mut Self {
+        record!(self.cmd_copy_image_to_buffer(*source.handle, GENERAL, *target.handle, regions))
+    }
+
+    pub fn copy_image(&mut self, source: &Image<'_>, target: &Image<'_>, regions: &[vk::ImageCopy]) -> &mut Self {
+        record!(self.cmd_copy_image(*source.handle, GENERAL, *target.handle, GENERAL, regions))
+    }
+
+    pub fn blit(
+        &mut self,
+        source: &Image<'_>,
+        target: &Image<'_>,
+        regions: &[vk::ImageBlit],
+        filter: vk::Filter,
+    ) -> &mut Self {
+        record!(self.cmd_blit_image(*source.handle, GENERAL, *target.handle, GENERAL, regions, filter))
+    }
+
+    pub fn resolve(&mut self, source: &Image<'_>, target: &Image<'_>, regions: &[vk::ImageResolve]) -> &mut Self {
+        record!(self.cmd_resolve_image(*source.handle, GENERAL, *target.handle, GENERAL, regions))
+    }
+
+    /// The words are floats or integers, as the image's format is.
+    pub fn clear(&mut self, image: &Image<'_>, range: vk::ImageSubresourceRange, words: [u32; 4]) -> &mut Self {
+        record!(self.cmd_clear_color_image(*image.handle, GENERAL, &vk::ClearColorValue { uint32: words }, &[range]))
+    }
+
+    pub fn clear_depth_stencil(
+        &mut self,
+        image: &Image<'_>,
+        range: vk::ImageSubresourceRange,
+        depth: f32,
+        stencil: u32,
+    ) -> &mut Self {
+        let value = vk::ClearDepthStencilValue { depth, stencil };
+        record!(self.cmd_clear_depth_stencil_image(*image.handle, GENERAL, &value, &[range]))
+    }
+
+    pub(crate) fn enter_general_layout(&mut self, image: &Image<'_>) -> &mut Self {
+        let (all, access) = (vk::PipelineStageFlags::ALL_COMMANDS, all_memory().dst_access_mask);
+        let barrier = vk::ImageMemoryBarrier::default().image(*image.handle).subresource_range(image.range());
+        let barriers = [barrier.new_layout(GENERAL).dst_access_mask(access)];
+        record!(self.cmd_pipeline_barrier(all, all, Default::default(), &[], &[], &barriers))
     }
 
     /// Orders all earlier commands and their writes before all later ones.

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::ops::Deref;
 use std::sync::Mutex;
 
-use ash::ext::{debug_utils, shader_atomic_float};
+use ash::ext::{debug_utils, external_memory_host, shader_atomic_float};
 use ash::prelude::VkResult;
 use ash::vk;
 
@@ -51,6 +51,10 @@ pub struct Gpu {
     pub features: Features,
     pub memory: vk::PhysicalDeviceMemoryProperties,
     pub timestamp_bits: u32,
+    /// Blits, resolves, and clears of depth or stencil need such a queue.
+    pub has_graphics_queue: bool,
+    pub extensions: Vec<&'static CStr>,
+    physical: vk::PhysicalDevice,
     pub(crate) placement: Mutex<Placement>,
     pub(crate) family: u32,
     pub(crate) queue: Mutex<vk::Queue>,
@@ -89,7 +93,7 @@ impl Gpu {
         let family = families.iter().position(|family| family.queue_flags.contains(vk::QueueFlags::COMPUTE));
         let family = family.expect("the device has no compute queue") as u32;
 
-        let mut extensions = vec![shader_atomic_float::NAME];
+        let mut extensions = vec![shader_atomic_float::NAME, external_memory_host::NAME];
         extensions.retain(|&name| offered.iter().any(|offer| offer.extension_name_as_c_str() == Ok(name)));
         let names: Vec<_> = extensions.iter().map(|name| name.as_ptr()).collect();
 
@@ -115,6 +119,9 @@ impl Gpu {
             features,
             memory,
             timestamp_bits,
+            has_graphics_queue: families[family as usize].queue_flags.contains(vk::QueueFlags::GRAPHICS),
+            extensions,
+            physical,
             placement,
             family,
             queue,
@@ -129,6 +136,31 @@ impl Gpu {
 
     pub fn name(&self) -> String {
         self.properties.device_name_as_c_str().expect("an unterminated device name").to_string_lossy().into_owned()
+    }
+
+    pub fn format_properties(&self, format: vk::Format) -> vk::FormatProperties {
+        // SAFETY: this only queries a physical device of the live instance.
+        unsafe { self.api().get_physical_device_format_properties(self.physical, format) }
+    }
+
+    /// The limits on images of this format, type, tiling, usage and flags, if the device supports any.
+    pub fn image_limits(&self, info: vk::ImageCreateInfo<'_>) -> VkResult<vk::ImageFormatProperties> {
+        let vk::ImageCreateInfo { format, image_type, tiling, usage, flags, .. } = info;
+        // SAFETY: this only queries a physical device of the live instance.
+        unsafe {
+            self.api().get_physical_device_image_format_properties(
+                self.physical,
+                format,
+                image_type,
+                tiling,
+                usage,
+                flags,
+            )
+        }
+    }
+
+    pub(crate) fn api(&self) -> &ash::Instance {
+        &self.instance.api
     }
 
     /// Takes the validation messages so far, for a test that expects some.

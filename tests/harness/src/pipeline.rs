@@ -11,16 +11,48 @@ use crate::{Gpu, Owned};
 /// The size that every device must support, which every pipeline layout here declares.
 const PUSH_CONSTANT_BYTES: u32 = 128;
 
-/// What one binding of a set holds: one buffer range, or an array of them.
-#[derive(Clone)]
+/// What one binding of a set holds: one descriptor, or an array of them. Only the list that suits its kind is filled.
+#[derive(Clone, Default)]
 pub struct Binding {
     kind: vk::DescriptorType,
     ranges: Vec<vk::DescriptorBufferInfo>,
+    images: Vec<vk::DescriptorImageInfo>,
+    texel_views: Vec<vk::BufferView>,
+    immutable_samplers: Vec<vk::Sampler>,
+    flags: vk::DescriptorBindingFlags,
 }
 
 impl Binding {
     pub(crate) fn whole(kind: vk::DescriptorType, buffer: vk::Buffer) -> Self {
-        Self { kind, ranges: vec![vk::DescriptorBufferInfo { buffer, offset: 0, range: vk::WHOLE_SIZE }] }
+        Self {
+            kind,
+            ranges: vec![vk::DescriptorBufferInfo { buffer, offset: 0, range: vk::WHOLE_SIZE }],
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn image(kind: vk::DescriptorType, image_view: vk::ImageView, sampler: vk::Sampler) -> Self {
+        let image = vk::DescriptorImageInfo { sampler, image_view, image_layout: vk::ImageLayout::GENERAL };
+        Self { kind, images: vec![image], ..Self::default() }
+    }
+
+    pub(crate) fn texels(kind: vk::DescriptorType, view: vk::BufferView) -> Self {
+        Self { kind, texel_views: vec![view], ..Self::default() }
+    }
+
+    fn count(&self) -> u32 {
+        (self.ranges.len() + self.images.len() + self.texel_views.len()) as u32
+    }
+
+    /// Moves the samplers from the descriptors to the set's layout.
+    pub fn immutable(mut self) -> Self {
+        self.immutable_samplers = self.images.iter_mut().map(|image| std::mem::take(&mut image.sampler)).collect();
+        self
+    }
+
+    /// Lets the binding change between recording and submission.
+    pub fn update_after_bind(self) -> Self {
+        Self { flags: vk::DescriptorBindingFlags::UPDATE_AFTER_BIND, ..self }
     }
 
     /// Binds only `size` bytes from `offset`.
@@ -42,6 +74,8 @@ impl Binding {
     pub fn array(elements: impl IntoIterator<Item = Self>) -> Self {
         let joined = elements.into_iter().reduce(|mut array, element| {
             array.ranges.extend(element.ranges);
+            array.images.extend(element.images);
+            array.texel_views.extend(element.texel_views);
             array
         });
         joined.expect("an empty descriptor array")
@@ -56,10 +90,12 @@ pub struct DescriptorSet<'g> {
 }
 
 impl DescriptorSet<'_> {
-    /// Points binding `index`, from array element `element` on, at other buffers.
+    /// Points binding `index`, from array element `element` on, at other resources.
     pub fn update(&self, index: u32, element: u32, binding: &Binding) {
         let place = vk::WriteDescriptorSet::default().dst_set(self.handle).dst_binding(index);
         let write = place.dst_array_element(element).descriptor_type(binding.kind).buffer_info(&binding.ranges);
+        let write = write.image_info(&binding.images).texel_buffer_view(&binding.texel_views);
+        let write = write.descriptor_count(binding.count());
         // SAFETY: the set is alive, and `write` points into `binding`.
         unsafe { self.pool.gpu.device.update_descriptor_sets(&[write], &[]) };
     }
@@ -102,17 +138,27 @@ pub struct Pipeline<'g> {
 impl Gpu {
     /// A set whose bindings are numbered from zero.
     pub fn descriptor_set(&self, bindings: &[Binding]) -> DescriptorSet<'_> {
-        let slot = |(index, binding): (u32, &Binding)| {
-            let slot = vk::DescriptorSetLayoutBinding::default().binding(index).descriptor_type(binding.kind);
-            slot.descriptor_count(binding.ranges.len() as u32).stage_flags(vk::ShaderStageFlags::COMPUTE)
-        };
+        fn slot((index, binding): (u32, &Binding)) -> vk::DescriptorSetLayoutBinding<'_> {
+            let mut slot = vk::DescriptorSetLayoutBinding::default().binding(index).descriptor_type(binding.kind);
+            if !binding.immutable_samplers.is_empty() {
+                slot = slot.immutable_samplers(&binding.immutable_samplers);
+            }
+            slot.descriptor_count(binding.count()).stage_flags(vk::ShaderStageFlags::COMPUTE)
+        }
         let slots: Vec<_> = (0..).zip(bindings).map(slot).collect();
         let sizes: Vec<_> = slots
             .iter()
             .map(|slot| vk::DescriptorPoolSize { ty: slot.descriptor_type, descriptor_count: slot.descriptor_count })
             .collect();
-        let layout_info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&slots);
-        let pool_info = vk::DescriptorPoolCreateInfo::default().max_sets(1).pool_sizes(&sizes);
+        let mut layout_info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&slots);
+        let mut pool_info = vk::DescriptorPoolCreateInfo::default().max_sets(1).pool_sizes(&sizes);
+        let flags: Vec<_> = bindings.iter().map(|binding| binding.flags).collect();
+        let mut flags_info = vk::DescriptorSetLayoutBindingFlagsCreateInfo::default().binding_flags(&flags);
+        if flags.contains(&vk::DescriptorBindingFlags::UPDATE_AFTER_BIND) {
+            layout_info.flags = vk::DescriptorSetLayoutCreateFlags::UPDATE_AFTER_BIND_POOL;
+            layout_info = layout_info.push_next(&mut flags_info);
+            pool_info.flags = vk::DescriptorPoolCreateFlags::UPDATE_AFTER_BIND;
+        }
         // SAFETY: the pool has room for exactly one set of this layout.
         let set = unsafe {
             let device = &self.device;
@@ -126,7 +172,11 @@ impl Gpu {
                 layout: self.own(layout[0], ash::Device::destroy_descriptor_set_layout),
             }
         };
-        (0..).zip(bindings).for_each(|(index, binding)| set.update(index, 0, binding));
+        for (index, binding) in (0..).zip(bindings) {
+            if binding.kind != vk::DescriptorType::SAMPLER || binding.immutable_samplers.is_empty() {
+                set.update(index, 0, binding);
+            }
+        }
         set
     }
 
