@@ -49,10 +49,14 @@ impl Features {
     }
 
     pub fn of_buffers(number: u32) -> Self {
-        let Some(format) = Format::of(number).filter(Format::is_plain_colour) else { return Self::empty() };
+        let Some(format) =
+            Format::of(number).filter(|format| format.is_plain_colour() && format.numeric != Numeric::Srgb)
+        else {
+            return Self::empty();
+        };
         let mut features = Self::UNIFORM_TEXELS | Self::STORAGE_TEXELS | Self::WITHOUT_FORMAT;
         features.set(Self::STORAGE_TEXELS_ATOMIC, format.has_atomics());
-        features.set(Self::VERTICES, format.is_required_of_drawing() && format.numeric != Numeric::Srgb);
+        features.set(Self::VERTICES, format.is_required_of_drawing());
         features
     }
 }
@@ -62,17 +66,20 @@ impl Format {
         self.aspect == Aspect::Colour && self.compression.is_none()
     }
 
+    fn is_scaled(&self) -> bool {
+        matches!(self.numeric, Numeric::UScaled | Numeric::SScaled)
+    }
+
     fn has_atomics(&self) -> bool {
         self.is_plain_colour() && self.bytes == 4 && self.fields[0].bits == 32
     }
 
     /// Whether it is of the kinds that Vulkan requires attachments and vertex buffers in.
     fn is_required_of_drawing(&self) -> bool {
-        let is_scaled = matches!(self.numeric, Numeric::UScaled | Numeric::SScaled);
         self.is_plain_colour()
             && self.bytes != 3
             && self.bytes != 6
-            && !is_scaled
+            && !self.is_scaled()
             && self.numeric != Numeric::SharedExponent
     }
 
@@ -89,6 +96,10 @@ impl Format {
             (F::DEPTH_STENCIL_ATTACHMENT, self.aspect != Aspect::Colour),
             (F::DEPTH_COMPARISON, self.aspect == Aspect::Depth),
         ];
+        // Programs disagree on whether these are cleared and blitted as integers, so they are for buffers only.
+        if self.is_scaled() {
+            return F::empty();
+        }
         let always = F::SAMPLED | F::BLIT_SOURCE | F::TRANSFER_SOURCE | F::TRANSFER_DESTINATION;
         optional.into_iter().filter_map(|(features, has)| has.then_some(features)).fold(always, F::union)
     }

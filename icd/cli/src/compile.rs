@@ -10,6 +10,7 @@ use clap::ValueEnum;
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
 use scoria_core::abi::{BufferBinding, BufferDescriptor, DescriptorTable, Isa, MAX_DESCRIPTOR_SETS, gen9};
 use scoria_core::caps::{self, Capabilities};
+use scoria_core::kernels::image::{ImageBinding, ImageDescriptor};
 use scoria_core::pipeline::{self, Debug, Kernel, Request, Source};
 use scoria_core::spirv;
 
@@ -83,7 +84,7 @@ fn compile_file(arguments: &Arguments, bytes: &[u8]) -> Result<Vec<u8>> {
             entry_point: arguments.entry.as_bytes(),
             specialization: &|_| None,
             binding: &|set, binding| assumed_binding(&device, set, binding),
-            image_binding: &|_, _| None,
+            image_binding: &|set, binding| assumed_image_binding(&device, set, binding),
             image_states: &|_, _| Default::default(),
             accepts: &|capability| device.accepts(capability),
             max_group_size: device.max_group_size,
@@ -113,6 +114,12 @@ fn assumed_binding(device: &Capabilities, set: u32, binding: u32) -> Option<Buff
         offset: binding * size_of::<BufferDescriptor>() as u32,
         count,
     })
+}
+
+/// Images and samplers are compiled in the general form, which reads their state at run time.
+fn assumed_image_binding(device: &Capabilities, set: u32, binding: u32) -> Option<ImageBinding> {
+    let BufferBinding { count, .. } = assumed_binding(device, set, binding)?;
+    Some(ImageBinding { set: set as u8, offset: binding * size_of::<ImageDescriptor>() as u32, count })
 }
 
 fn compile(arguments: &Arguments, source: Source) -> Result<Vec<u8>> {

@@ -66,13 +66,9 @@ pub const EXTENSIONS: &[&str] = &[
 
 /// Commands that start with one of these do nothing. They need a graphics pipeline, and none can be made.
 pub const IGNORED_PREFIXES: &[&str] = &[
-    "vkCmdBeginRender",
     "vkCmdBindIndexBuffer",
     "vkCmdBindVertexBuffers",
-    "vkCmdClearAttachments",
     "vkCmdDraw",
-    "vkCmdEndRender",
-    "vkCmdNextSubpass",
     "vkCmdSetBlendConstants",
     "vkCmdSetCullMode",
     "vkCmdSetDepth",

@@ -7,7 +7,7 @@ use scoria_core::queue::LastUse;
 use zerocopy::FromZeros;
 
 use super::descriptor_set::nulled;
-use super::{Assumption, Bound, Device, MAX_PUSH_DESCRIPTORS};
+use super::{Assumption, Bound, Device, MAX_PUSH_DESCRIPTORS, Pass, Rendering};
 use crate::Result;
 use crate::allocator::{Allocator, Array, Callbacks, OUT_OF_MEMORY};
 use crate::boundary::{Out, slice_mut};
@@ -19,11 +19,15 @@ pub struct CommandBuffer {
     pub pushed: [ImageDescriptor; MAX_PUSH_DESCRIPTORS],
     pub bound: Bound,
     pub assumptions: Array<Assumption>,
+    pub pass: Option<Pass>,
+    pub rendering: Option<Rendering>,
+    /// Of attachments that only the command buffer that executes this one knows.
+    pub inherited_clears: Array<(vk::ClearAttachment, vk::ClearRect)>,
     /// The first failure while it was recorded.
     pub outcome: Result,
     pub last_use: LastUse,
     pub device: vk::Device,
-    allocator: Allocator,
+    pub allocator: Allocator,
     /// Its place in its pool's list.
     index: usize,
 }
@@ -39,7 +43,9 @@ impl CommandBuffer {
         };
         commands.pushed.zero();
         (commands.bound, commands.outcome) = (Bound::default(), Ok(()));
+        (commands.pass, commands.rendering) = (None, None);
         while commands.assumptions.pop().is_some() {}
+        while commands.inherited_clears.pop().is_some() {}
         if release_memory {
             commands.stream = Writer::new(Array::new(commands.allocator));
         } else {
@@ -61,6 +67,9 @@ impl CommandPool {
             pushed: FromZeros::new_zeroed(),
             bound: Bound::default(),
             assumptions: Array::new(self.allocator),
+            pass: None,
+            rendering: None,
+            inherited_clears: Array::new(self.allocator),
             outcome: Ok(()),
             last_use: LastUse::default(),
             device,

@@ -1,4 +1,4 @@
-//! Drawing and sparse images. No graphics pipeline can be made, so these objects hold nothing.
+//! The entry points of what the devices lack: graphics pipelines, YCbCr conversion and sparse images.
 
 use core::mem::MaybeUninit;
 
@@ -12,26 +12,16 @@ use crate::boundary::{Listing, Out, refuse};
 /// An object that is only a handle.
 pub struct Stateless;
 
-macro_rules! stateless_constructors {
-    ($($name:ident($info:ident) -> $handle:ident;)*) => {$(
-        pub fn $name(device: &Device, _: &vk::$info, callbacks: Callbacks, out: Out<vk::$handle>) -> Result {
-            device.create(callbacks, out, Stateless)
-        }
-    )*};
+pub fn create_sampler_ycbcr_conversion(
+    device: &Device,
+    _: &vk::SamplerYcbcrConversionCreateInfo,
+    callbacks: Callbacks,
+    out: Out<vk::SamplerYcbcrConversion>,
+) -> Result {
+    device.create(callbacks, out, Stateless)
 }
 
-stateless_constructors! {
-    create_framebuffer(FramebufferCreateInfo) -> Framebuffer;
-    create_render_pass(RenderPassCreateInfo) -> RenderPass;
-    create_render_pass2(RenderPassCreateInfo2) -> RenderPass;
-    create_sampler_ycbcr_conversion(SamplerYcbcrConversionCreateInfo) -> SamplerYcbcrConversion;
-}
-
-destructors! {
-    destroy_framebuffer: Framebuffer,
-    destroy_render_pass: RenderPass,
-    destroy_sampler_ycbcr_conversion: SamplerYcbcrConversion,
-}
+destructors!(destroy_sampler_ycbcr_conversion: SamplerYcbcrConversion);
 
 pub fn create_graphics_pipelines(
     _: &Device,
@@ -42,10 +32,6 @@ pub fn create_graphics_pipelines(
 ) -> Result {
     out.fill(MaybeUninit::new(vk::Pipeline::null()));
     refuse(vk::Result::ERROR_UNKNOWN, "graphics pipeline refused: this device runs compute shaders and cannot draw")
-}
-
-pub fn get_render_area_granularity(_: &Device, _: vk::RenderPass, out: Out<vk::Extent2D>) {
-    out.write(vk::Extent2D { width: 1, height: 1 });
 }
 
 /// Defines calls that list something about sparse images, of which there are none.

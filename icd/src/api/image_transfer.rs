@@ -4,7 +4,7 @@ use ash::vk;
 use scoria_core::command::images::{self, Blit, Box3, Rows, copy_rows};
 use scoria_core::format::{Aspect, Surface};
 
-use super::{Buffer, CommandBuffer, Image, aspects};
+use super::{Buffer, CommandBuffer, Image, aspects, clear_words};
 use crate::boundary::slice;
 use crate::object::Handle;
 
@@ -162,19 +162,15 @@ pub fn cmd_resolve_image(
     }
 }
 
-fn clear(
-    commands: &mut CommandBuffer,
-    image: &Image,
-    ranges: &[vk::ImageSubresourceRange],
-    colour: impl Fn(Aspect) -> [u32; 4],
-) {
+fn clear(commands: &mut CommandBuffer, image: &Image, ranges: &[vk::ImageSubresourceRange], value: vk::ClearValue) {
     for range in ranges {
         each_aspect(range.aspect_mask, |aspect| {
             image.levels(aspect, range.base_mip_level, range.level_count).try_for_each(|level| {
-                let rest =
-                    level.size[2].checked_sub(range.base_array_layer).filter(|_| level.format.compression.is_none())?;
+                let [width, height, depth] = level.size;
+                let rest = depth.checked_sub(range.base_array_layer).filter(|_| level.format.compression.is_none())?;
                 let layers = if image.is_volume { rest } else { rest.min(range.layer_count) };
-                images::clear(commands, &level, range.base_array_layer, layers, colour(aspect));
+                let texels = Box3 { origin: [0, 0, range.base_array_layer], size: [width, height, layers] };
+                images::clear(commands, &level, texels, clear_words(value, aspect));
                 Some(())
             })
         });
@@ -185,23 +181,20 @@ pub fn cmd_clear_color_image(
     commands: &mut CommandBuffer,
     image: &Image,
     _: vk::ImageLayout,
-    colour: &vk::ClearColorValue,
+    &color: &vk::ClearColorValue,
     ranges: &[vk::ImageSubresourceRange],
 ) {
-    // SAFETY: every member of the union is four words, of any bits.
-    clear(commands, image, ranges, |_| unsafe { colour.uint32 });
+    clear(commands, image, ranges, vk::ClearValue { color });
 }
 
 pub fn cmd_clear_depth_stencil_image(
     commands: &mut CommandBuffer,
     image: &Image,
     _: vk::ImageLayout,
-    value: &vk::ClearDepthStencilValue,
+    &depth_stencil: &vk::ClearDepthStencilValue,
     ranges: &[vk::ImageSubresourceRange],
 ) {
-    clear(commands, image, ranges, |aspect| {
-        [if aspect == Aspect::Depth { value.depth.to_bits() } else { value.stencil & 0xff }; 4]
-    });
+    clear(commands, image, ranges, vk::ClearValue { depth_stencil });
 }
 
 /// Defines the newer form of a command by the older, whose regions have the same members.

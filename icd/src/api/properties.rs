@@ -8,6 +8,7 @@ use scoria_core::caps::Features;
 use scoria_core::kernels::image::{MAX_ANISOTROPY, MAX_LOD_BIAS, SUBTEXEL_BITS};
 use scoria_os_linux::host;
 
+use super::MAX_COLOUR_ATTACHMENTS;
 use super::PhysicalDevice;
 use super::format::{MAX_BUFFER_TEXELS, MAX_IMAGE_SIZE, MAX_LAYERS, MAX_VOLUME_SIZE, SAMPLE_COUNTS};
 use crate::backend::MEMORY_ALIGNMENT;
@@ -107,8 +108,8 @@ impl PhysicalDevice {
             max_vertex_input_binding_stride: 2048,
             max_vertex_output_components: 64,
             max_fragment_input_components: 64,
-            max_fragment_output_attachments: 4,
-            max_fragment_combined_output_resources: 4,
+            max_fragment_output_attachments: MAX_COLOUR_ATTACHMENTS as u32,
+            max_fragment_combined_output_resources: MAX_COLOUR_ATTACHMENTS as u32,
             sub_pixel_precision_bits: 4,
             sub_texel_precision_bits: SUBTEXEL_BITS,
             mipmap_precision_bits: SUBTEXEL_BITS,
@@ -130,7 +131,7 @@ impl PhysicalDevice {
             framebuffer_depth_sample_counts: samples,
             framebuffer_stencil_sample_counts: samples,
             framebuffer_no_attachments_sample_counts: samples,
-            max_color_attachments: 4,
+            max_color_attachments: MAX_COLOUR_ATTACHMENTS as u32,
             sampled_image_color_sample_counts: samples,
             sampled_image_integer_sample_counts: samples,
             sampled_image_depth_sample_counts: samples,

@@ -10,7 +10,7 @@ use scoria_core::command::{
 };
 use zerocopy::IntoBytes;
 
-use super::{Buffer, CommandBuffer, DescriptorSet, Pipeline, PipelineLayout};
+use super::{Buffer, CommandBuffer, DescriptorSet, Pipeline, PipelineLayout, cmd_clear_attachments};
 use crate::boundary::slice;
 use crate::object::Handle;
 
@@ -158,5 +158,6 @@ pub unsafe fn cmd_execute_commands(commands: &mut CommandBuffer, secondaries: &[
             assumption.position += start;
             commands.outcome = commands.outcome.and(commands.assumptions.push(assumption));
         }
+        secondary.inherited_clears.iter().for_each(|&(clear, area)| cmd_clear_attachments(commands, &[clear], &[area]));
     }
 }

@@ -12,7 +12,7 @@ use scoria_core::kernels::image::{
 use zerocopy::{Immutable, IntoBytes};
 
 use super::format::{MAX_BUFFER_TEXELS, number};
-use super::{Device, aspects};
+use super::{Attachment, Device, aspects};
 use crate::Result;
 use crate::allocator::Callbacks;
 use crate::boundary::{Out, refuse};
@@ -54,11 +54,12 @@ pub struct View {
     texels: BufferDescriptor,
     state: ViewState,
     info: Info,
+    pub attachment: Attachment,
 }
 
 impl View {
     fn new(device: &Device, Described { texels, state, info }: Described) -> Result<Self> {
-        Ok(Self { texels, state, info: Info::new(device, &info)? })
+        Ok(Self { texels, state, info: Info::new(device, &info)?, attachment: Attachment::default() })
     }
 
     pub fn write(view: Option<&Self>, to: &mut ImageDescriptor) {
@@ -107,7 +108,9 @@ pub unsafe fn create_image_view(
             "image view refused: the image has no memory, or its levels, layers or texel size are not the view's",
         );
     };
-    device.create(callbacks, out, View::new(device, described)?)
+    let (level, first_layer) = (range.base_mip_level, range.base_array_layer);
+    let attachment = Attachment { image: info.image, format: info.format, level, first_layer };
+    device.create(callbacks, out, View { attachment, ..View::new(device, described)? })
 }
 
 pub unsafe fn create_buffer_view(

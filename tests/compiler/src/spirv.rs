@@ -4,6 +4,7 @@ use std::mem::MaybeUninit;
 
 use scoria_core::abi::{BufferBinding, DescriptorTable, Isa, MAX_DESCRIPTOR_SETS};
 use scoria_core::caps::CPU;
+use scoria_core::kernels::image::{ImageBinding, ImageDescriptor};
 use scoria_core::pipeline::{self, Debug, Error, Request, Source};
 use scoria_core::spirv::Options;
 
@@ -21,7 +22,14 @@ pub(crate) fn source(words: &[u32]) -> Source<'_> {
             let exists = (set as usize) < MAX_DESCRIPTOR_SETS && binding < BINDINGS;
             exists.then(|| BufferBinding { table, offset: descriptor_offset(table, binding as usize), count: 4 })
         },
-        image_binding: &|_, _| None,
+        image_binding: &|set, binding| {
+            let exists = (set as usize) < MAX_DESCRIPTOR_SETS && binding < BINDINGS;
+            exists.then(|| ImageBinding {
+                set: set as u8,
+                offset: binding * size_of::<ImageDescriptor>() as u32,
+                count: 4,
+            })
+        },
         image_states: &|_, _| Default::default(),
         accepts: &|capability| CPU.accepts(capability),
         max_group_size: CPU.max_group_size,

@@ -7,7 +7,7 @@ use zerocopy::IntoBytes;
 use super::copy::{Box3, Rows, copy_rows};
 use super::view::describe_surface;
 use super::{Launch, Recorder, TransferKernel};
-use crate::format::{Format, Numeric, Surface};
+use crate::format::{Aspect, Format, Numeric, Surface};
 use crate::kernels::image::{ImageTransfer, Job, TransferParameters};
 
 /// Two opposite corners of the texels on one side of a blit, in either order.
@@ -25,16 +25,29 @@ impl Blit {
 }
 
 /// `colour` is floats or integers, as the format has them.
-pub fn clear(recorder: &mut impl Recorder, surface: &Surface, first_layer: u32, layers: u32, colour: [u32; 4]) {
-    let [width, height, depth] = surface.size;
-    let slices = Surface { size: [width, height, depth * surface.samples], samples: 1, ..*surface };
-    let texels =
-        Box3 { origin: [0, 0, first_layer * surface.samples], size: [width, height, layers * surface.samples] };
+pub fn clear(recorder: &mut impl Recorder, surface: &Surface, texels: Box3, colour: [u32; 4]) {
+    let as_slices = |[x, y, layer]: [u32; 3]| [x, y, layer * surface.samples];
+    let slices = Surface { size: as_slices(surface.size), samples: 1, ..*surface };
+    let texels = Box3 { origin: as_slices(texels.origin), size: as_slices(texels.size) };
     launch(recorder, Job::Clear, [&slices; 2], texels, TransferParameters { colour, ..Default::default() });
 }
 
-pub fn resolve(recorder: &mut impl Recorder, surfaces: [&Surface; 2], texels: Box3, source_origin: [u32; 3]) {
-    launch(recorder, Job::Resolve, surfaces, texels, TransferParameters { source_origin, ..Default::default() });
+/// The destination comes first. Integers, depth and stencil take the first sample, and the rest the mean.
+pub fn resolve(
+    recorder: &mut impl Recorder,
+    surfaces @ [to, from]: [&Surface; 2],
+    texels: Box3,
+    source_origin: [u32; 3],
+) {
+    if to.format.is_integer() || to.format.aspect != Aspect::Colour {
+        let mut first_samples = Rows::of(from, source_origin);
+        first_samples.pitches[1] *= u64::from(from.samples);
+        if to.samples == 1 && to.format.bytes == from.format.bytes {
+            copy_rows(recorder, [Rows::of(to, texels.origin), first_samples], texels.in_bytes(to));
+        }
+    } else {
+        launch(recorder, Job::Resolve, surfaces, texels, TransferParameters { source_origin, ..Default::default() });
+    }
 }
 
 pub fn blit(recorder: &mut impl Recorder, mut to: Blit, mut from: Blit, is_linear: bool) {

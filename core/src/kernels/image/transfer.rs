@@ -27,7 +27,7 @@ pub enum Job {
     Clear,
     /// The texel as far from `source_origin`.
     Convert,
-    /// The mean of the samples of that texel, or the first if they are integers.
+    /// The mean of the samples of that texel. Floats only.
     Resolve,
     /// The mean of the four texels twice as far across and down from `source_origin`. Floats only.
     Halve,
@@ -134,8 +134,7 @@ impl ImageTransfer {
         let sample = |number: usize| [x, y, b.add(b.mul(z, SAMPLES), number as u32)];
         source.encoding.finish(match self.job {
             Job::Clear | Job::Convert => source.read(&level, [x, y, z]),
-            Job::Resolve if self.is_float => mean(from_fn(sample)),
-            Job::Resolve => source.read(&level, sample(0)),
+            Job::Resolve => mean(from_fn(sample)),
             Job::Halve => {
                 let [x, y] = [0, 1].map(|axis| b.add(origin[axis], b.shl(distance[axis], 1)));
                 mean(from_fn(|corner| [b.add(x, corner as u32 % 2), b.add(y, corner as u32 / 2), z]))
