@@ -1,6 +1,7 @@
 //! Runs the same Vulkan calls on Scoria and its peers in turn, checks every result, and prints ratios.
 
 mod driver;
+mod images;
 mod report;
 mod worker;
 mod workload;
@@ -17,11 +18,13 @@ use scoria_harness::is_in_slice;
 use zerocopy::IntoBytes;
 
 use crate::driver::{Driver, Kind};
+use crate::images::{Group, IMAGE_ROWS, LARGE_TRANSFER_BYTES, Memcpy, STATES};
 use crate::report::Report;
 use crate::worker::{Failure, Outcome, Request};
 use crate::workload::{OVERHEADS, Task};
 
 const START_UP: &str = "instance and device";
+const SIZES: [(&str, Size); 2] = [("small", Size::Small), ("large", Size::Large)];
 
 /// Times Scoria against lavapipe and SwiftShader. A ratio is the best peer's figure over Scoria's.
 #[derive(Parser)]
@@ -54,7 +57,25 @@ struct Arguments {
 enum Table {
     Kernels,
     FirstResult,
+    Images,
+    Blits,
+    Transfers,
+    NewStates,
     Overheads,
+}
+
+impl Table {
+    fn title(self) -> &'static str {
+        match self {
+            Self::Kernels => "Submit and wait",
+            Self::FirstResult => "Shader module to first result",
+            Self::Images => "Image compute",
+            Self::Blits => "Blits",
+            Self::Transfers => "Plain transfers",
+            Self::NewStates => "First use, less second use",
+            Self::Overheads => "Overheads",
+        }
+    }
 }
 
 struct Row {
@@ -73,10 +94,17 @@ impl Arguments {
     fn rows(&self, table: Table) -> Vec<Row> {
         let row = |class, label: String, task| Row { class, label, task };
         let kernels = KERNELS.iter().enumerate();
+        let images = |group, class| {
+            let members = IMAGE_ROWS.iter().enumerate().filter(|(_, image)| image.group == group);
+            let sized = members.flat_map(|(index, image)| {
+                SIZES.map(|(word, size)| row(class, format!("{} {word}", image.name), Task::Image(index, size)))
+            });
+            sized.collect()
+        };
         let mut rows: Vec<_> = match table {
             Table::Kernels => kernels
                 .flat_map(|(index, kernel)| {
-                    [("small", Size::Small), ("large", Size::Large)].map(|(word, size)| {
+                    SIZES.map(|(word, size)| {
                         row(kernel.class, format!("{} {word}", kernel.name), Task::Kernel(index, size))
                     })
                 })
@@ -84,6 +112,13 @@ impl Arguments {
             Table::FirstResult => {
                 kernels.map(|(index, kernel)| row(kernel.class, kernel.name.into(), Task::FirstResult(index))).collect()
             }
+            Table::Images => images(Group::Compute, "texture"),
+            Table::Blits => images(Group::Blit, "blit"),
+            Table::Transfers => images(Group::Transfer, "transfer"),
+            Table::NewStates => (0..)
+                .zip(STATES)
+                .map(|(index, &(label, _))| row("state", label.into(), Task::NewState(index)))
+                .collect(),
             Table::Overheads => OVERHEADS.iter().map(|&(label, task)| row("overhead", label.into(), task)).collect(),
         };
         rows.retain(|row| self.selects(table, row.class, &row.label) && (!self.check || is_in_slice(&row.label)));
@@ -123,7 +158,8 @@ fn prepare_and_check(driver: &mut Driver, task: Task) -> Outcome {
 /// Reports as Rust's test runner does, so that `tests/run` counts these with the rest.
 fn check(arguments: &Arguments, drivers: &mut [Driver]) -> bool {
     let (mut passed, mut failed, mut ignored) = (0, 0, 0);
-    for row in [Table::Kernels, Table::Overheads].into_iter().flat_map(|table| arguments.rows(table)) {
+    let tables = Table::value_variants().iter().filter(|&&table| table != Table::FirstResult);
+    for row in tables.flat_map(|&table| arguments.rows(table)) {
         for driver in &mut *drivers {
             let (count, verdict) = match prepare_and_check(driver, row.task) {
                 Ok(_) => (&mut passed, "ok".into()),
@@ -145,14 +181,17 @@ fn benchmark(arguments: &Arguments, drivers: &mut [Driver]) -> bool {
         println!("{:13}{device}", driver.kind.name());
     }
     let mut report = Report::new(drivers.iter().map(|driver| driver.kind).collect());
-    let titles = ["Submit and wait", "Shader module to first result", "Overheads"];
-    for (&table, title) in Table::value_variants().iter().zip(titles) {
+    for &table in Table::value_variants() {
         let rows = arguments.rows(table);
         if !rows.is_empty() {
-            report.heading(title);
+            report.heading(table.title());
         }
         for row in &rows {
-            report.row(row.class, &row.label, &measure(arguments, drivers, row.task), report::time);
+            let outcomes = measure(arguments, drivers, row.task);
+            report.row(row.class, &row.label, &outcomes, report::time);
+            if table == Table::Transfers && matches!(row.task, Task::Image(_, Size::Large)) {
+                report.shares_of_memcpy(measure_memcpy(arguments), &outcomes);
+            }
         }
         if !rows.is_empty() && table != Table::Overheads {
             report.means();
@@ -181,6 +220,11 @@ fn measure(arguments: &Arguments, drivers: &mut [Driver], task: Task) -> Vec<Out
         driver.ask(Request::Check).map(|_| best)
     };
     drivers.iter_mut().zip(outcomes).map(check_again).collect()
+}
+
+fn measure_memcpy(arguments: &Arguments) -> f64 {
+    let (mut memcpy, turn) = (Memcpy::new(LARGE_TRANSFER_BYTES), Duration::from_millis(arguments.turn));
+    (0..arguments.rounds).map(|_| worker::median(|| memcpy.run(), turn)).fold(f64::INFINITY, f64::min)
 }
 
 fn measure_start_up(arguments: &Arguments, drivers: &mut [Driver], report: &mut Report) {

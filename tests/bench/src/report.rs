@@ -52,6 +52,14 @@ impl Report {
         println!();
     }
 
+    /// Follows a row with each driver's speed as a share of what `memcpy` reached, in `ceiling` seconds.
+    pub fn shares_of_memcpy(&self, ceiling: f64, outcomes: &[Outcome]) {
+        let share =
+            |outcome: &Outcome| outcome.as_ref().map_or(String::new(), |own| format!("{:.0}%", 100.0 * ceiling / own));
+        let cells: String = outcomes.iter().map(|outcome| format!("{:>13}", share(outcome))).collect();
+        println!("{:LABEL_WIDTH$}{cells}", format!("{:13}of memcpy ({})", "", time(ceiling)));
+    }
+
     /// The geometric means and the worst of the rows since the last heading.
     pub fn means(&self) {
         let Some((_, worst, ratio)) = self.ratios.iter().min_by(|a, b| a.2.total_cmp(&b.2)) else { return };

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use scoria_harness::{Gpu, Memory, Options, Placement};
 use serde::{Deserialize, Serialize};
 
-use crate::workload::{Task, Workload};
+use crate::workload::Task;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Request {
@@ -49,29 +49,29 @@ pub fn serve() -> Result<()> {
     let mut workload = None;
     for line in io::stdin().lines() {
         let outcome: Outcome = match serde_json::from_str(&line?)? {
-            Request::Prepare(task) => match task.kernel().and_then(|kernel| kernel.missing_feature(&gpu.features)) {
-                Some(feature) => Err(Failure::Lacks(feature.into())),
-                None => {
-                    workload = Some(task.prepare(&gpu));
-                    Ok(0.0)
-                }
-            },
+            Request::Prepare(task) => task.prepare(&gpu).map(|prepared| {
+                workload = Some(prepared);
+                0.0
+            }),
             Request::Check => {
                 let verdict = workload.as_mut().context("nothing is prepared")?.check();
                 verdict.map(|()| 0.0).map_err(|error| Failure::Wrong(format!("{error:#}")))
             }
-            Request::Time(span) => Ok(median(workload.as_deref_mut().context("nothing is prepared")?, span)),
+            Request::Time(span) => {
+                let workload = workload.as_mut().context("nothing is prepared")?;
+                Ok(median(|| workload.run(), span))
+            }
         };
         println!("{}", serde_json::to_string(&outcome)?);
     }
     Ok(())
 }
 
-fn median(workload: &mut dyn Workload, span: Duration) -> f64 {
+pub fn median(mut run: impl FnMut() -> Duration, span: Duration) -> f64 {
     let start = Instant::now();
-    let mut times = vec![workload.run()];
+    let mut times = vec![run()];
     while start.elapsed() < span {
-        times.push(workload.run());
+        times.push(run());
     }
     times.sort_unstable();
     times[(times.len() - 1) / 2].as_secs_f64()

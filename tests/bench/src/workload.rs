@@ -8,9 +8,12 @@ use scoria_bench::kernels::{KERNELS, Kernel, Size};
 use scoria_harness::{Buffer, Commands, DescriptorSet, Fence, Gpu, Pipeline, Submission, shader, vk};
 use serde::{Deserialize, Serialize};
 
+use crate::images::{IMAGE_ROWS, NewState, STATES};
+use crate::worker::Failure;
+
 const CALLS: u32 = 10_000;
 
-/// Names a workload. Kernels go by their place in [`KERNELS`].
+/// Names a workload. An index is a place in [`KERNELS`], [`IMAGE_ROWS`] or [`STATES`].
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Task {
     Kernel(usize, Size),
@@ -21,7 +24,12 @@ pub enum Task {
     DescriptorUpdates,
     Copy(usize),
     Fill(usize),
+    Image(usize, Size),
+    NewState(usize),
 }
+
+/// A workload, or what the device lacks for it.
+pub type Prepared<'g> = Result<Box<dyn Workload + 'g>, Failure>;
 
 pub const OVERHEADS: &[(&str, Task)] = &[
     ("empty submit and wait", Task::EmptySubmit),
@@ -35,22 +43,27 @@ pub const OVERHEADS: &[(&str, Task)] = &[
 ];
 
 impl Task {
-    pub fn kernel(self) -> Option<&'static Kernel> {
+    fn kernel(self) -> Option<&'static Kernel> {
         match self {
             Self::Kernel(index, _) | Self::FirstResult(index) => Some(&KERNELS[index]),
             _ => None,
         }
     }
 
-    pub fn prepare(self, gpu: &Gpu) -> Box<dyn Workload + '_> {
-        match self {
+    pub fn prepare(self, gpu: &Gpu) -> Prepared<'_> {
+        if let Some(feature) = self.kernel().and_then(|kernel| kernel.missing_feature(&gpu.features)) {
+            return Err(Failure::Lacks(feature.into()));
+        }
+        Ok(match self {
             Self::Kernel(index, size) => Box::new(Dispatch::new(gpu, &KERNELS[index], size)),
             Self::FirstResult(index) => Box::new(FirstResult(Dispatch::new(gpu, &KERNELS[index], Size::Small))),
             Self::EmptySubmit => Box::new(Batch::new(gpu, |_| {})),
             Self::Dispatches | Self::Recording | Self::DescriptorUpdates => Box::new(Tiny::new(gpu, self)),
             Self::Copy(bytes) => Box::new(Transfer::copy(gpu, bytes)),
             Self::Fill(bytes) => Box::new(Transfer::fill(gpu, bytes)),
-        }
+            Self::Image(index, size) => (IMAGE_ROWS[index].prepare)(gpu, size)?,
+            Self::NewState(index) => NewState::prepare(gpu, STATES[index].1)?,
+        })
     }
 }
 
@@ -62,21 +75,21 @@ pub trait Workload {
     fn check(&mut self) -> Result<()>;
 }
 
-fn timed(work: impl FnOnce()) -> Duration {
+pub fn timed(work: impl FnOnce()) -> Duration {
     let start = Instant::now();
     work();
     start.elapsed()
 }
 
 /// Recorded commands, timed from submission to the end of the wait.
-struct Batch<'g> {
-    gpu: &'g Gpu,
-    commands: Commands<'g>,
+pub struct Batch<'g> {
+    pub gpu: &'g Gpu,
+    pub commands: Commands<'g>,
     fence: Fence<'g>,
 }
 
 impl<'g> Batch<'g> {
-    fn new(gpu: &'g Gpu, record: impl FnOnce(&mut Commands<'_>)) -> Self {
+    pub fn new(gpu: &'g Gpu, record: impl FnOnce(&mut Commands<'_>)) -> Self {
         Self { gpu, commands: gpu.record(record), fence: gpu.fence() }
     }
 }
@@ -216,7 +229,7 @@ impl Workload for Tiny<'_> {
     }
 }
 
-struct Transfer<'g> {
+pub struct Transfer<'g> {
     batch: Batch<'g>,
     target: Buffer<'g>,
     _source: Option<Buffer<'g>>,
@@ -232,7 +245,7 @@ impl<'g> Transfer<'g> {
         Self { batch, target, _source: Some(source), expected }
     }
 
-    fn fill(gpu: &'g Gpu, bytes: usize) -> Self {
+    pub fn fill(gpu: &'g Gpu, bytes: usize) -> Self {
         let (target, word) = (gpu.zeroed(bytes), 1f32.to_bits());
         let batch = Batch::new(gpu, |commands| _ = commands.fill(&target, 0, vk::WHOLE_SIZE, word));
         Self { batch, target, _source: None, expected: vec![word; bytes / 4] }

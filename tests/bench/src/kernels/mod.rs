@@ -22,7 +22,7 @@ pub enum Size {
 }
 
 impl Size {
-    fn pick<T>(self, small: T, large: T) -> T {
+    pub fn pick<T>(self, small: T, large: T) -> T {
         match self {
             Self::Small => small,
             Self::Large => large,
@@ -86,6 +86,6 @@ fn words(rng: &mut Rng, count: usize, range: Range<u32>) -> Vec<u32> {
 }
 
 /// `value(x, y)` for every cell, row by row.
-fn grid<T>([width, height]: [usize; 2], value: impl Fn(usize, usize) -> T) -> Vec<T> {
+pub fn grid<T>([width, height]: [usize; 2], value: impl Fn(usize, usize) -> T) -> Vec<T> {
     (0..width * height).map(|i| value(i % width, i / width)).collect()
 }
