@@ -60,6 +60,18 @@ fn whole((from, from_level): (&Image<'_>, u32), (to, to_level): (&Image<'_>, u32
     source.dst_subresource(to.layers(to_level)).dst_offsets(to.corners(to_level))
 }
 
+/// Blits once from each level, if the device can. SwiftShader decompresses an image for that, but not for a dispatch.
+pub fn unpack(gpu: &Gpu, image: &Image<'_>) {
+    if require_blits(gpu, [image.info.format, RGBA]).is_ok() {
+        let scratch = blank(gpu, RGBA, [1, 1], 1, ImageUsageFlags::empty());
+        gpu.run(|commands| {
+            for level in 0..image.info.mip_levels {
+                commands.blit(image, &scratch, &[whole((image, level), (&scratch, 0))], Filter::NEAREST).barrier();
+            }
+        });
+    }
+}
+
 /// In each pair the source comes first.
 fn single(gpu: &Gpu, formats: [Format; 2], sizes: [[usize; 2]; 2]) -> Prepared<'_> {
     require_blits(gpu, formats)?;

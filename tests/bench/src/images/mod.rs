@@ -73,6 +73,9 @@ fn blank(gpu: &Gpu, format: Format, size: [usize; 2], levels: usize, usage: Imag
 fn upload<'g>(gpu: &'g Gpu, texture: &Texture, usage: ImageUsageFlags) -> Image<'g> {
     let image = blank(gpu, texture.format, texture.size, texture.levels.len(), usage);
     (0..).zip(&texture.levels).for_each(|(level, bytes)| image.write(image.region(level), bytes));
+    if texture.is_compressed() {
+        blits::unpack(gpu, &image);
+    }
     image
 }
 

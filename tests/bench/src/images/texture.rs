@@ -12,6 +12,9 @@ use super::picture::Picture;
 /// BC7's modes, each as often as a block takes it. Encoders favour 1 and 6 for opaque pictures.
 const BC7_MODES: [u32; 16] = [0, 1, 1, 1, 1, 1, 2, 3, 3, 4, 5, 6, 6, 6, 6, 7];
 
+/// From blocks, a width and a height to texels of blue, green, red and alpha.
+type Decoder = fn(&[u8], usize, usize, &mut [u32]) -> Result<(), &'static str>;
+
 pub struct Texture {
     pub format: Format,
     pub size: [usize; 2],
@@ -22,6 +25,10 @@ impl Texture {
     /// No level is made from another, so that reading the wrong one shows.
     pub fn new(format: Format, size: [usize; 2], levels: usize, rng: &mut Rng) -> Self {
         Self { format, size, levels: (0..levels).map(|level| contents(format, level_size(size, level), rng)).collect() }
+    }
+
+    pub fn is_compressed(&self) -> bool {
+        matches!(self.format, Format::BC1_RGB_UNORM_BLOCK | Format::BC7_UNORM_BLOCK | Format::ETC2_R8G8B8_UNORM_BLOCK)
     }
 
     pub fn picture(&self, level: usize) -> Picture {
@@ -95,7 +102,7 @@ pub fn decode(format: Format, size: [usize; 2], bytes: &[u8]) -> Picture {
         bytes.as_chunks().0.iter().map(colour).collect()
     };
     let (rgb, bgr) = ([0, 1, 2], [2, 1, 0]);
-    let compressed = |decoder: fn(&[u8], usize, usize, &mut [u32]) -> Result<(), &'static str>| {
+    let compressed = |decoder: Decoder| {
         let mut words = vec![0; size[0] * size[1]];
         decoder(bytes, size[0], size[1], &mut words).expect("the level is whole");
         four_bytes(words.as_bytes(), &unorm, bgr)
