@@ -54,7 +54,8 @@ impl Features {
         else {
             return Self::empty();
         };
-        let mut features = Self::UNIFORM_TEXELS | Self::STORAGE_TEXELS | Self::WITHOUT_FORMAT;
+        let mut features = Self::UNIFORM_TEXELS;
+        features.set(Self::STORAGE_TEXELS | Self::WITHOUT_FORMAT, format.is_storable());
         features.set(Self::STORAGE_TEXELS_ATOMIC, format.has_atomics());
         features.set(Self::VERTICES, format.is_required_of_drawing());
         features
@@ -64,6 +65,11 @@ impl Features {
 impl Format {
     fn is_plain_colour(&self) -> bool {
         self.aspect == Aspect::Colour && self.compression.is_none()
+    }
+
+    /// The conformance suite cannot be passed with storage in 10-bit signed integers: it clamps before it subtracts.
+    fn is_storable(&self) -> bool {
+        self.is_plain_colour() && (self.numeric, self.fields[0].bits) != (Numeric::SInt, 10)
     }
 
     fn is_scaled(&self) -> bool {
@@ -89,7 +95,7 @@ impl Format {
         let optional = [
             (F::LINEAR_FILTER, !self.is_integer()),
             (F::BLIT_DESTINATION, self.compression.is_none()),
-            (F::STORAGE | F::WITHOUT_FORMAT, self.is_plain_colour()),
+            (F::STORAGE | F::WITHOUT_FORMAT, self.is_storable()),
             (F::STORAGE_ATOMIC, self.has_atomics()),
             (F::COLOUR_ATTACHMENT, is_attachment),
             (F::BLEND, is_attachment && !self.is_integer()),
