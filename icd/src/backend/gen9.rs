@@ -49,7 +49,8 @@ fn describe(adapter: i915::Adapter) -> Adapter {
         capabilities: caps::gen9::capabilities(&target),
         isa: Isa::Gen9(target),
         subgroup_sizes: MIN_SUBGROUP_SIZE..=SUBGROUP_SIZE,
-        queue_flags: vk::QueueFlags::COMPUTE | vk::QueueFlags::TRANSFER,
+        // Nothing draws, but Taichi does not start without the graphics bit.
+        queue_flags: vk::QueueFlags::GRAPHICS | vk::QueueFlags::COMPUTE | vk::QueueFlags::TRANSFER,
         timestamp_bits: batch::Hardware::TIMESTAMP_BITS,
         timestamp_nanoseconds: 1e9 / hardware.timestamp_hertz as f32,
         memory: vk::PhysicalDeviceMemoryProperties::default()
