@@ -102,7 +102,7 @@ impl Layout {
             private_bytes: private_bytes as u32,
             has_barrier: false,
             uses_addresses: false,
-            chooses_buffers: module.contains(|inst| module.uses_chosen_buffer(inst)),
+            chooses_buffers: module.contains(|inst| module.uses_chosen_buffer(inst) || handles_buffer(module, inst)),
             runs: Vec::new(),
             buffer_entries: 0,
             extras: Vec::new(),
@@ -368,6 +368,12 @@ fn is_own(input: Input) -> bool {
 
 fn write(out: &mut List<u8>, entry: impl Into<Entry>) -> Result<(), Exhausted> {
     out.extend_from_slice(entry.into().as_bytes())
+}
+
+/// Whether `inst` takes a buffer's handle as a plain value, which may then be compared with null.
+fn handles_buffer(module: &Module, inst: &Inst) -> bool {
+    let mut values = inst.operands().iter().skip((inst.is_access() || inst.op == Op::BufferSize).into());
+    values.any(|&value| value != Value::NONE && module[value].op == Op::Buffer)
 }
 
 /// The descriptors that an `Op::Buffer` may name.
