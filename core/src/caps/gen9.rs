@@ -11,8 +11,8 @@ pub const MAX_SHARED_BYTES: u32 = 64 << 10;
 const TABLE_BUFFERS: u32 = 200;
 
 pub fn capabilities(target: &Target) -> Capabilities {
-    // Both include forms that the hardware lacks: 64 bits in shared memory.
-    let mut features = Features::all() - Features::INT64_ATOMICS - Features::FLOAT_ATOMICS;
+    // The hardware has none in shared memory, nor through a binding table.
+    let mut features = Features::all() - Features::INT64_ATOMICS;
     features.set(Features::FLOAT64, target.part.has_doubles());
     features.set(Features::DEVICE_ADDRESSES | Features::UPDATE_AFTER_BIND, target.pinned);
     // A group has to fit one subslice.

@@ -20,7 +20,7 @@ bitflags::bitflags! {
         /// In buffers and push constants.
         const STORAGE16 = 1 << 6;
         const INT64_ATOMICS = 1 << 7;
-        /// Load, store, exchange, add, minimum and maximum, at 32 and 64 bits.
+        /// Load, store, exchange, add, minimum and maximum, at each width that integer atomics have.
         const FLOAT_ATOMICS = 1 << 8;
         const VARIABLE_POINTERS = 1 << 9;
         const DEVICE_ADDRESSES = 1 << 10;
@@ -111,9 +111,8 @@ fn needed_for(capability: Capability) -> Option<Features> {
             Features::STORAGE16
         }
         C::Int64Atomics => Features::INT64_ATOMICS,
-        C::AtomicFloat32AddEXT | C::AtomicFloat64AddEXT | C::AtomicFloat32MinMaxEXT | C::AtomicFloat64MinMaxEXT => {
-            Features::FLOAT_ATOMICS
-        }
+        C::AtomicFloat32AddEXT | C::AtomicFloat32MinMaxEXT => Features::FLOAT_ATOMICS,
+        C::AtomicFloat64AddEXT | C::AtomicFloat64MinMaxEXT => Features::FLOAT_ATOMICS | Features::INT64_ATOMICS,
         C::VariablePointers | C::VariablePointersStorageBuffer => Features::VARIABLE_POINTERS,
         C::PhysicalStorageBufferAddresses => Features::DEVICE_ADDRESSES,
         C::VulkanMemoryModel | C::VulkanMemoryModelDeviceScope => Features::MEMORY_MODEL,

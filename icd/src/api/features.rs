@@ -55,16 +55,16 @@ fn needed_for(feature: Feature) -> Option<Features> {
         ShaderBufferInt64Atomics | ShaderSharedInt64Atomics => Features::INT64_ATOMICS,
         ShaderBufferFloat32Atomics
         | ShaderBufferFloat32AtomicAdd
-        | ShaderBufferFloat64Atomics
-        | ShaderBufferFloat64AtomicAdd
+        | ShaderBufferFloat32AtomicMinMax
         | ShaderSharedFloat32Atomics
         | ShaderSharedFloat32AtomicAdd
+        | ShaderSharedFloat32AtomicMinMax => Features::FLOAT_ATOMICS,
+        ShaderBufferFloat64Atomics
+        | ShaderBufferFloat64AtomicAdd
+        | ShaderBufferFloat64AtomicMinMax
         | ShaderSharedFloat64Atomics
         | ShaderSharedFloat64AtomicAdd
-        | ShaderBufferFloat32AtomicMinMax
-        | ShaderBufferFloat64AtomicMinMax
-        | ShaderSharedFloat32AtomicMinMax
-        | ShaderSharedFloat64AtomicMinMax => Features::FLOAT_ATOMICS,
+        | ShaderSharedFloat64AtomicMinMax => Features::FLOAT_ATOMICS | Features::INT64_ATOMICS,
         VariablePointers | VariablePointersStorageBuffer => Features::VARIABLE_POINTERS,
         BufferDeviceAddress => Features::DEVICE_ADDRESSES,
         VulkanMemoryModel | VulkanMemoryModelDeviceScope => Features::MEMORY_MODEL,

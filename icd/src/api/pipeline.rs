@@ -80,7 +80,7 @@ impl Pipeline {
             max_shared_bytes: capabilities.max_shared_bytes,
         };
         // SAFETY: as the caller promises.
-        let isa = device.adapter().isa.with_subgroup_size(unsafe { subgroup_size(device, &info.stage, &module.words) });
+        let isa = device.adapter().isa.with_subgroup_size(unsafe { subgroup_size(device, &info.stage) });
         let (code, info) = device.load(isa, Source::Spirv { words: &module.words, options })?;
         Ok(Self { kernel: BindKernel::new(code.address, code.bytes, info, used.get()), _code: code })
     }
@@ -90,14 +90,13 @@ impl Pipeline {
 ///
 /// # Safety
 /// The stage's chain must be valid.
-unsafe fn subgroup_size(device: &Device, stage: &vk::PipelineShaderStageCreateInfo, module: &[u32]) -> Option<u32> {
-    const SPIRV_1_6: u32 = 0x0001_0600;
+unsafe fn subgroup_size(device: &Device, stage: &vk::PipelineShaderStageCreateInfo) -> Option<u32> {
     let adapter = device.adapter();
     // SAFETY: as the caller promises.
     let required = unsafe { chained::<vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo>(stage.p_next).as_ref() };
     let required = required.map(|required| required.required_subgroup_size);
-    let may_vary = stage.flags.contains(vk::PipelineShaderStageCreateFlags::ALLOW_VARYING_SUBGROUP_SIZE)
-        || module.get(1).is_some_and(|&version| version >= SPIRV_1_6);
+    // SPIR-V 1.6 allows it too, but such programs go on trusting `subgroupSize`.
+    let may_vary = stage.flags.contains(vk::PipelineShaderStageCreateFlags::ALLOW_VARYING_SUBGROUP_SIZE);
     let required = required.filter(|size| size.is_power_of_two() && adapter.subgroup_sizes.contains(size));
     required.or((!may_vary).then(|| adapter.isa.subgroup_size()))
 }

@@ -123,8 +123,8 @@ fn with_distances(kernel: &Listed) -> String {
     {
         Some((start, (to, from))) => format!("{start} {}:d\n", offset(to) - offset(from)),
         // The assembler wants no region or type on a jump's register.
-None if line.contains("jmpi") => format!("{}\n", line.trim_end_matches("<0;1,0>:d")),
-None => format!("{line}\n"),
+        None if line.contains("jmpi") => format!("{}\n", line.trim_end_matches("<0;1,0>:d")),
+        None => format!("{line}\n"),
     };
     kernel.listing.lines().map(line).collect()
 }

@@ -80,6 +80,7 @@ pub fn has(gpu: &Gpu, capability: Capability) -> bool {
         Capability::Float64 => features.v10.shader_float64,
         Capability::Int64Atomics => features.v12.shader_buffer_int64_atomics,
         Capability::AtomicFloat32AddEXT => features.atomic_float.shader_buffer_float32_atomic_add,
+        Capability::AtomicFloat64MinMaxEXT => features.atomic_float.shader_buffer_float64_atomics,
         Capability::StorageBuffer8BitAccess => features.v12.storage_buffer8_bit_access,
         Capability::StorageBuffer16BitAccess => features.v11.storage_buffer16_bit_access,
         Capability::UniformAndStorageBuffer8BitAccess => features.v12.uniform_and_storage_buffer8_bit_access,
