@@ -24,6 +24,13 @@ pub struct Argument {
     check: Option<Check>,
 }
 
+impl Argument {
+    /// What the kernel must find in the buffer.
+    pub fn initial_contents(&self) -> Vec<u8> {
+        if self.role == Role::Cleared { vec![0; self.contents.len()] } else { self.contents.clone() }
+    }
+}
+
 /// A dispatch, with its arguments in the order of their bindings.
 pub struct Job {
     pub groups: [u32; 3],

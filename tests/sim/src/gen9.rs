@@ -32,7 +32,7 @@ pub fn run(Options { config, run }: &Options) -> Result<u8> {
     let status = machine.run(&run.command)?;
     let Summary { counters, failures } = record.summary()?;
     if let Some(first) = failures.first() {
-        bail!("the model stopped {} times, first with: {first}", failures.len());
+        bail!("{first}; failures in all: {}", failures.len());
     }
     if run.stats {
         eprintln!("memory_messages={}", counters.memory_messages);

@@ -90,7 +90,12 @@ impl Facts {
         self.subslices * self.units_per_subslice
     }
 
+    /// The most that MEDIA_VFE_STATE may name. Gen11 counts eight for each unit, though it runs seven.
     pub fn threads(&self) -> u32 {
-        self.subslices * self.execution_units.threads_per_subslice()
+        if self.generation == 9 {
+            self.subslices * self.execution_units.threads_per_subslice()
+        } else {
+            8 * self.units()
+        }
     }
 }

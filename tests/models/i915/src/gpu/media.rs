@@ -139,8 +139,6 @@ impl Engine<'_> {
                 heap.bytes = u64::from(command.field(size, 12..=31)) * PAGE;
             }
         }
-        let index = command.field(3, 17..=22);
-        rule!("mocs", index <= 2 || self.gpu.facts.generation > 9, "the kernel defines no cache setting {index}");
         Ok(())
     }
 

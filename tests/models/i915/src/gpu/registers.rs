@@ -20,7 +20,10 @@ const GENERAL: u32 = 0x2600;
 pub const L3_PARTITION: u32 = 0x7034;
 const BARRIER_MODE: u32 = 0x731c;
 /// Workarounds and modes that Intel's drivers set, and that change nothing in the model.
-const TUNING: &[u32] = &[0x20d8, 0x2580, 0x7004, 0x7010, 0x7014, 0x7300, 0xb0a4, 0xb118, 0xe18c, 0xe194, 0xe404];
+const TUNING: &[u32] = &[
+    0x2090, 0x20d8, 0x2580, 0x7000, 0x7004, 0x7010, 0x7014, 0x7300, 0xb0a4, 0xb118, 0xe18c, 0xe194, 0xe404, 0xe48c,
+    0xe5f4,
+];
 
 /// The counter has 36 bits. Unlike the watchdog, it follows the host's clock, with which programs compare it.
 pub fn timestamp(part: Part) -> u64 {

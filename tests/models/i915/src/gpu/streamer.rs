@@ -6,6 +6,7 @@ use super::command::{self, Kind, MAX_WORDS, Words};
 use super::registers::{JUMP_PREDICATE, PREDICATE};
 use super::{Engine, Progress, Result, Stop, broken, not_modelled, rule};
 
+const RENDER_REGISTERS: u32 = 0x2000;
 /// Modelled time for one command.
 const COMMAND_MILLISECONDS: f64 = 1e-4;
 
@@ -51,10 +52,6 @@ fn describe(kind: Kind, generation: u32) -> Option<(&'static str, Option<usize>)
         Kind::Pipeline(0x7b00) => ("3DPRIMITIVE", None),
         _ => return None,
     })
-}
-
-fn register(command: Words, index: usize) -> u32 {
-    command.field(index, 2..=22) << 2
 }
 
 /// The bit that picks the global address space, which only the kernel may use.
@@ -146,6 +143,9 @@ impl Engine<'_> {
     }
 
     fn execute(&mut self, opcode: u32, command: Words) -> Result<Next> {
+        // On Gen11, a bit makes a register's offset count from the engine's own registers.
+        let base = if self.gpu.facts.generation > 9 { RENDER_REGISTERS } else { 0 };
+        let register = |index, bit| (command.field(index, 2..=22) << 2) + if command.flag(0, bit) { base } else { 0 };
         if matches!(opcode, 0x1c | 0x20 | 0x24 | 0x29 | 0x2e | 0x36) {
             refuse_global(command, 22)?;
         }
@@ -161,13 +161,13 @@ impl Engine<'_> {
                     return Err(not_modelled("byte write disables"));
                 }
                 for index in (1..command.0.len()).step_by(2) {
-                    self.write_register(register(command, index), command.word(index + 1))?;
+                    self.write_register(register(index, 19), command.word(index + 1))?;
                 }
             }
             0x24 if command.flag(0, 21) && !self.image.registers.is_set(PREDICATE) => {}
-            0x24 => self.store(command.address(2, 2), &self.read_register(register(command, 1))?)?,
-            0x29 => self.write_register(register(command, 1), self.load(command.address(2, 2))?)?,
-            0x2a => self.write_register(register(command, 2), self.read_register(register(command, 1))?)?,
+            0x24 => self.store(command.address(2, 2), &self.read_register(register(1, 19))?)?,
+            0x29 => self.write_register(register(1, 19), self.load(command.address(2, 2))?)?,
+            0x2a => self.write_register(register(2, 19), self.read_register(register(1, 18))?)?,
             0x2e => {
                 refuse_global(command, 21)?;
                 self.store(command.address(1, 2), &self.load(command.address(3, 2))?)?;
@@ -202,10 +202,11 @@ impl Engine<'_> {
     }
 
     fn store_immediate(&self, command: Words) -> Result {
-        let words = if command.flag(0, 21) { 2 } else { 1 };
-        rule!("encoding", command.0.len() == 3 + words, "the length does not suit the Store Qword bit");
+        // The length decides: ANV stores two words without the Store Qword bit.
+        let words = command.0.len().saturating_sub(3);
+        rule!("encoding", words == 2 || (words == 1 && !command.flag(0, 21)), "a store of {words} words");
         let address = command.address(1, 2);
-        rule!("alignment", address.is_multiple_of(4 * words as u64), "a store of 8 bytes at {address:#x}");
+        rule!("alignment", !command.flag(0, 21) || address.is_multiple_of(8), "a store of 8 bytes at {address:#x}");
         self.store(address, &command.0[3..])
     }
 

@@ -69,6 +69,13 @@ impl Engine<'_> {
             false => [7, 10, 12].map(|index| command.word(index)),
         };
         let groups = [command.word(5)..ends[0], command.word(8)..ends[1], command.word(11)..ends[2]];
+        if indirect_bytes != 0 {
+            // Indirect data lies in memory as a CURBE does, but a thread gets its own registers before the common ones.
+            let own = (end - middle) / dispatch.threads as usize;
+            let payload = |thread| [&data[middle + thread * own..][..own], &data[..middle]];
+            let data: Arc<[u8]> = (0..dispatch.threads as usize).flat_map(payload).flatten().copied().collect();
+            return Ok(Walker { dispatch, cross_thread: 0..0, per_thread: 0..data.len(), data, groups });
+        }
         Ok(Walker { dispatch, data, cross_thread: start..middle, per_thread: middle..end, groups })
     }
 

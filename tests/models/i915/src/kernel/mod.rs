@@ -183,7 +183,7 @@ impl Device {
         match number {
             0x06 => call.serve(|it| self.parameter(caller, it)),
             0x17 => call.serve(|it| self.is_busy(it)),
-            0x1b | 0x3c => call.serve(|it| self.create_object(it)),
+            0x1b => call.serve(|it| self.create_object(it)),
             0x1e => call.serve(|it| self.map_directly(it)),
             0x1f => call.serve(|it| self.set_domain(it)),
             0x21 => call.serve(|it| self.set_tiling(it)),
@@ -205,6 +205,7 @@ impl Device {
             0x39 => call.serve(|it| self.query(caller, it)),
             0x3a => call.serve(|it| self.create_space(it)),
             0x3b => call.serve(|it| self.destroy_space(it)),
+            0x3c => call.serve(|it| self.create_placed_object(caller, it)),
             // Later kernels' numbers, which programs try.
             0x3d.. => Err(EINVAL),
             _ => Err(self.not_modelled(&format!("i915 ioctl {number:#x}"))),

@@ -95,9 +95,6 @@ impl Device {
         require(!self.config.strikes(FaultKind::CreateEnomem, state.calls.create), ENOMEM)?;
         require(create.size != 0, EINVAL)?;
         require(create.size / PAGE <= i32::MAX as u64, Errno(libc::E2BIG))?;
-        if create.extensions != 0 {
-            return Err(self.not_modelled("extensions of GEM_CREATE_EXT"));
-        }
         create.size = create.size.next_multiple_of(PAGE);
         if let Some(mebibytes) = self.config.memory_limit {
             let used: u64 = state.objects.values().map(|object| object.pages.size()).sum();
@@ -106,6 +103,17 @@ impl Device {
         let object = Object::new(Pages::new(create.size)?, self.config.part.facts().shares_cache, false);
         create.handle = state.objects.insert(object);
         Ok(())
+    }
+
+    /// The only placement is the system's memory, and there is no protected content.
+    pub fn create_placed_object(&self, caller: Caller, create: &mut CreateExtended) -> Result {
+        require(create.basic.flags == 0, EINVAL)?;
+        for (address, name) in caller.extensions(create.extensions)? {
+            require(name == 0, if name == 1 { ENODEV } else { EINVAL })?;
+            let Placements { count, regions, .. } = caller.read(address)?;
+            require(count == 1 && caller.read::<u32>(regions)? == 0, EINVAL)?;
+        }
+        self.create_object(&mut create.basic)
     }
 
     pub fn wrap_memory(&self, userptr: &mut Userptr) -> Result {

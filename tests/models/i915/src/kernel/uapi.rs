@@ -112,7 +112,9 @@ layouts! {
     Query { count: u32, flags: u32, items: u64 }
     QueryItem { id: u64, length: i32, flags: u32, address: u64 }
 
-    Create { size: u64, handle: u32, flags: u32, extensions: u64 }
+    Create { size: u64, handle: u32, flags: u32 }
+    CreateExtended { basic: Create, extensions: u64 }
+    Placements { link: Extension, padding: u32, count: u32, regions: u64 }
     Userptr { address: u64, size: u64, flags: u32, handle: u32 }
     Mmap { handle: u32, padding: u32, offset: u64, size: u64, address: u64, flags: u64 }
     MmapOffset { handle: u32, padding: u32, offset: u64, kind: u64, extensions: u64 }
