@@ -3,11 +3,11 @@
 use core::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use core::sync::atomic::fence;
 
-use super::super::protocol::{Failure, News, RING_WORDS, Status, Tail, ring_place};
-use super::super::{CardLink, pointer};
 use super::Session;
 use crate::command::Cycles;
 use crate::platform::{FOREVER, Platform, spin_until};
+use crate::wire::protocol::{Failure, News, RING_WORDS, Status, Tail, ring_place};
+use crate::wire::{CardLink, pointer};
 
 /// How long the card looks for more work before it tells the host of what is done, and then before it sleeps.
 const QUIET_NANOSECONDS: u64 = 20_000;

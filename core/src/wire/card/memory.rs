@@ -2,11 +2,11 @@
 
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-use super::super::protocol::{News, PAGE_BYTES};
-use super::super::{CardLink, SECOND, is_host, pieces, unmap};
 use super::Session;
 use super::regions::{Kind, Region};
 use crate::platform::Platform;
+use crate::wire::protocol::{News, PAGE_BYTES};
+use crate::wire::{CardLink, SECOND, is_host, pieces, unmap};
 
 /// Memory is backed in pieces, between which other clients' claims are seen and the host hears that the card lives.
 const PIECE_BYTES: u64 = 256 << 20;

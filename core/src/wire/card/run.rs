@@ -1,7 +1,5 @@
 //! The leader: checks each command's addresses, and sends what touches the host's memory by the quick ways.
 
-use super::super::protocol::{Failure, Label, MAX_STREAM_WORDS, RING_BYTES, Status};
-use super::super::{CardLink, SECOND, is_host, pointer};
 use super::Session;
 use super::inbox::Inbox;
 use super::stage::Stage;
@@ -13,6 +11,8 @@ use crate::command::{
 };
 use crate::engine::Walk;
 use crate::platform::{FOREVER, Mapping, Platform};
+use crate::wire::protocol::{Failure, Label, MAX_STREAM_WORDS, RING_BYTES, Status};
+use crate::wire::{CardLink, SECOND, is_host, pointer};
 
 const SMALLEST_STREAM_BYTES: usize = 64 << 10;
 

@@ -6,13 +6,13 @@
 use core::ops::Range;
 use core::sync::atomic::Ordering::Release;
 
-use super::super::protocol::{Failure, PAGE_BYTES};
-use super::super::{CardLink, is_host, pointer};
 use super::Session;
 use super::regions::{Kind, Region};
 use crate::abi::{BufferDescriptor, DescriptorTable, DescriptorUse, KernelArguments, MEMORY_PADDING, Touch, Uses};
 use crate::command::{BindKernel, Cycles};
 use crate::platform::Platform;
+use crate::wire::protocol::{Failure, PAGE_BYTES};
+use crate::wire::{CardLink, is_host, pointer};
 
 const LINE_BYTES: u64 = MEMORY_PADDING as u64;
 /// A range this short is always worth copying.

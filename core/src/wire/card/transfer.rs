@@ -2,13 +2,13 @@
 
 use zerocopy::{FromZeros, IntoBytes};
 
-use super::super::protocol::{Failure, Movers};
-use super::super::{CardLink, is_host, pieces, pointer};
 use super::{RELAY_BYTES, Session};
 use crate::abi::{BufferDescriptor, KernelArguments};
 use crate::command::{BindKernel, Command, CopyBytes, Dispatch, FillWords};
 use crate::engine::Walk;
 use crate::platform::Platform;
+use crate::wire::protocol::{Failure, Movers};
+use crate::wire::{CardLink, is_host, pieces, pointer};
 
 /// Up to this many loads from the host's memory, or stores to it, are quicker than starting the DMA engine.
 const DIRECT_READS: u64 = 12;

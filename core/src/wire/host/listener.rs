@@ -5,10 +5,10 @@ use core::sync::atomic::fence;
 
 use zerocopy::{IntoBytes, TryFromBytes};
 
-use super::super::protocol::{self, Failure, News, Notice, Verb};
-use super::super::{Fault, HostLink, SECOND};
 use super::{ASKED, Client, PATIENCE_SECONDS};
 use crate::platform::{Platform, Task};
+use crate::wire::protocol::{self, Failure, News, Notice, Verb};
+use crate::wire::{Fault, HostLink, SECOND};
 
 impl<P: Platform, L: HostLink> Task for Client<P, L> {
     fn run(&self) {

@@ -3,8 +3,8 @@
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::fence;
 
-use super::super::protocol::{Label, RING_WORDS, Status, Tail, ring_place};
-use super::super::{Fault, Link, pointer};
+use crate::wire::protocol::{Label, RING_WORDS, Status, Tail, ring_place};
+use crate::wire::{Fault, Link, pointer};
 
 /// Counts are of words since the session began.
 pub struct Outbox {
