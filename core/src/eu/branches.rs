@@ -4,8 +4,9 @@ use super::allocate::lives::Loops;
 use super::machine::{Alu, Code, Inst, Label, Opcode};
 use crate::storage::{Arena, Exhausted};
 
-/// The moves on one side of a branch that cost less under its predicate than on a path of their own.
-const MAX_PREDICATED_MOVES: usize = 2;
+/// The moves on one side of a branch, with their lanes added up, that cost less under its predicate than on a path of
+/// their own.
+const MAX_PREDICATED_LANES: u8 = 32;
 /// The instructions of a loop's first test that are worth having twice.
 const MAX_REPEATED_TEST: usize = 8;
 
@@ -34,7 +35,12 @@ fn drop_fall_throughs(code: &mut Code, mut arena: Arena) -> Result<(), Exhausted
 
 fn leading_moves(insts: &[Inst]) -> usize {
     let is_move = |inst: &&Inst| inst.op == Opcode::Alu(Alu::Mov) && inst.is_masked && inst.predicate.is_none();
-    insts.iter().take(MAX_PREDICATED_MOVES).take_while(is_move).count()
+    insts
+        .iter()
+        .take_while(is_move)
+        .zip(1..)
+        .take_while(|(inst, count)| count * inst.lanes <= MAX_PREDICATED_LANES)
+        .count()
 }
 
 /// Whether only labels stand before this one.

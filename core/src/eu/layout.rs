@@ -4,6 +4,7 @@ use heapless::Vec;
 use zerocopy::IntoBytes;
 
 use super::machine::{Code, Reg};
+use super::width::private_bytes;
 use super::{Refusal, Width};
 use crate::abi::gen9::{
     Entry, Header, MAX_SCRATCH_BYTES, MAX_SURFACES, Parameter, Part, REGISTER_BYTES, Surface, Target,
@@ -73,6 +74,7 @@ pub struct Layout {
     pub interface: Interface,
     /// Of one invocation.
     pub private_bytes: u32,
+    pub private_in_registers: bool,
     pub has_barrier: bool,
     pub uses_addresses: bool,
     /// Whether the program picks handles as it runs. Then entry 0 is null, and all buffers have entries or none has.
@@ -87,10 +89,9 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub fn new(module: &Module, target: Target, Width { lanes, subgroup_size }: Width) -> Result<Self, Refusal> {
+    pub fn new(module: &Module, target: Target, width: Width) -> Result<Self, Refusal> {
         module.insts().iter().try_for_each(|inst| check_support(module, inst, target))?;
-        let locals = module.insts().iter().filter(|inst| inst.op == Op::Local);
-        let private_bytes: u64 = locals.map(|local| local.imm).sum();
+        let (Width { lanes, subgroup_size, private_in_registers }, private_bytes) = (width, private_bytes(module));
         if private_bytes * u64::from(lanes) > MAX_SCRATCH_BYTES.into() {
             return Err(Refusal::Scratch);
         }
@@ -100,6 +101,7 @@ impl Layout {
             subgroup_size,
             interface: module.interface,
             private_bytes: private_bytes as u32,
+            private_in_registers,
             has_barrier: false,
             uses_addresses: false,
             chooses_buffers: module.contains(|inst| module.uses_chosen_buffer(inst) || handles_buffer(module, inst)),
@@ -238,7 +240,8 @@ impl Layout {
 
     /// Of one thread.
     pub fn scratch_bytes(&self, spill_bytes: u32) -> Result<u32, Refusal> {
-        match u64::from(spill_bytes) + u64::from(self.private_bytes * self.lanes) {
+        let private_bytes = if self.private_in_registers { 0 } else { self.private_bytes * self.lanes };
+        match u64::from(spill_bytes) + u64::from(private_bytes) {
             0 => Ok(0),
             bytes if bytes > MAX_SCRATCH_BYTES.into() => Err(Refusal::Scratch),
             bytes => Ok(bytes.next_power_of_two().max(MIN_SCRATCH_BYTES) as u32),

@@ -7,15 +7,18 @@ use crate::storage::{Arena, Exhausted};
 
 /// Longer code seldom fits the registers at 32 lanes, and finding that out takes a compile.
 const MAX_WIDEST_INSTS: usize = 1500;
+/// Half the register file.
+const MAX_PRIVATE_REGISTER_BYTES: u64 = 2048;
 
 #[derive(Clone, Copy)]
 pub struct Width {
     pub lanes: u32,
     /// What the shader is told. It is more than `lanes` only where one thread runs the whole group.
     pub subgroup_size: u32,
+    pub private_in_registers: bool,
 }
 
-/// The widths to try, best first. Each later one is for when the one before would spill.
+/// The widths to try, best first. Each later one is for when the one before would spill, as only the last may.
 pub fn widths(module: &Module, target: Target, arena: Arena) -> Result<impl Iterator<Item = Width> + use<>, Exhausted> {
     let invocations = module.interface.invocations();
     let fitting = invocations.div_ceil(target.group_threads.into()).next_power_of_two().max(MIN_SUBGROUP_SIZE);
@@ -28,7 +31,25 @@ pub fn widths(module: &Module, target: Target, arena: Arena) -> Result<impl Iter
         None => (fitting, preferred(module, arena)?.max(fitting)),
     };
     let lanes = [32, 16, 8].into_iter().filter(move |lanes| (narrowest..=widest).contains(lanes));
-    Ok(lanes.map(move |lanes| Width { lanes, subgroup_size: promised.unwrap_or(lanes) }))
+    let private_bytes = if module.functions().count() == 1 { private_bytes(module) } else { 0 };
+    let holds_private =
+        move |lanes: u32| (1..=MAX_PRIVATE_REGISTER_BYTES).contains(&(private_bytes * u64::from(lanes)));
+    // Keeping arrays in registers is worth one step down, but not down to the narrowest.
+    let lanes = lanes.filter(move |&lanes| {
+        lanes != SUBGROUP_SIZE || lanes == narrowest || holds_private(lanes) == holds_private(lanes / 2)
+    });
+    let last_resort = (narrowest <= widest && holds_private(narrowest)).then_some((narrowest, false));
+    let choices = lanes.map(move |lanes| (lanes, holds_private(lanes))).chain(last_resort);
+    Ok(choices.map(move |(lanes, private_in_registers)| Width {
+        lanes,
+        subgroup_size: promised.unwrap_or(lanes),
+        private_in_registers,
+    }))
+}
+
+/// Of one invocation.
+pub(super) fn private_bytes(module: &Module) -> u64 {
+    module.insts().iter().filter(|inst| inst.op == Op::Local).map(|local| local.imm).sum()
 }
 
 fn sees_subgroups(module: &Module) -> bool {

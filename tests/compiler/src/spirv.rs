@@ -2,11 +2,13 @@
 
 use std::mem::MaybeUninit;
 
+use scoria_core::abi::gen9::Target;
 use scoria_core::abi::{BufferBinding, DescriptorTable, Isa, MAX_DESCRIPTOR_SETS};
 use scoria_core::caps::CPU;
 use scoria_core::pipeline::{self, Debug, Error, Request, Source};
 use scoria_core::spirv::Options;
 
+use crate::gen9::PARTS;
 use crate::{Decoded, descriptor_offset};
 
 const BINDINGS: u32 = 64;
@@ -38,6 +40,13 @@ pub fn check_spirv(words: &[u32], workspace: &mut [MaybeUninit<u8>]) -> Result<(
             Ok(kernel) => drop(Decoded::new(kernel.code, kernel.stats.code_bytes, isa)?),
             Err(Error::Spirv(_) | Error::Workspace(_)) => return Ok(()),
             Err(fault) => return Err(format!("{isa:?}: {fault}")),
+        }
+    }
+    for part in PARTS {
+        let request = Request { source: source(words), isa: Isa::Gen9(Target::new(part)), debug: Debug::VALIDATE };
+        match pipeline::compile(&request, workspace, &mut String::new()) {
+            Ok(_) | Err(Error::Workspace(_) | Error::Refused(_)) => {}
+            Err(fault) => return Err(format!("{part:?}: {fault}")),
         }
     }
     Ok(())

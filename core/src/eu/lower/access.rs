@@ -109,7 +109,7 @@ impl Lowering<'_, '_> {
                 let distance = b.mul(b.resize(access.offset, Type::B64, true), access.scale);
                 in_words(b, &inst.with_access(at_address(b, b.add(access.handle, distance), access)))
             }
-            Space::Private => in_words_with(b, inst, |word| self.private(word)),
+            Space::Private => in_words_with(b, inst, |word| self.private(old, word)),
             Space::Push if access.offset.is_constant() => in_words_with(b, inst, |word| self.push_constant(word)),
             Space::Push | Space::Table => {
                 let handle = self.extra(if access.space == Space::Push { Extra::Push } else { Extra::Tables });
@@ -148,15 +148,25 @@ impl Lowering<'_, '_> {
         b.and(b.ushr(word, offset % 4 * 8), load.stored.mask())
     }
 
-    /// Private memory is in the thread's scratch memory, with the lanes' copies of each word side by side.
-    fn private(&mut self, inst: &Inst) -> Value {
-        let (b, access) = (self.b, inst.access());
-        let Some(last_word) = self.layout.private_bytes.checked_sub(4) else { return b.undef(inst.ty) };
-        let scratch = b.and(self.pushed(Input::Header(SCRATCH_WORD)), SCRATCH_ALIGNMENT.wrapping_neg());
-        let own = b.add(b.add(scratch, self.pushed(Input::SpillBytes)), b.shl(self.lane(), 2));
-        let offset = b.add(b.add(access.handle, access.offset), access.displacement);
-        let offset = b.add(own, b.mul(b.and(b.umin(offset, last_word), !3), self.layout.lanes));
-        let word = Access::new(Space::Buffer, b.constant(Type::B64, STATELESS.into()), offset);
+    /// The lanes' copies of each private word lie side by side, in registers or in the thread's scratch memory.
+    fn private(&mut self, old: Value, inst: &Inst) -> Value {
+        let (b, access, local) = (self.b, inst.access(), &self.source[self.source[old].args[0]]);
+        let offset = b.add(access.offset, access.displacement);
+        let (start, bytes, offset) = match local.op {
+            Op::Local => (access.handle, local.imm as u32, offset),
+            _ => (b.u32(0), self.layout.private_bytes, b.add(access.handle, offset)),
+        };
+        let Some(last_word) = bytes.checked_sub(4) else { return b.undef(inst.ty) };
+        let row = b.mul(b.add(b.and(b.umin(offset, last_word), !3), start), self.layout.lanes);
+        let column = b.shl(self.lane(), 2);
+        let word = if self.layout.private_in_registers {
+            let names_row = inst.op == Op::Store || row.is_constant();
+            Access::new(Space::Private, b.u32(0), if names_row { row } else { b.add(column, row) })
+        } else {
+            let scratch = b.and(self.pushed(Input::Header(SCRATCH_WORD)), SCRATCH_ALIGNMENT.wrapping_neg());
+            let own = b.add(b.add(scratch, self.pushed(Input::SpillBytes)), column);
+            Access::new(Space::Buffer, b.constant(Type::B64, STATELESS.into()), b.add(own, row))
+        };
         if inst.op == Op::Load {
             return b.and(b.load(Type::B32, word), inst.stored.mask());
         }

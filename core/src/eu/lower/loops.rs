@@ -91,7 +91,7 @@ fn split_offset(
     loops: &[Value],
 ) -> Option<heapless::Vec<(Value, u32), MAX_TERMS>> {
     let (inst, looped) = (&module[access], loops[access.index()]);
-    if !inst.is_access() || inst.space == Space::Address || looped == Value::NONE {
+    if !inst.is_access() || !matches!(inst.space, Space::Buffer | Space::Shared) || looped == Value::NONE {
         return None;
     }
     let (mut terms, mut pending, mut steps) = (heapless::Vec::new(), heapless::Vec::<_, MAX_TERMS>::new(), 0);

@@ -185,7 +185,7 @@ fn list_members<'a>(module: &Module, survey: &Survey, arena: &mut Arena<'a>) -> 
         if is_boundary || (!is_plain && inst.disturbs() != 0) {
             (loads, stores) = ([None; 4], [None; 4]);
         }
-        if !matches!(inst.op, Op::Load | Op::Store) {
+        if !matches!(inst.op, Op::Load | Op::Store) || inst.space == Space::Private {
             continue;
         }
         let (access, memory) = (inst.access(), memory_of(module, inst) as usize);

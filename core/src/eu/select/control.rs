@@ -2,6 +2,7 @@
 
 use super::fences::Memories;
 use super::flags::{Bits, Flags};
+use super::memory::Addresses;
 use super::{Selector, header, unsigned, word};
 use crate::abi::gen9::Part;
 use crate::eu::layout::SHARED_MEMORY;
@@ -110,6 +111,10 @@ impl Selector<'_, '_, '_> {
         };
         if module[function].function_id() == 0 && module.contains(uses_floats) {
             self.code.push(Inst::bare(Opcode::KeepDenormals));
+        }
+        self.addresses = Addresses::default();
+        if self.layout.private_in_registers {
+            self.declare_private();
         }
         if self.layout.threads() > 1 {
             let id_bits = if self.code.part == Part::IceLake { 0x7f00_0000 } else { 0x8f00_0000 };

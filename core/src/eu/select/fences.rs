@@ -29,8 +29,9 @@ impl Written {
 
     fn new(module: &Module) -> Self {
         let mut written = [false; 257];
-        let writes =
-            module.insts().iter().filter(|inst| inst.is_access() && inst.op != Op::Load && inst.space != Space::Shared);
+        let writes = module.insts().iter().filter(|inst| {
+            inst.is_access() && inst.op != Op::Load && !matches!(inst.space, Space::Shared | Space::Private)
+        });
         writes.for_each(|write| written[Self::surface(module, write)] = true);
         Self(written)
     }
@@ -45,6 +46,7 @@ impl Written {
             _ if matches!(inst.op, Op::Call | Op::Function) && inst.function_id() != 0 => Memories::GLOBAL | shared,
             _ if !inst.is_access() || inst.flags.contains(Flags::READ_ONLY) => Memories::empty(),
             Space::Shared => shared,
+            Space::Private => Memories::empty(),
             _ => match Self::surface(module, inst) {
                 surface if surface != STATELESS as usize && may_race(surface) => Memories::GLOBAL,
                 _ => Memories::empty(),

@@ -3,7 +3,7 @@
 use super::integer::extreme;
 use super::{Selector, floating, signed, unsigned, word};
 use crate::abi::gen9::Part;
-use crate::eu::machine::{Alu, Condition, GRF, Inst, Math, Opcode, Operand, Place, Predicate, Ty};
+use crate::eu::machine::{Alu, Condition, GRF, Inst, MESSAGE_LANES, Math, Opcode, Operand, Place, Predicate, Ty};
 use crate::ir::{Flags, Op, Type, Value, float_bits, float_value};
 
 /// How far back the instruction that is to saturate is looked for.
@@ -225,8 +225,12 @@ impl Selector<'_, '_, '_> {
     fn narrow_to_half(&mut self, value: Value) {
         let x = self.module[value].args[0];
         let (op, [a, b, ..], source) = (self.module[x].op, self.module[x].args, self.float(x));
-        let dst = self.like(source, Ty::UD).piece(Ty::HF, 0);
-        match matches!(op, Op::FAdd | Op::FSub | Op::FMul).then(|| self.as_half(a).zip(self.as_half(b))).flatten() {
+        let halves =
+            matches!(op, Op::FAdd | Op::FSub | Op::FMul).then(|| self.as_half(a).zip(self.as_half(b))).flatten();
+        // Only what is computed from halves may be packed.
+        let packs = halves.is_some() && !source.is_scalar() && self.code.lanes >= MESSAGE_LANES;
+        let dst = if packs { self.vector(Ty::HF) } else { self.like(source, Ty::UD).piece(Ty::HF, 0) };
+        match halves {
             Some((a, b)) if op == Op::FSub => self.emit_binary(Alu::Add, dst, [a, b.negated()]),
             Some((a, b)) => self.emit_binary(if op == Op::FMul { Alu::Mul } else { Alu::Add }, dst, [a, b]),
             None => self.emit(Alu::Mov, dst, [source]),

@@ -192,14 +192,24 @@ impl Selector<'_, '_, '_> {
             for member in members {
                 let place =
                     if members.len() == 1 { data } else { self.place_in(data, word_bytes, &bundle, member.access) };
-                let source = self.source(module[member.access].args[2], Ty::UD);
-                let source = if place.ty == Ty::UD { source } else { self.in_register(source).piece(place.ty, 0) };
+                let source = self.low_part(module[member.access].args[2], place.ty);
                 if source != place {
                     self.emit(Alu::Mov, place, [source]);
                 }
             }
         }
         self.send(value, transfer(&bundle), lanes, address, Payload { reply: NOTHING, data: (data, words) });
+    }
+
+    fn low_part(&mut self, value: Value, ty: Ty) -> Operand {
+        match self.integer(value, Ty::D) {
+            _ if ty == Ty::UD => self.source(value, ty),
+            view if view.ty.bytes() == ty.bytes() => view.as_ty(ty),
+            _ => {
+                let whole = self.source(value, Ty::UD);
+                self.in_register(whole).piece(ty, 0)
+            }
+        }
     }
 
     fn atomic(&mut self, value: Value) {

@@ -10,6 +10,7 @@ mod flags;
 mod float;
 mod integer;
 mod memory;
+mod private;
 mod subgroup;
 mod survey;
 
@@ -17,7 +18,7 @@ use super::layout::{Input, Layout};
 use super::machine::{Alu, Code, GRF, Inst, Kind, Label, MESSAGE_LANES, Opcode, Operand, Place, Reg, Register, Ty};
 use crate::abi::gen9::Parameter;
 use crate::ir::uniformity::{Scope, Uniformity};
-use crate::ir::{Class, Module, Op, Type, Value};
+use crate::ir::{Class, Functions, Module, Op, Space, Type, Value};
 use crate::storage::{Arena, Exhausted, List};
 use bundles::Bundles;
 use flags::Flags;
@@ -36,10 +37,11 @@ pub fn select(module: &Module, layout: &mut Layout, code: &mut Code, mut arena: 
         views: arena.slice(len, Operand::NONE, "selection")?,
         labels: arena.slice(len, Label(0), "selection")?,
         open: arena.list(len, "selection")?,
-        functions: crate::ir::Functions::new(module, arena)?,
+        functions: Functions::new(module, arena)?,
         flags: Flags::default(),
         addresses: Addresses::default(),
         barrier_message: Operand::NONE,
+        private: Operand::NONE,
         module,
         uniformity,
         survey,
@@ -64,7 +66,7 @@ struct Selector<'a, 'w, 'c> {
     bundles: Bundles<'a>,
     /// For each fence and barrier, the memories that it must wait for.
     fences: &'a [fences::Memories],
-    functions: crate::ir::Functions<'a>,
+    functions: Functions<'a>,
     layout: &'a mut Layout,
     code: &'a mut Code<'c>,
     /// Where each value is, as an unsigned integer.
@@ -78,6 +80,7 @@ struct Selector<'a, 'w, 'c> {
     flags: Flags,
     addresses: Addresses,
     barrier_message: Operand,
+    private: Operand,
 }
 
 const fn unsigned(ty: Type) -> Ty {
@@ -106,6 +109,7 @@ impl Selector<'_, '_, '_> {
         let inst = &self.module[value];
         match (inst.op, inst.op.class()) {
             (_, Class::Structure) => return self.control(value),
+            _ if inst.is_access() && inst.space == Space::Private => self.access_private(value),
             _ if inst.is_access() => self.access(value),
             (Op::Barrier | Op::Fence, _) => self.synchronise(value),
             // It only stands in `PushedLanes` and `Spread`, to make them vary.
