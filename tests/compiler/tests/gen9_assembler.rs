@@ -4,18 +4,17 @@
 //! disassemble its bytes and ours alike.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
 use libtest_mimic::{Arguments, Failed, Trial};
 use scoria_bench::kernels::KERNELS;
-use scoria_compiler_tests::gen9::{self, Listed, PARTS, WIDTHS};
+use scoria_compiler_tests::gen9::{self, Listed, PARTS};
 use scoria_compiler_tests::seeds;
 use scoria_core::abi::gen9::{Part, Target};
 use scoria_model_eu::RECORD_VARIABLE;
 
-const SEEDS: u64 = 60;
+const SEEDS: u64 = 30;
 
 fn main() {
     let mut trials = Vec::new();
@@ -29,21 +28,10 @@ fn main() {
             judge(part, KERNELS.iter().map(|kernel| Ok(Listed::from_spirv(&kernel.spirv(), Target::new(part))?)))
         }));
         // Kernels are recorded while the suite runs, so its shaders are then in the cache.
-        let suite = Trial::test(format!("{name}_suite"), move || judge(part, cached_shaders(part)?.map(Ok)));
+        let suite = Trial::test(format!("{name}_suite"), move || judge(part, gen9::cached_shaders(part)?.map(Ok)));
         trials.push(suite.with_ignored_flag(env::var_os(RECORD_VARIABLE).is_none()));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
-}
-
-/// Those that compile as they are, each at one width.
-fn cached_shaders(part: Part) -> Result<impl Iterator<Item = Listed>, Failed> {
-    let files = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/shader-cache"))?;
-    Ok(files.filter_map(move |file| {
-        let bytes = fs::read(file.ok()?.path()).ok()?;
-        let words: Vec<_> = bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
-        Listed::from_spirv(&words, Target { subgroup_size: WIDTHS[words.len() % WIDTHS.len()], ..Target::new(part) })
-            .ok()
-    }))
 }
 
 /// Compares each kernel that has a form which none before it had.

@@ -53,6 +53,9 @@ fn main() {
             judge(part, files.map(|file| fs::read(file?.path())).collect::<Result<_, _>>()?)
         });
         trials.push(trial.with_ignored_flag(missing));
+        // The suite's shaders again, at other widths than the device chose.
+        let cached = move || judge(part, gen9::cached_shaders(part)?.map(|kernel| kernel.code).collect());
+        trials.push(Trial::test(format!("{name}_suite"), cached).with_ignored_flag(missing));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }

@@ -1,9 +1,13 @@
 //! Instructions, for the tools that judge them without running them.
 
+use std::path::Path;
+use std::{fs, io};
+
 use scoria_core::abi::Isa;
-use scoria_core::abi::gen9::Target;
+use scoria_core::abi::gen9::{Part, Target};
 use scoria_core::pipeline::{self, Debug, Error, Request, Source};
 
+use super::WIDTHS;
 use crate::spirv;
 
 /// A kernel's instructions, and the compiler's listing of them.
@@ -34,6 +38,17 @@ impl Listed {
             }
         }
     }
+}
+
+/// The shaders that tests have left in their cache and that compile as they are, each at one width.
+pub fn cached_shaders(part: Part) -> io::Result<impl Iterator<Item = Listed>> {
+    let files = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/shader-cache"))?;
+    Ok(files.filter_map(move |file| {
+        let bytes = fs::read(file.ok()?.path()).ok()?;
+        let words: Vec<_> = bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect();
+        Listed::from_spirv(&words, Target { subgroup_size: WIDTHS[words.len() % WIDTHS.len()], ..Target::new(part) })
+            .ok()
+    }))
 }
 
 /// Splits code into its native and compacted instructions.

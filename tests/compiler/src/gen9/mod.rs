@@ -9,7 +9,7 @@ use std::panic::catch_unwind;
 
 use arbitrary::{Arbitrary, Unstructured};
 
-pub use listed::{Listed, instructions};
+pub use listed::{Listed, cached_shaders, instructions};
 pub use run::Loaded;
 use scoria_core::abi::Isa;
 use scoria_core::abi::gen9::{Launch, Part, Target};
