@@ -143,10 +143,8 @@ impl PipelineLayout {
         let mut sets = Array::new(allocator);
         for set in given {
             // SAFETY: there are no bindings.
-            sets.push(set.map_or_else(
-                || unsafe { SetLayout::new(allocator, &[], Default::default()) },
-                |set| set.copy(allocator),
-            )?)?;
+            let empty = || unsafe { SetLayout::new(allocator, &[], Default::default()) };
+            sets.push(set.map_or_else(empty, |set| set.copy(allocator))?)?;
         }
         Ok(Self { sets })
     }

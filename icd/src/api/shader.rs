@@ -62,6 +62,7 @@ impl Stage<'_> {
     }
 }
 
+#[expect(clippy::large_enum_variant, reason = "a box would not use the application's allocator")]
 pub enum Pipeline {
     Fixed(Code),
     Specialised(Specialised),
