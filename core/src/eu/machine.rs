@@ -198,6 +198,8 @@ pub enum Alu {
     Asr = 12,
     Cmp = 16,
     Bfrev = 23,
+    Bfe = 24,
+    Bfi2 = 26,
     Add = 64,
     Mul = 65,
     Rndu = 68,
@@ -209,6 +211,12 @@ pub enum Alu {
     Fbl = 76,
     Cbit = 77,
     Mad = 91,
+}
+
+impl Alu {
+    pub const fn has_three_sources(self) -> bool {
+        matches!(self, Self::Bfe | Self::Bfi2 | Self::Mad)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

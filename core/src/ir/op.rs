@@ -123,6 +123,7 @@ operations! {
     FSub "fsub" 2 Float,
     FMul "fmul" 2 Float,
     /// At 32 bits, this and `Sqrt` need be only as precise as Vulkan asks, unless `Flags::EXACT` or `DENORMALS`.
+    /// Gen9 heeds only the second.
     FDiv "fdiv" 2 Float,
     /// Rounds once. At 16 bits it rounds to 32 bits first.
     Fma "fma" 3 Float,

@@ -86,9 +86,33 @@ fn uniform_arithmetic_costs_one_register_a_thread() {
 }
 
 #[test]
+fn a_bit_field_or_a_magnitude_is_one_instruction() {
+    let one_step = "%result = xor b32 %x %y";
+    let idioms = [
+        "%a = ushr b32 %x b32:3 \n %result = and b32 %a b32:31",
+        "%a = shl b32 %x b32:5 \n %result = sshr b32 %a b32:21",
+        "%a = and b32 %x b32:-1009 \n %b = shl b32 %y b32:4 \n %c = and b32 %b b32:1008 \n %result = or b32 %a %c",
+        "%a = sub b32 b32:0 %x \n %result = smax b32 %x %a",
+        "%a = xor b32 %x b32:-1 \n %result = and b32 %a %y",
+    ];
+    for part in PARTS {
+        let weight = |idiom| {
+            let body = format!(
+                "%x = load b32 buffer %in %own \n %y = load b32 buffer %out %own \n {idiom}
+                %both = add b32 %y %result \n store buffer %out %own %both"
+            );
+            run(Target::new(part), &body).1.instructions
+        };
+        assert_eq!(idioms.map(weight), [weight(one_step); 5]);
+    }
+}
+
+#[test]
 fn a_small_private_array_stays_in_registers() {
     for (words, is_small) in [(16, true), (32, true), (128, false)] {
-        let fill = lines(words, |word| format!("%v{word} = add b32 %own b32:{word} \n store private %array b32:{} %v{word}", 4 * word));
+        let fill = lines(words, |word| {
+            format!("%v{word} = add b32 %own b32:{word} \n store private %array b32:{} %v{word}", 4 * word)
+        });
         let body = format!(
             "%array = local b32 {} \n {fill} %x = load b32 buffer %in %own \n %y = ushr b32 %x b32:4
             %to = and b32 %x b32:{last} \n %from = and b32 %y b32:{last}
@@ -105,7 +129,8 @@ fn a_small_private_array_stays_in_registers() {
 #[test]
 fn a_private_array_carries_a_write_into_the_next_round() {
     let body = "%array = local b32 8 \n store private %array b32:0 %id \n store private %array b32:4 %id
-        %at = and b32 %own b32:4 \n %rounds = or b32 %id b32:1 \n %done = block \n arg b32:0 \n loop \n %round = param b32
+        %at = and b32 %own b32:4 \n %rounds = or b32 %id b32:1 \n %done = block
+        arg b32:0 \n loop \n %round = param b32
         %x = load b32 private %array %at \n store buffer %out %own %x \n store private %array b32:4 %round
         %is_over = ule bool %rounds %round \n if %is_over \n jump %done \n end
         %later = add b32 %round b32:1 \n arg %later \n repeat \n end \n end";
@@ -141,7 +166,8 @@ fn a_narrower_thread_comes_before_a_spill() {
 fn spills_keep_the_values_of_lanes_that_have_left_a_loop() {
     // The last count takes more scratch memory than a descriptor can name.
     for (part, count) in PARTS.into_iter().zip([40, 150, 1200]) {
-        let body = format!("%size = subgroup_size b32 \n store buffer %out %own %size displacement=256 \n {}", crowded(count));
+        let widest = "%size = subgroup_size b32 \n store buffer %out %own %size displacement=256";
+        let body = format!("{widest} \n {}", crowded(count));
         let (header, counters) = run(Target::new(part), &body);
         assert!(header.lanes == 32 && counters.scratch_messages > 0);
         assert_eq!(header.scratch_bytes > 128 << 10, count == 1200);
@@ -173,7 +199,8 @@ fn what_a_part_cannot_run_is_refused_by_name() {
     let (ice_lake, moving) = (Target::new(Part::IceLake), Target { pinned: false, ..SKYLAKE });
     let small = "group_size 64 1 1";
     let wide = "%x = load b64 buffer %in %own";
-    let large = "%a = local b32 300000 \n store private %a %own %id \n %x = load b32 private %a %id \n store buffer %out %own %x";
+    let large = "%a = local b32 300000 \n store private %a %own %id
+        %x = load b32 private %a %id \n store buffer %out %own %x";
     let cases = [
         (ice_lake, small, format!("{wide} \n %y = fadd b64 %x %x \n store buffer %out %own %y"), "no 64-bit floats"),
         (SKYLAKE, small, "%x = atomic b64 buffer %out %own b64:1 combine=add".into(), "no 64-bit atomics"),

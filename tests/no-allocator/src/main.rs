@@ -9,7 +9,7 @@ use core::fmt;
 use core::hint::black_box;
 use core::mem::MaybeUninit;
 
-use scoria_core::abi::{BufferDescriptor, GroupRun, Isa, KernelArguments};
+use scoria_core::abi::{BufferDescriptor, GroupRun, Isa, KernelArguments, gen9};
 use scoria_core::ir::interpreter;
 use scoria_core::pipeline::{Debug, Request, Source, compile};
 use zerocopy::FromZeros;
@@ -44,7 +44,7 @@ fn main() {
     let workspace = unsafe { &mut *workspace };
     // An opaque request keeps the SPIR-V front end in the link.
     let request = |isa| black_box(Request { source: Source::IrText(SQUARES), isa, debug: Debug::all() });
-    for isa in [Isa::Avx512, Isa::Avx2, Isa::Imci] {
+    for isa in [Isa::Avx512, Isa::Avx2, Isa::Imci, Isa::Gen9(gen9::Target::new(gen9::Part::Skylake))] {
         assert!(compile(&request(isa), workspace, &mut Discard).is_ok_and(|kernel| !kernel.code.is_empty()));
     }
     let kernel = compile(&request(Isa::Interpreter { subgroup_size: 8 }), workspace, &mut Discard).unwrap();

@@ -117,7 +117,7 @@ impl File {
         }
     }
 
-    /// Vectors fill the file from the bottom, aligned to their size so that the gaps stay useful, and scalars from the top.
+    /// Scalars fill the file from the top, and vectors from the bottom, aligned so that the gaps stay useful.
     fn find(&self, bytes: u32) -> Option<u32> {
         if bytes < GRF {
             let (words, mut started) = ((1u8 << (bytes / 4)) - 1, self.started);

@@ -78,9 +78,9 @@ pub(super) fn encode(inst: &Native, part: Part) -> Bits {
     bits.set(34, !inst.is_masked);
     let distance = Region::immediate(0, Ty::D);
     let opcode = match inst.form {
-        Form::Alu(Alu::Mad) => {
+        Form::Alu(op) if op.has_three_sources() => {
             three_sources(&mut bits, inst, part);
-            Alu::Mad as u8
+            op as u8
         }
         Form::Alu(op) => {
             operands(&mut bits, &inst.dst, inst.sources(), part);
@@ -146,15 +146,19 @@ fn operands(bits: &mut Bits, dst: &Region, sources: &[Region], part: Part) {
 
 /// Each source is packed or a scalar. Gen9 has only the form with swizzles, and Gen11 only the one with regions.
 fn three_sources(bits: &mut Bits, inst: &Native, part: Part) {
-    const DOUBLE: u32 = 3;
-    const SINGLE_WITH_REGIONS: u32 = 1;
+    let ty: u32 = match (inst.dst.ty, part) {
+        (Ty::F | Ty::D, Part::IceLake) | (Ty::D, _) => 1,
+        (_, Part::IceLake) | (Ty::F, _) => 0,
+        (Ty::UD, _) => 2,
+        _ => 3,
+    };
     bits.set(56, locate(&inst.dst).1);
     if part == Part::IceLake {
-        bits.set(35, true);
-        bits.set(46, SINGLE_WITH_REGIONS);
+        bits.set(35, inst.dst.ty == Ty::F);
+        bits.set(46, ty);
     } else {
         bits.set(8, true);
-        bits.set(43, if inst.dst.ty == Ty::DF { DOUBLE | DOUBLE << 3 } else { 0 });
+        bits.set(43, ty | ty << 3);
         bits.set(49, 0xfu32);
     }
     for (position, source) in (0..).zip(&inst.sources) {
@@ -164,7 +168,7 @@ fn three_sources(bits: &mut Bits, inst: &Native, part: Part) {
         if part == Part::IceLake {
             // The last source has no vertical stride.
             let rows_of_eight = if position == 2 { 0 } else { 3 * moves };
-            bits.set(at, SINGLE_WITH_REGIONS | rows_of_eight << 3 | moves << 5 | byte << 7);
+            bits.set(at, ty | rows_of_eight << 3 | moves << 5 | byte << 7);
         } else {
             bits.set(at, (1 - moves) | XYZW << 1 | (byte / 4) << 9);
         }

@@ -2,7 +2,6 @@
 
 use super::bits::Bits;
 use crate::abi::gen9::Part;
-use crate::eu::machine::Alu;
 
 const IS_COMPACT: u64 = 1 << 29;
 
@@ -39,11 +38,9 @@ fn index(table: &[u32], fields: u64) -> Option<u64> {
 }
 
 /// For an arithmetic instruction with direct operands.
-pub(super) fn compact(bits: Bits, part: Part) -> Option<u64> {
+pub(super) fn two_sources(bits: Bits, part: Part) -> Option<u64> {
     let field = |low, len| bits.get(low, len);
-    if field(0, 7) == Alu::Mad as u64 {
-        return (part != Part::IceLake).then(|| three_sources(bits))?;
-    }
+
     let control = index(&CONTROLS, field(31, 3) << 16 | field(12, 12) << 4 | field(34, 1) << 1)?;
     let types = if part == Part::IceLake { &GEN11_TYPES } else { &GEN9_TYPES };
     let types = index(types, field(61, 3) << 18 | field(89, 6) << 12 | field(35, 12))?;
@@ -60,7 +57,10 @@ pub(super) fn compact(bits: Bits, part: Part) -> Option<u64> {
     Some(low | IS_COMPACT | regions | field(53, 8) << 40 | field(69, 8) << 48 | second_number << 56)
 }
 
-fn three_sources(bits: Bits) -> Option<u64> {
+pub(super) fn three_sources(bits: Bits, part: Part) -> Option<u64> {
+    if part == Part::IceLake {
+        return None;
+    }
     let field = |low, len| bits.get(low, len);
     let control = index(&THREE_SOURCE_CONTROLS, field(32, 3) << 21 | field(8, 21))?;
     let modifiers = index(&THREE_SOURCE_MODIFIERS, field(37, 19))?;

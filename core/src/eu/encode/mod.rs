@@ -97,7 +97,8 @@ impl Encoder<'_, '_, '_> {
         let mut patch = |field, to, from| self.patches.push(Patch { at: here + field, to, from });
         let mut short = None;
         match inst.form {
-            Form::Alu(_) | Form::Math(_) => short = compact::compact(bits, part),
+            Form::Alu(op) if op.has_three_sources() => short = compact::three_sources(bits, part),
+            Form::Alu(_) | Form::Math(_) => short = compact::two_sources(bits, part),
             // It alone counts from the next instruction.
             Form::Jump(Some(target)) => patch(JOIN_FIELD, target, Err(here + FULL_BYTES))?,
             Form::Goto { join, target, .. } => {

@@ -3,7 +3,7 @@
 use core::fmt::{self, Display, Formatter, Write};
 
 use super::native::{Form, Native, Region, Send, Special, Spot, Storage};
-use crate::eu::machine::{Alu, GRF, Label, Ty};
+use crate::eu::machine::{GRF, Label, Ty};
 
 /// The name of a variant, in lower case.
 struct Name<T>(T);
@@ -64,8 +64,8 @@ impl Native {
             match (source.storage, self.form) {
                 (Storage::Immediate(_), _) => {}
                 (Storage::Indirect(true), _) => f.write_str("<1,0>")?,
-                (_, Form::Alu(Alu::Mad)) if position == 2 => write!(f, "<{horizontal}>")?,
-                (_, Form::Alu(Alu::Mad)) => {
+                (_, Form::Alu(op)) if op.has_three_sources() && position == 2 => write!(f, "<{horizontal}>")?,
+                (_, Form::Alu(op)) if op.has_three_sources() => {
                     write!(f, "<{};{horizontal}>", horizontal * if has_swizzles { 2 } else { 8 })?
                 }
                 _ => write!(f, "<{vertical};{width},{horizontal}>")?,

@@ -80,11 +80,11 @@ impl Lowering<'_, '_> {
 
 fn arithmetic(b: &Builder, inst: &Inst) -> Option<Value> {
     let [x, y, ..] = inst.args;
-    let is_rounded = inst.flags.intersects(Flags::EXACT | Flags::DENORMALS);
+
     match inst.op {
         Op::UDiv | Op::SDiv | Op::URem | Op::SRem | Op::SMod => expand(b, inst, DIVIDING),
         _ if inst.ty != Type::B32 => None,
-        Op::FDiv | Op::Sqrt if is_rounded => expand(b, inst, VECTOR),
+        Op::FDiv | Op::Sqrt if inst.flags.contains(Flags::DENORMALS) => expand(b, inst, VECTOR),
         Op::FDiv => Some(b.fmul(x, b.unary(Op::Reciprocal, y))),
         Op::ToHalf => expand(b, inst, VECTOR),
         _ => None,

@@ -33,8 +33,7 @@ impl Selector<'_, '_, '_> {
 
     /// The sources of an operation that commutes. At most one is narrow, and that comes first.
     fn integers(&mut self, [x, y]: [Value; 2], ty: Ty) -> [Operand; 2] {
-        let has_view = |value: Value| !value.is_constant() && self.views[value.index()].place != Place::Null;
-        let (first, second) = if has_view(y) && !has_view(x) { (y, x) } else { (x, y) };
+        let (first, second) = if self.has_view(y) && !self.has_view(x) { (y, x) } else { (x, y) };
         [self.integer(first, ty), self.source(second, ty)]
     }
 
@@ -62,6 +61,41 @@ impl Selector<'_, '_, '_> {
         (!source.is_immediate()).then(|| source.piece(ty, (start / bits) as u32))
     }
 
+    /// One instruction for the shifts and masks that take a field out of a word or put one in.
+    fn bit_field(&mut self, value: Value) -> Option<(Alu, Ty, [Operand; 3])> {
+        let step = |value: Value, op| {
+            let (inner, bits) =
+                self.with_constant(value, op).filter(|_| self.survey.of(self.module, value).uses == 1)?;
+            Some((inner, bits as u32))
+        };
+        let (op, [x, y, ..]) = (self.module[value].op, self.module[value].args);
+        if op == Op::Or {
+            let (mask, inserted, base) = [(x, y), (y, x)].into_iter().find_map(|(kept, placed)| {
+                let ((base, kept), (shifted, mask)) = (step(kept, Op::And)?, step(placed, Op::And)?);
+                let (inserted, _) = step(shifted, Op::Shl).filter(|&(_, by)| by == mask.trailing_zeros())?;
+                (kept == !mask).then_some((mask, inserted, base))
+            })?;
+            return Some((Alu::Bfi2, Ty::UD, [word(mask), self.source(inserted, Ty::UD), self.source(base, Ty::UD)]));
+        }
+        let bits = self.module.constant(y)? as u32;
+        let (ty, whole, start, width) = match op {
+            Op::And if bits.wrapping_add(1).is_power_of_two() => {
+                step(x, Op::UShr).map(|(whole, start)| (Ty::UD, whole, start, bits.count_ones()))?
+            }
+            Op::SShr if (1..32).contains(&bits) => {
+                step(x, Op::Shl).and_then(|(whole, by)| Some((Ty::D, whole, bits.checked_sub(by)?, 32 - bits)))?
+            }
+            _ => return None,
+        };
+        // A piece that is read in place costs nothing already.
+        let is_better = start < 32 && start + width <= 32 && [x, whole].iter().all(|&part| !self.has_view(part));
+        is_better.then(|| (Alu::Bfe, ty, [word(width), word(start), self.source(whole, ty)]))
+    }
+
+    fn has_view(&self, value: Value) -> bool {
+        !value.is_constant() && self.views[value.index()].place != Place::Null
+    }
+
     pub(super) fn integer_arithmetic(&mut self, value: Value) {
         let inst = &self.module[value];
         let ([x, y, ..], is_wide) = (inst.args, inst.ty == Type::B64);
@@ -76,7 +110,19 @@ impl Selector<'_, '_, '_> {
             _ => {}
         }
         let dst = self.destination(value, with_sign);
+        if let Some((op, ty, sources)) = (!is_wide && !dst.is_scalar()).then(|| self.bit_field(value)).flatten() {
+            let sources = sources.map(|source| self.in_register(source).as_ty(ty));
+            return self.emit(op, dst.as_ty(ty), sources);
+        }
         match inst.op {
+            Op::SMax
+                if self.module[y].op == Op::Sub
+                    && self.module[y].args[1] == x
+                    && self.module.constant(self.module[y].args[0]) == Some(0) =>
+            {
+                let source = Operand { absolute: true, ..self.source(x, with_sign) };
+                self.emit(Alu::Mov, dst, [source]);
+            }
             Op::Add if is_wide && self.module.constant(y).is_some_and(|bits| i32::try_from(bits as i64).is_ok()) => {
                 let sources = [self.source(x, Ty::Q), Operand::immediate(self.module[y].imm as u32, Ty::D)];
                 self.emit(Alu::Add, dst, sources);
@@ -90,7 +136,13 @@ impl Selector<'_, '_, '_> {
                 self.emit_binary(Alu::Add, dst, sources);
             }
             Op::And | Op::Or | Op::Xor => {
-                let sources = self.integers([x, y], with_sign);
+                // On these, the modifier that negates inverts.
+                let inverted = |value| self.with_constant(value, Op::Xor).filter(|&(_, bits)| bits == inst.ty.mask());
+                let sources =
+                    match [(x, y), (y, x)].into_iter().find_map(|(one, other)| Some((inverted(one)?.0, other))) {
+                        Some((one, other)) => [self.source(one, with_sign).negated(), self.source(other, with_sign)],
+                        None => self.integers([x, y], with_sign),
+                    };
                 self.emit_binary(logic(inst.op), dst, sources);
             }
             Op::Mul => self.multiply(dst, x, y),
