@@ -50,7 +50,7 @@ impl Tests {
 
     fn add_scenes(&mut self) {
         for (machine, options) in MACHINES {
-            for scene in ["long_chain", "transfers", "signals"] {
+            for scene in ["long_chain", "transfers", "signals", "grids", "settings", "many_buffers"] {
                 self.add(format!("{machine}::{scene}"), move || _ = play(scene, options).succeeded());
             }
             self.add(format!("{machine}::interrupted_calls_are_made_again"), move || {

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use scoria_harness::{Buffer, Commands, DescriptorSet, Gpu, Options, Pipeline, Submission, shader, vk};
+use scoria_harness::{
+    Binding, Buffer, Commands, DescriptorSet, Gpu, Options, Pipeline, Specialisation, Submission, shader, vk,
+};
 
 const GROUP_SIZE: usize = 64;
 const LOST: vk::Result = vk::Result::ERROR_DEVICE_LOST;
@@ -15,6 +17,9 @@ pub fn play(scene: &str) {
         "long_chain" => chain(&gpu, 3000),
         "transfers" => transfers(&gpu),
         "signals" => signals(&gpu),
+        "grids" => grids(&gpu),
+        "settings" => settings(&gpu),
+        "many_buffers" => many_buffers(&gpu),
         "rounds" => rounds(&gpu),
         "many_groups" => many_groups(&gpu),
         "one_slow_group" => one_slow_group(&gpu),
@@ -132,6 +137,82 @@ fn signals(gpu: &Gpu) {
     stirrer.check();
     let [start, end] = [0, 1].map(|index| times.get(index).expect("a timestamp is not available"));
     assert!(start < end && copied_times.read::<u64>() == [start, 0, end, 0], "wrong timestamps");
+}
+
+/// Dispatches that are cut into parts of rows, into rows and into planes. No group may be able to tell.
+fn grids(gpu: &Gpu) {
+    let source = "#version 450
+        layout(local_size_x = 1) in;
+        layout(binding = 0) buffer Visits { uvec4 visits[]; };
+        layout(push_constant) uniform Grid { uvec3 base; uint turns; };
+        void main() {
+            uvec3 id = gl_WorkGroupID - base, count = gl_NumWorkGroups;
+            uint index = (id.z * count.y + id.y) * count.x + id.x;
+            for (uint turn = 0; turn < turns; turn++) visits[index] += uvec4(gl_WorkGroupID, 1);
+        }";
+    for [x, y, z] in [[1000, 2, 2], [30, 40, 3], [5, 7, 50]] {
+        let visits = gpu.zeroed(16 * (x * y * z) as usize);
+        let set = gpu.descriptor_set(&[visits.storage()]);
+        let pipeline = gpu.pipeline(&shader::glsl(source), &[&set]);
+        gpu.run(|commands| {
+            commands.bind(&pipeline, &[&set]).push(0, &[3, 4, 5, 1]).dispatch_base([3, 4, 5], [x, y, z]);
+        });
+        let expected = (0..x * y * z).map(|i| [3 + i % x, 4 + i / x % y, 5 + i / x / y, 1]);
+        assert!(visits.read::<[u32; 4]>().into_iter().eq(expected), "wrong answers");
+    }
+}
+
+/// Kernels with no barrier between them, whose code lies in several objects and whose scratch memory differs.
+fn settings(gpu: &Gpu) {
+    const KERNELS: u32 = 100;
+    let table: Vec<u32> = (0..12_000).map(|_| fastrand::u32(..)).collect();
+    let listed: Vec<_> = table.iter().map(|word| format!("{word}u")).collect();
+    let spirv = shader::glsl(&format!(
+        "#version 450
+        layout(local_size_x = 16) in;
+        layout(constant_id = 0) const uint NUMBER = 0;
+        layout(constant_id = 1) const uint LENGTH = 1;
+        layout(binding = 0) buffer Results {{ uint results[]; }};
+        const uint TABLE[] = {{ {} }};
+        void main() {{
+            uint own[LENGTH], index = 16 * NUMBER + gl_LocalInvocationID.x;
+            for (uint i = 0; i < LENGTH; i++) own[i] = TABLE[index + i];
+            results[index] = own[index % LENGTH];
+        }}",
+        listed.join(",")
+    ));
+    let length = |number: u32| [1, 200, 70, 600][number as usize % 4];
+    let results = gpu.zeroed(4 * 16 * KERNELS as usize);
+    let set = gpu.descriptor_set(&[results.storage()]);
+    let pipeline = |number| {
+        let constants = Specialisation::default().constant(0, number).constant(1, length(number));
+        gpu.try_pipeline(&spirv, &[&set], &constants).expect("the driver refused the shader")
+    };
+    let pipelines: Vec<_> = (0..KERNELS).map(pipeline).collect();
+    let mut shuffled: Vec<_> = pipelines.iter().collect();
+    fastrand::shuffle(&mut shuffled);
+    gpu.run(|commands| shuffled.iter().for_each(|kernel| _ = commands.bind(kernel, &[&set]).dispatch([1; 3])));
+    let expected = (0..16 * KERNELS).map(|index| table[(index + index % length(index / 16)) as usize]);
+    assert!(results.read::<u32>().into_iter().eq(expected), "wrong answers");
+}
+
+/// As many buffers as a shader may have, or else more than a binding table holds.
+fn many_buffers(gpu: &Gpu) {
+    let count = gpu.properties.limits.max_per_stage_resources.min(1000) - 1;
+    let source = format!(
+        "#version 450
+        layout(local_size_x = 1) in;
+        layout(binding = 0) buffer Inputs {{ uint word; }} inputs[{count}];
+        layout(binding = 1) buffer Results {{ uint results[]; }};
+        void main() {{ results[gl_WorkGroupID.x] = inputs[gl_WorkGroupID.x].word; }}"
+    );
+    let inputs: Vec<_> = (0..count).map(|index| gpu.upload(&[7 * index + 1])).collect();
+    let results = gpu.zeroed(4 * (16 + count as usize));
+    let moved = results.storage().range(0, 4 * u64::from(count)).dynamic();
+    let set = gpu.descriptor_set(&[Binding::array(inputs.iter().map(Buffer::storage)), moved]);
+    let pipeline = gpu.pipeline(&shader::glsl(&source), &[&set]);
+    gpu.run(|commands| _ = commands.bind(&pipeline, &[]).bind_set(0, &set, &[64]).dispatch([count, 1, 1]));
+    assert!(results.read::<u32>()[16..].iter().copied().eq((0..count).map(|index| 7 * index + 1)), "wrong answers");
 }
 
 /// Submits and waits. A loss must be told by the submission or the wait, and by every later call.
