@@ -5,6 +5,7 @@
 
 use super::Encoder;
 use super::native::{Form, Native, Region, Send, Special, Spot};
+use crate::abi::gen9::Part;
 use crate::eu::machine::{Alu, Code, Inst, Label, Opcode, Predicate, SPARE_REGISTER, Ty, Unit};
 use crate::storage::{Arena, Exhausted};
 
@@ -79,13 +80,18 @@ impl Encoder<'_, '_, '_> {
                 self.for_all_lanes(Form::Goto { join: exit, target: head, is_backward: true }, predicate)
             }
             Opcode::Branch { target, within, .. } if self.code[target].diverges => {
+                let join = self.join_at(within).unwrap_or(target);
+                let form = Form::Goto { join, target, is_backward: false };
+                // On Gen11 the predicate names the lanes that go, and on Gen9 those that stay.
+                if self.code.part == Part::IceLake {
+                    return self.emit(self.for_all_lanes(form, predicate));
+                }
                 if predicate.is_none() {
                     let flag = Region::special(Special::Flag0, Ty::UD);
                     self.emit(Native::new(Form::Alu(Alu::Mov), 1, flag, [Region::immediate(0, Ty::UD)]))?;
                 }
                 let stays = predicate.map_or(Predicate { flag: 0, inverted: false }, |goes| goes.inverted_if(true));
-                let join = self.join_at(within).unwrap_or(target);
-                self.for_all_lanes(Form::Goto { join, target, is_backward: false }, Some(stays))
+                self.for_all_lanes(form, Some(stays))
             }
             Opcode::Repeat { head: target, .. } | Opcode::Branch { target, .. } | Opcode::Call(target) => {
                 Native { predicate, ..Native::bare(Form::Jump(Some(target))) }

@@ -25,8 +25,10 @@ pub(crate) fn execute(step: &Step, thread: &mut Thread) -> Result<Successor, Rul
         Opcode::If => leave(step, thread, scope, others, step.destination(instruction.jip)),
         Opcode::Else => leave(step, thread, scope, taken, step.destination(instruction.jip)),
         Opcode::Break | Opcode::Cont | Opcode::Halt => leave(step, thread, scope, taken, step.rejoin),
-        // As with `if`, the lanes whose predicate fails are those that leave.
-        Opcode::Goto if instruction.uip > 0 => leave(step, thread, scope, others, step.rejoin),
+        // On Gen9, as with `if`, the lanes whose predicate fails are those that leave.
+        Opcode::Goto if instruction.uip > 0 => {
+            leave(step, thread, scope, if instruction.gen11 { taken } else { others }, step.rejoin)
+        }
         Opcode::Ret => {
             let link = instruction.operands[0].start;
             let address = thread.dword(link);

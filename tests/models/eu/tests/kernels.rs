@@ -132,7 +132,9 @@ fn goto_and_call_move_lanes() {
         add (16|M0) r10.0<1>:d r10.0<8;8,1>:d 4:w
         ret (16|M0) r20.0
     end:";
-    leaves_in_r10(&Part::ALL, body, |lane| if lane < 5 { 0 } else { lane.next_multiple_of(4) });
+    let expected = |lane: u32| if lane < 5 { 0 } else { lane.next_multiple_of(4) };
+    leaves_in_r10(&[Part::Skylake, Part::Broxton], body, expected);
+    leaves_in_r10(&[Part::IceLake], &body.replace("(~f0.0) goto", "(f0.0) goto"), expected);
 }
 
 #[test]

@@ -60,7 +60,9 @@ pub(super) fn evaluate(instruction: &Instruction, bits: [u64; 3], accumulator: u
             // A `mul` has left the product with the low word of the second source.
             let product = accumulator.wrapping_add(((a * (b >> 16)) << 16) as u64);
             second = product;
-            instruction.destination.ty.widen(product >> 32)
+            // Without accumulator writes, it is what Gen11 calls `macl`.
+            let low = instruction.gen11 && !instruction.writes_accumulator;
+            instruction.destination.ty.widen(if low { product } else { product >> 32 })
         }
         Opcode::Addc | Opcode::Subb => {
             let (a, b) = (unsigned(4), i128::from(b as u32));

@@ -84,6 +84,7 @@ impl Decoder {
             condition: None,
             function: None,
             writes_accumulator: self.bit(28),
+            gen11: self.part == Part::IceLake,
             controls_dependencies: self.bits(10, 9) != 0,
             switches_thread: self.bits(15, 14) == 2,
             destination: as_destination(Operand::default(), 1),

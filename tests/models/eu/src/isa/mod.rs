@@ -278,6 +278,8 @@ pub(crate) struct Instruction {
     pub(crate) condition: Option<Condition>,
     pub(crate) function: Option<Function>,
     pub(crate) writes_accumulator: bool,
+    /// Gen11 changed the meaning of `goto` and `mach`.
+    pub(crate) gen11: bool,
     pub(crate) controls_dependencies: bool,
     pub(crate) switches_thread: bool,
     pub(crate) destination: Operand,

@@ -233,8 +233,12 @@ fn halves(instruction: &Instruction) -> Result<(), Rule> {
     };
     for source in instruction.sources().iter().filter(|source| source.place == Place::General) {
         let near = source.start.abs_diff(destination.start) < 2 * REGISTER_BYTES;
+        // Intel's compiler widens a register of words in place, so such a source is read only once.
+        let read_once = source.registers(size) == 1 && source.offset(1) != source.offset(0);
         require!(
-            !near || !(0..size / 2).any(|written| (size / 2..size).any(|read| overlap(source, written, read))),
+            !near
+                || read_once
+                || !(0..size / 2).any(|written| (size / 2..size).any(|read| overlap(source, written, read))),
             "the first half of the destination overwrites what the second half reads"
         );
     }

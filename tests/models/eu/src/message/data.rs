@@ -124,7 +124,9 @@ impl Port<'_> {
             })
         } else {
             let dwords = message.dwords(thread, header);
-            from_fn(|lane| u64::from(dwords[lane].wrapping_add(common)) << form.unit.trailing_zeros())
+            // Intel's compiler keeps a tag above the bits that address shared memory.
+            let significant = if message.target == Target::Shared { 0xffff } else { u64::MAX };
+            from_fn(|lane| u64::from(dwords[lane].wrapping_add(common)) << form.unit.trailing_zeros() & significant)
         };
         if let Some(lane) = lanes_of(enabled).find(|&lane| offsets[lane % 16] & (form.alignment - 1) != 0) {
             return Err(format!("lane {lane}'s address {:#x} is misaligned", offsets[lane]));
