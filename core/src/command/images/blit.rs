@@ -96,10 +96,10 @@ fn launch(
     }
     let [destination, source] = surfaces.map(describe_surface);
     (parameters.destination, parameters.source) = (destination.info, source.info);
-    (parameters.origin, parameters.width) = (texels.origin, texels.size[0]);
+    (parameters.origin, parameters.width, parameters.height) = (texels.origin, texels.size[0], texels.size[1]);
     let is_float = !surfaces[0].format.is_integer();
     let kernel =
         TransferKernel::Texels(ImageTransfer { job, is_float, source: source.state, destination: destination.state });
-    let (buffers, groups) = ([destination.texels, source.texels], ImageTransfer::groups(texels.size));
+    let (buffers, groups) = ([destination.texels, source.texels], ImageTransfer::groups(job.invocations(texels.size)));
     recorder.launch(&Launch { kernel, buffers, push_constants: parameters.as_bytes(), groups });
 }

@@ -5,12 +5,12 @@ use core::array::from_fn;
 use super::cube::Face;
 use super::descriptor::AddressMode::{self, *};
 use super::descriptor::{SUBTEXEL_BITS, SamplerState};
-use super::texel::Channels;
+use super::texel::{Channels, Words};
 use super::view::{Level, View};
 use crate::format::Numeric;
 use crate::ir::{Builder, Op, Value};
 use crate::kernels::floats::Floats;
-use crate::kernels::flow::{choose, fold, seldom};
+use crate::kernels::flow::{choose, fold, pick, seldom};
 
 pub const SUBTEXELS: f64 = (1 << SUBTEXEL_BITS) as f64;
 /// Beyond every image, and small enough to count in subtexels.
@@ -40,11 +40,29 @@ struct Line {
     is_outside: Value,
 }
 
+/// A texel that is loaded and not yet decoded.
+#[derive(Clone, Copy)]
+struct Tap {
+    words: Words,
+    position: [Value; 2],
+    is_border: Value,
+}
+
 /// The two lines around a coordinate, and the weight of the second.
 #[derive(Clone, Copy)]
-struct Span {
+pub struct Span {
     lines: [Line; 2],
     weight: Value,
+}
+
+impl Span {
+    pub fn indices(&self) -> [Value; 2] {
+        self.lines.map(|line| line.index)
+    }
+
+    pub fn weights(&self, b: &Builder) -> [Value; 2] {
+        [b.minus(b.f32(1.0), self.weight), self.weight]
+    }
 }
 
 /// `sum + weight * channels`
@@ -100,7 +118,7 @@ impl Filter<'_, '_> {
         Line { index, is_outside: b.and(self.has_mode(axis, ClampToBorder), is_outside) }
     }
 
-    fn span(&self, level: &Level, axis: usize, coordinate: Value) -> Span {
+    pub fn span(&self, level: &Level, axis: usize, coordinate: Value) -> Span {
         let b = self.view.b;
         let subtexels =
             b.to_integer(b.round_even(self.in_texels(level, axis, coordinate, SUBTEXELS, -SUBTEXELS / 2.0)));
@@ -109,27 +127,39 @@ impl Filter<'_, '_> {
         Span { lines, weight: b.times(b.to_float(fraction), 1.0 / SUBTEXELS) }
     }
 
-    /// One texel, unscaled, or the outcome of comparing it in every channel. `line` gives each filtered axis.
-    fn tap(&self, level: &Level, line: impl Fn(usize) -> Line) -> Channels {
-        let (b, encoding) = (self.view.b, &self.view.encoding);
+    /// `line` gives each filtered axis. `previous` is the first column of a span, if this is the second.
+    fn load(&self, level: &Level, line: impl Fn(usize) -> Line, previous: Option<Value>) -> Tap {
+        let b = self.view.b;
         let unfiltered = |index| Line { index, is_outside: b.bool(false) };
         let lines: [Line; 3] = from_fn(|axis| if axis < self.axes { line(axis) } else { unfiltered(b.u32(0)) });
         let is_outside = lines.iter().fold(b.bool(false), |any, line| b.or(any, line.is_outside));
         let [x, y, z] = lines.map(|line| line.index);
-        let texel = if let Some(face) = self.face {
+        if let Some(face) = self.face {
             // There is no texel at a corner, so any will do.
             let beside =
                 || face.over_the_edge(b, [x, b.select(lines[0].is_outside, self.within(level, y), y)], level.size[0]);
             let [x, y, face] = seldom(b, is_outside, beside, [x, y, face.number(b)]);
-            self.view.read(level, [x, y, b.add(self.layer, face)])
-        } else {
-            let inside = self.view.read(level, [x, y, if self.axes < 3 { self.layer } else { z }]);
-            from_fn(|channel| {
-                let is_one =
-                    if channel == 3 { SamplerState::HAS_OPAQUE_BORDER } else { SamplerState::HAS_WHITE_BORDER };
-                b.select(is_outside, b.select(is_one.is_set(b, self.state), encoding.one(channel), 0), inside[channel])
-            })
+            let words = self.view.load(level, [x, y, b.add(self.layer, face)]);
+            return Tap { words, position: [x, y], is_border: b.bool(false) };
+        }
+        let slice = if self.axes < 3 { self.layer } else { z };
+        let has_mode = |mode| b.as_constant(self.has_mode(0, mode)) == Some(1);
+        let is_forward = [Repeat, ClampToEdge, ClampToBorder].into_iter().any(has_mode);
+        let words = match previous.filter(|_| is_forward && self.view.reads_pairs()) {
+            Some(previous) => self.view.load_next(level, [previous, y, slice], x, has_mode(Repeat)),
+            None => self.view.load(level, [x, y, slice]),
         };
+        Tap { words, position: [x, y], is_border: is_outside }
+    }
+
+    /// The texel, unscaled, or the outcome of comparing it in every channel.
+    fn decode(&self, tap: Tap) -> Channels {
+        let (b, encoding) = (self.view.b, &self.view.encoding);
+        let inside = encoding.decode(tap.words, tap.position);
+        let texel = from_fn(|channel| {
+            let is_one = if channel == 3 { SamplerState::HAS_OPAQUE_BORDER } else { SamplerState::HAS_WHITE_BORDER };
+            b.select(tap.is_border, b.select(is_one.is_set(b, self.state), encoding.one(channel), 0), inside[channel])
+        });
         let Some(reference) = self.reference else { return texel };
         let reference = b.select(encoding.is(&[Numeric::UNorm]), b.clamp(reference, 0.0, 1.0), reference);
         let depth = encoding.depth(texel);
@@ -152,42 +182,50 @@ impl Filter<'_, '_> {
 
     pub fn nearest(&self, level: &Level, coordinates: [Value; 3]) -> Channels {
         let b = self.view.b;
-        self.tap(level, |axis| {
+        let line = |axis: usize| {
             let index = b.to_integer(b.floor(self.in_texels(level, axis, coordinates[axis], 1.0, -0.0)));
             match self.face {
                 Some(_) => Line { index: self.within(level, index), is_outside: b.bool(false) },
                 None => self.address(level, axis, index, false),
             }
-        })
+        };
+        self.decode(self.load(level, line, None))
     }
 
     fn spans(&self, level: &Level, coordinates: [Value; 3]) -> heapless::Vec<Span, 3> {
         (0..self.axes).map(|axis| self.span(level, axis, coordinates[axis])).collect()
     }
 
-    /// Applies `step` to each texel around a point. It also gets the corner's number, whose bits are the axes.
+    /// Applies `step` to the first `corners` texels around a point. It also gets the corner's number, whose bits are the axes.
     fn each_corner(
         &self,
         level: &Level,
         spans: &[Span],
+        corners: u32,
         first: Channels,
         step: impl Fn(Channels, Value, Channels) -> Channels,
     ) -> Channels {
-        let (b, corners) = (self.view.b, 1 << self.axes);
-        let visit = |so_far, corner| {
-            let texel = self.tap(level, |axis| {
+        let b = self.view.b;
+        let load = |corner| {
+            let line = |axis: usize| {
                 let ([low, high], is_high) = (spans[axis].lines, b.ne(b.and(corner, 1 << axis), 0));
                 Line {
                     index: b.select(is_high, high.index, low.index),
                     is_outside: b.select(is_high, high.is_outside, low.is_outside),
                 }
-            });
-            step(so_far, corner, texel)
+            };
+            self.load(level, line, (b.as_constant(b.and(corner, 1)) == Some(1)).then_some(spans[0].lines[0].index))
         };
-        // Code that decodes any format, or a compressed one, is too long to have for each corner.
-        match b.as_constant(self.view.encoding.is_compressed()) {
-            Some(0) => (0..corners).map(|corner| b.u32(corner)).fold(first, visit),
-            _ => fold(b, b.u32(corners), first, visit),
+        let visit = |so_far, (corner, tap)| step(so_far, corner, self.decode(tap));
+        let taps = (0..corners).map(|corner| (b.u32(corner), load(b.u32(corner))));
+        if self.view.reads_pairs() {
+            // Small texels are all loaded before any is decoded, so that their cache misses overlap.
+            taps.collect::<heapless::Vec<_, 8>>().into_iter().fold(first, visit)
+        } else if self.view.is_plain() {
+            taps.fold(first, visit)
+        } else {
+            // Code that decodes any format, or a compressed one, is too long to have for each corner.
+            fold(b, b.u32(corners), first, |so_far, corner| visit(so_far, (corner, load(corner))))
         }
     }
 
@@ -202,12 +240,10 @@ impl Filter<'_, '_> {
     pub fn linear(&self, level: &Level, coordinates: [Value; 3]) -> Channels {
         let (b, spans) = (self.view.b, self.spans(level, coordinates));
         let weight_of = |corner| {
-            let along = |(axis, span): (usize, &Span)| {
-                b.select(b.ne(b.and(corner, 1 << axis), 0), span.weight, b.minus(b.f32(1.0), span.weight))
-            };
+            let along = |(axis, span): (usize, &Span)| pick(b, b.and(corner, 1 << axis), &span.weights(b));
             spans.iter().enumerate().map(along).fold(b.f32(1.0), |product, weight| b.times(weight, product))
         };
-        self.each_corner(level, &spans, empty_sum(b), |sum, corner, texel| {
+        self.each_corner(level, &spans, 1 << self.axes, empty_sum(b), |sum, corner, texel| {
             let mut weight = weight_of(corner);
             if self.face.is_some() {
                 // The corner of a cube is the mean of the three texels that meet there.
@@ -220,11 +256,20 @@ impl Filter<'_, '_> {
         })
     }
 
+    /// Filters along one row, which is within the image, of a filter with two axes.
+    pub fn across(&self, level: &Level, columns: Span, row: Value) -> Channels {
+        let b = self.view.b;
+        let rows = Span { lines: [Line { index: row, is_outside: b.bool(false) }; 2], weight: b.u32(0) };
+        self.each_corner(level, &[columns, rows], 2, empty_sum(b), |sum, corner, texel| {
+            add_weighted(b, sum, pick(b, corner, &columns.weights(b)), texel)
+        })
+    }
+
     /// One channel, finished, of each of the four texels around a point, in SPIR-V's order.
     pub fn gather(&self, level: &Level, coordinates: [Value; 3], channel: usize) -> Channels {
         const CORNERS: [u32; 4] = [2, 3, 1, 0];
         let (b, spans) = (self.view.b, self.spans(level, coordinates));
-        let gathered = self.each_corner(level, &spans, [b.u32(0); 4], |so_far, corner, texel| {
+        let gathered = self.each_corner(level, &spans, 1 << self.axes, [b.u32(0); 4], |so_far, corner, texel| {
             let value = self.finish(texel)[channel];
             from_fn(|place| b.select(b.eq(corner, CORNERS[place]), value, so_far[place]))
         });

@@ -15,7 +15,7 @@ use crate::abi::{BUFFERS_PER_IMAGE, DescriptorTable, MAX_BUFFER_RANGE};
 use crate::ir::uniformity::{Scope, Uniformity};
 use crate::ir::{Access, Builder, Flags, Inst, Module, Op, Rewriter, Space, Type, Value};
 use crate::kernels::floats::Floats;
-use crate::kernels::flow::{choose, leave, params};
+use crate::kernels::flow::{leave, params};
 use crate::storage::{Arena, Exhausted};
 
 /// What is known of one element of a binding, or with `None` of all alike. The code is right only while that holds.
@@ -162,7 +162,7 @@ impl<'a, 'w> Call<'a, 'w> {
             position[2] = b.add(b.mul(position[2], SAMPLES), sample);
         }
         match action {
-            Action::Read => view.encoding.finish(choose(b, is_inside, || view.read(&level, position), || [zero; 4])),
+            Action::Read => view.encoding.finish(view.read_if(is_inside, &level, position)),
             Action::Write => {
                 b.when(is_inside, || view.write(&level, position, arguments.texel));
                 [zero; 4]

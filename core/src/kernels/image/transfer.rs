@@ -1,7 +1,7 @@
 //! Clears, blits and resolves, and copies of rows.
 //!
 //! As for plain transfers, the destination is dynamic buffer 0 and the source dynamic buffer 1. The parameters are the
-//! push constants. An invocation writes one texel, or one unit of a row.
+//! push constants. An invocation writes one texel, or one unit of a row, or in [`Job::Linear`] a short column.
 
 use core::array::from_fn;
 use core::mem::offset_of;
@@ -16,9 +16,12 @@ use super::view::View;
 use crate::abi::MAX_PUSH_CONSTANT_BYTES;
 use crate::ir::{Access, Builder, Flags, Interface, Op, Space, Type, Value};
 use crate::kernels::floats::Floats;
+use crate::kernels::flow::{choose, fold};
 use crate::kernels::transfer::{Unit, dynamic_buffer};
 
 const GROUP_WIDTH: u32 = 64;
+/// The texels that one invocation of [`Job::Linear`] writes.
+const COLUMN_HEIGHT: u32 = 8;
 
 /// Where a destination texel's value comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +59,7 @@ pub struct TransferParameters {
     /// The texels that are written.
     pub origin: [u32; 3],
     pub width: u32,
+    pub height: u32,
     pub source_origin: [u32; 3],
     pub start: [f32; 3],
     pub step: [f32; 3],
@@ -94,8 +98,51 @@ fn for_each_position(b: &Builder, width: usize, body: impl FnOnce([Value; 3])) {
     b.end();
 }
 
+/// The source's coordinates, in texels, for the destination's texel at `distance`.
+fn coordinates(b: &Builder, distance: [Value; 3]) -> [Value; 3] {
+    let [start, step]: [[Value; 3]; 2] =
+        [offset_of!(TransferParameters, start), offset_of!(TransferParameters, step)].map(|field| words(b, field));
+    from_fn(|axis| b.fma(b.to_float(distance[axis]), step[axis], start[axis]))
+}
+
+fn clamping_filter<'a, 'w>(view: View<'a, 'w>, axes: usize, layer: Value) -> Filter<'a, 'w> {
+    let (b, state) = (view.b, SamplerState::new([AddressMode::ClampToEdge; 3]).with_unnormalised_coordinates(true));
+    let state = b.u32(state.known().unwrap_or(0));
+    Filter { view, state, axes, layer, face: None, offset: [b.u32(0); 3], reference: None }
+}
+
+/// Scales one column. Texels above each other mostly share rows of the source, so the last two are kept, filtered across.
+fn scale_column(source: View, [x, column, z]: [Value; 3], write: impl FnOnce([Value; 3], Channels)) {
+    let (b, level) = (source.b, source.level(source.b.u32(0)));
+    let (top, [height]) = (b.mul(column, COLUMN_HEIGHT), words(b, offset_of!(TransferParameters, height)));
+    let [across, _, deep] = coordinates(b, [x, top, z]);
+    let filter = clamping_filter(source, 2, b.to_integer(b.floor(deep)));
+    let columns = filter.span(&level, 0, across);
+    fold(b, b.umin(b.sub(height, top), COLUMN_HEIGHT), [b.u32(u32::MAX); 10], |kept, number| {
+        let [upper_index, lower_index, channels @ ..] = kept;
+        let [upper, lower]: [Channels; 2] = from_fn(|row| from_fn(|channel| channels[4 * row + channel]));
+        let distance = [x, b.add(top, number), z];
+        let rows = filter.span(&level, 1, coordinates(b, distance)[1]);
+        let filtered = rows.indices().map(|index| {
+            let other = || choose(b, b.eq(index, upper_index), || upper, || filter.across(&level, columns, index));
+            choose(b, b.eq(index, lower_index), || lower, other)
+        });
+        let weighted = filtered.into_iter().zip(rows.weights(b));
+        let sum = weighted.fold(empty_sum(b), |sum, (row, weight)| add_weighted(b, sum, weight, row));
+        write(distance, source.encoding.finish(sum));
+        from_fn(|word| if word < 2 { rows.indices()[word] } else { filtered.as_flattened()[word - 2] })
+    });
+}
+
+impl Job {
+    /// The invocations that write a box of texels.
+    pub const fn invocations(self, [width, height, depth]: [u32; 3]) -> [u32; 3] {
+        [width, if matches!(self, Self::Linear) { height.div_ceil(COLUMN_HEIGHT) } else { height }, depth]
+    }
+}
+
 impl ImageTransfer {
-    /// The groups that cover a box, of texels or for a [`RowCopy`] of units.
+    /// The groups that cover a box of invocations.
     pub const fn groups([width, height, depth]: [u32; 3]) -> [u32; 3] {
         [width.div_ceil(GROUP_WIDTH), height, depth]
     }
@@ -105,19 +152,18 @@ impl ImageTransfer {
             let view = |number, flags, info, known| {
                 View::new(b, (dynamic_buffer(b, number), flags), parameters(b, info), known, self.is_float)
             };
-            let channels = match self.job {
-                Job::Clear => words(b, offset_of!(TransferParameters, colour)),
-                _ => {
-                    self.read(view(1, Flags::READ_ONLY, offset_of!(TransferParameters, source), self.source), distance)
-                }
-            };
+            let source = || view(1, Flags::READ_ONLY, offset_of!(TransferParameters, source), self.source);
             let destination = view(0, Flags::empty(), offset_of!(TransferParameters, destination), self.destination);
             let origin: [Value; 3] = words(b, offset_of!(TransferParameters, origin));
-            destination.write(
-                &destination.level(b.u32(0)),
-                from_fn(|axis| b.add(origin[axis], distance[axis])),
-                channels,
-            );
+            let write = |distance: [Value; 3], channels| {
+                let position = from_fn(|axis| b.add(origin[axis], distance[axis]));
+                destination.write(&destination.level(b.u32(0)), position, channels);
+            };
+            match self.job {
+                Job::Clear => write(distance, words(b, offset_of!(TransferParameters, colour))),
+                Job::Linear => scale_column(source(), distance, write),
+                _ => write(distance, self.read(source(), distance)),
+            }
         });
         add_decoder_if_called(b);
     }
@@ -140,21 +186,8 @@ impl ImageTransfer {
                 mean(from_fn(|corner| [b.add(x, corner as u32 % 2), b.add(y, corner as u32 / 2), z]))
             }
             Job::Nearest | Job::Linear | Job::LinearVolume => {
-                let [start, step]: [[Value; 3]; 2] =
-                    [offset_of!(TransferParameters, start), offset_of!(TransferParameters, step)]
-                        .map(|field| words(b, field));
-                let coordinates = from_fn(|axis| b.fma(b.to_float(distance[axis]), step[axis], start[axis]));
-                let state = SamplerState::new([AddressMode::ClampToEdge; 3]).with_unnormalised_coordinates(true);
-                let filter = Filter {
-                    view: source,
-                    state: b.u32(state.known().unwrap_or(0)),
-                    axes: if self.job == Job::Linear { 2 } else { 3 },
-                    layer: b.to_integer(b.floor(coordinates[2])),
-                    face: None,
-                    offset: [b.u32(0); 3],
-                    reference: None,
-                };
-                filter.either(&level, coordinates, b.bool(self.job != Job::Nearest))
+                let filter = clamping_filter(source, 3, b.u32(0));
+                filter.either(&level, coordinates(b, distance), b.bool(self.job != Job::Nearest))
             }
         })
     }

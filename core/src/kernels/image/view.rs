@@ -4,9 +4,10 @@ use core::array::from_fn;
 use core::mem::offset_of;
 
 use super::descriptor::{MAX_LEVELS, ViewInfo, ViewState};
-use super::texel::{Channels, Encoding};
+use super::texel::{Channels, Encoding, Words};
 use crate::format::Format;
 use crate::ir::{Access, Builder, Flags, Space, Type, Value};
+use crate::kernels::flow::{choose, seldom};
 
 #[derive(Clone, Copy)]
 pub struct View<'a, 'w> {
@@ -91,9 +92,46 @@ impl<'a, 'w> View<'a, 'w> {
         Access { offset: b.add(row, b.mul(self.block(x), self.encoding.bytes())), ..self.texels }
     }
 
+    pub fn load(&self, level: &Level, position: [Value; 3]) -> Words {
+        self.encoding.load(self.locate(level, position))
+    }
+
     /// Unscaled.
     pub fn read(&self, level: &Level, position: [Value; 3]) -> Channels {
-        self.encoding.decode(self.encoding.load(self.locate(level, position)), [position[0], position[1]])
+        self.encoding.decode(self.load(level, position), [position[0], position[1]])
+    }
+
+    /// As [`Self::read`], or zeroes. A load is safe wherever it points, and zero bits are zeroes unless compressed.
+    pub fn read_if(&self, is_inside: Value, level: &Level, position: [Value; 3]) -> Channels {
+        let (b, zero) = (self.b, self.b.u32(0));
+        if !self.is_plain() {
+            return choose(b, is_inside, || self.read(level, position), || [zero; 4]);
+        }
+        self.encoding.decode(self.load(level, position).map(|word| b.select(is_inside, word, zero)), [zero; 2])
+    }
+
+    /// Whether its format is known, and not compressed.
+    pub fn is_plain(&self) -> bool {
+        self.b.as_constant(self.encoding.is_compressed()) == Some(0)
+    }
+
+    /// Whether it is plain, and two texels take no more than one wide load.
+    pub fn reads_pairs(&self) -> bool {
+        self.is_plain() && self.b.as_constant(self.encoding.bytes()).is_some_and(|bytes| matches!(bytes, 1 | 2 | 4 | 8))
+    }
+
+    /// Loads the texel in `column` of the row that `beside` is in, for a view that [`Self::reads_pairs`].
+    ///
+    /// That column is usually the next, so its load can join that of `beside`. Else it is the same, unless it `wraps`.
+    pub fn load_next(&self, level: &Level, beside: [Value; 3], column: Value, wraps: bool) -> Words {
+        let (b, [x, y, slice]) = (self.b, beside);
+        let bytes = b.as_constant(self.encoding.bytes()).unwrap_or(0);
+        let next = self.encoding.load(self.locate(level, beside).displaced(bytes as i32));
+        if wraps {
+            return seldom(b, b.sle(column, x), || self.load(level, [column, y, slice]), next);
+        }
+        let same = self.load(level, beside);
+        from_fn(|word| b.select(b.eq(column, x), same[word], next[word]))
     }
 
     pub fn write(&self, level: &Level, position: [Value; 3], channels: Channels) {
