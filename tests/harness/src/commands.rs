@@ -35,8 +35,13 @@ impl Gpu {
 
     /// Records, submits and waits.
     pub fn run(&self, commands: impl FnOnce(&mut Commands<'_>)) {
-        let (commands, fence) = (self.record(commands), self.fence());
-        self.submit(&Submission::of(&commands), Some(&fence));
+        self.run_recorded(&self.record(commands));
+    }
+
+    /// Submits and waits.
+    pub fn run_recorded(&self, commands: &Commands<'_>) {
+        let fence = self.fence();
+        self.submit(&Submission::of(commands), Some(&fence));
         fence.wait();
     }
 

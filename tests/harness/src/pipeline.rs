@@ -76,6 +76,7 @@ impl Binding {
             array.ranges.extend(element.ranges);
             array.images.extend(element.images);
             array.texel_views.extend(element.texel_views);
+            array.immutable_samplers.extend(element.immutable_samplers);
             array
         });
         joined.expect("an empty descriptor array")

@@ -10,16 +10,19 @@ pub const HEADER_WORDS: usize = 5;
 const PRELUDE: &str = "#version 460
 #extension GL_ARB_shader_ballot : enable
 #extension GL_ARB_shader_group_vote : enable
+#extension GL_ARB_sparse_texture_clamp : enable
 #extension GL_EXT_buffer_reference2 : enable
 #extension GL_EXT_buffer_reference_uvec2 : enable
 #extension GL_EXT_control_flow_attributes : enable
 #extension GL_EXT_nonuniform_qualifier : enable
 #extension GL_EXT_null_initializer : enable
+#extension GL_EXT_samplerless_texture_functions : enable
 #extension GL_EXT_scalar_block_layout : enable
 #extension GL_EXT_shader_atomic_float : enable
 #extension GL_EXT_shader_atomic_float2 : enable
 #extension GL_EXT_shader_atomic_int64 : enable
 #extension GL_EXT_shader_explicit_arithmetic_types : enable
+#extension GL_EXT_shader_image_load_formatted : enable
 #extension GL_EXT_shader_subgroup_extended_types_float16 : enable
 #extension GL_EXT_shader_subgroup_extended_types_int8 : enable
 #extension GL_EXT_shader_subgroup_extended_types_int16 : enable
@@ -97,6 +100,12 @@ pub fn has(gpu: &Gpu, capability: Capability) -> bool {
         Capability::StorageBufferArrayNonUniformIndexing => {
             features.v12.shader_storage_buffer_array_non_uniform_indexing
         }
+        Capability::SampledImageArrayNonUniformIndexing => features.v12.shader_sampled_image_array_non_uniform_indexing,
+        Capability::ImageCubeArray | Capability::SampledCubeArray => features.v10.image_cube_array,
+        Capability::ImageGatherExtended => features.v10.shader_image_gather_extended,
+        Capability::MinLod => features.v10.shader_resource_min_lod,
+        Capability::StorageImageReadWithoutFormat => features.v10.shader_storage_image_read_without_format,
+        Capability::StorageImageWriteWithoutFormat => features.v10.shader_storage_image_write_without_format,
         Capability::DenormPreserve => {
             floats.shader_denorm_preserve_float16
                 & floats.shader_denorm_preserve_float32

@@ -4,6 +4,7 @@
 mod api;
 mod case;
 mod glsl;
+mod images;
 mod memory;
 mod operations;
 mod programs;
@@ -18,6 +19,7 @@ fn main() -> ExitCode {
     operations::add(&mut cases);
     programs::add(&mut cases);
     memory::add(&mut cases);
+    images::add(&mut cases);
     api::add(&mut cases);
     cases.run()
 }
