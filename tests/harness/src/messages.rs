@@ -27,12 +27,16 @@ impl Messages {
 
 unsafe extern "system" fn collect(
     _: vk::DebugUtilsMessageSeverityFlagsEXT,
-    _: vk::DebugUtilsMessageTypeFlagsEXT,
+    kind: vk::DebugUtilsMessageTypeFlagsEXT,
     data: *const vk::DebugUtilsMessengerCallbackDataEXT<'_>,
     messages: *mut c_void,
 ) -> vk::Bool32 {
     // SAFETY: Vulkan passes valid callback data, and the pointer from `messenger_info`, which outlives the messenger.
     let (text, messages) = unsafe { ((*data).message_as_c_str(), &*messages.cast::<Messages>()) };
-    messages.0.lock().unwrap().push(text.unwrap_or_default().to_string_lossy().into_owned());
+    let text = text.unwrap_or_default().to_string_lossy().into_owned();
+    // Images here stay in the general layout, which is valid, though some devices have faster ones.
+    if kind != vk::DebugUtilsMessageTypeFlagsEXT::PERFORMANCE || !text.contains("instead of GENERAL") {
+        messages.0.lock().unwrap().push(text);
+    }
     vk::FALSE
 }

@@ -260,7 +260,7 @@ impl Format {
         self.class().texel(self.class().words(texel))
     }
 
-    /// The distance between neighbouring values of the coarsest channel, if it is a fraction.
+    /// The distance between neighbouring fractions, which count as having at least eight bits. Otherwise zero.
     pub fn step(&self) -> f64 {
         let bits = self.channels.iter().flatten().map(|field| field.bits).min().unwrap_or(0).max(8);
         match self.numeric {
@@ -294,7 +294,7 @@ impl Format {
     pub fn may_store(&self, bounds: &Bounds, block: &[u8], is_strict: bool) -> bool {
         let stored = self.decode_block(block)[0];
         // Vulkan allows either neighbour, and prefers the nearer.
-        let rounding = if is_strict && self.numeric != Numeric::UFloat { 0.51 } else { 0.999 };
+        let rounding = if is_strict && self.numeric != Numeric::UFloat { 0.51 } else { 1.0 - 1e-7 };
         let brightest = bounds.high[..ALPHA].iter().copied().fold(0.0, f64::max);
         (0..4).all(|channel| {
             let Some(field) = self.channels[channel] else { return true };
