@@ -5,9 +5,10 @@ use scoria_harness::{Gpu, Memory, image_info, vk};
 
 use super::format::{Class, Format};
 use super::probe::{self, Probe, Query};
+use super::reference::Operation;
 use super::texture::Kind::{Plane, Planes};
 use super::texture::{Contents, Level, positions};
-use super::trial::{check_fetches, every_texel, fetch_probes};
+use super::trial::{check_fetches, check_sampling, every_texel, fetch_probes, lod_probes, sampler_for};
 use super::{check_each, same_bytes};
 use crate::case::{Cases, add_functions, assert_same, random_words, require};
 use crate::glsl;
@@ -17,7 +18,7 @@ type Usage = vk::ImageUsageFlags;
 
 pub fn add(cases: &mut Cases) {
     add_functions!(cases => two_images_in_one_place, linear_image_over_a_buffer, reported_images_can_be_made);
-    add_functions!(cases => imported_buffer, end_of_an_import);
+    add_functions!(cases => imported_buffer, end_of_an_import, imported_image);
     cases.add("unsupported_is_refused", unsupported_is_refused).scoria_only().logs(&["not supported"]);
 }
 
@@ -206,4 +207,23 @@ fn end_of_an_import(gpu: &Gpu) {
     gpu.compute(&glsl::compile(gpu, source), &[buffer.storage(), results.storage()], &[], [1; 3]);
     let want: Vec<_> = (0..13).map(|i| [bytes[PAGE - 13 + i], bytes[PAGE - 1 - i * i]].map(u32::from)).collect();
     assert_same(&results.read(), &want, "the last bytes");
+}
+
+/// The image fills the pages, so a filter that reads beside its first or last texel would leave them.
+fn imported_image(gpu: &Gpu) {
+    let (format, size) = (Format::of(Name::R8G8B8A8_UNORM), [256, 4, 1]);
+    let contents = any_contents(format, size);
+    let mut pages = Fenced::new(gpu, &[0; PAGE]);
+    let kind = vk::ExternalMemoryHandleTypeFlags::HOST_ALLOCATION_EXT;
+    let mut external = vk::ExternalMemoryImageCreateInfo::default().handle_types(kind);
+    let info = image_info(format.name, size).tiling(vk::ImageTiling::LINEAR).push_next(&mut external);
+    require(gpu.image_needs(info).size == PAGE as u64, "linear images without padding");
+    // SAFETY: the extension is there, and the pages are writable and are dropped after the buffer.
+    let buffer = unsafe { gpu.import(Default::default(), pages.start(), PAGE) }.expect("cannot import the pages");
+    let image = gpu.image_over(info, &buffer, 0).expect("images refuse imported memory");
+    buffer.write(&contents.levels[0].bytes);
+    let (view, probes) = (image.view(Plane.view_type()), lod_probes(gpu, Class::Float, Plane));
+    check_each([0, 4, 8, 12, 16], |&round| {
+        check_sampling(gpu, &probes, (&view, &contents), sampler_for(gpu, format, round), Operation::default())
+    });
 }

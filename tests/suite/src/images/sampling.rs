@@ -1,5 +1,7 @@
 //! Each way to sample each kind of image, against the reference.
 
+use std::array::from_fn;
+
 use scoria_harness::{Gpu, vk};
 
 use super::bounds::Bounds;
@@ -116,6 +118,7 @@ pub fn add(cases: &mut Cases) {
 
     add_functions!(cases => unnormalised, anisotropy, wide_image);
     cases.add("wild_coordinates", wild_coordinates).scoria_only();
+    cases.add("faults_are_noticed", faults_are_noticed).scoria_only();
 }
 
 fn expand(kind: Kind, call: &str) -> String {
@@ -212,9 +215,13 @@ fn anisotropy(gpu: &Gpu) {
                 let kept = f64::from(stripe[1 - blurred] % 2);
                 (bounds.low[1 - blurred], bounds.high[1 - blurred]) = (kept - 0.15, kept + 0.15);
             }
-            (query, bounds)
+            // Each four lie as a quad of fragments would, since some drivers take the direction from neighbours.
+            [[-0.5, -0.5], [0.5, -0.5], [-0.5, 0.5], [0.5, 0.5]].map(|[x, y]| {
+                let at = from_fn(|axis| query.at[axis] + x * query.along_x[axis] + y * query.along_y[axis]);
+                (Query { at, ..query }, bounds)
+            })
         };
-        let (queries, bounds): (Vec<_>, Vec<_>) = (0..trial::QUERIES).map(trial).unzip();
+        let (queries, bounds): (Vec<_>, Vec<_>) = (0..trial::QUERIES / 4).flat_map(trial).unzip();
         probe::check(&probes, &[texture.view().combined(&gpu.sampler(sampler))], Class::Float, &queries, &bounds)
     });
 }
@@ -244,5 +251,30 @@ fn wild_coordinates(gpu: &Gpu) {
                 probe::compare(&results, Class::Float, &tame, &bounds)
             })
         });
+    }
+}
+
+/// The bounds are narrow enough to show small faults: each of these makes the device do what the reference does not.
+fn faults_are_noticed(gpu: &Gpu) {
+    type Fault = fn(&mut vk::SamplerCreateInfo<'_>, &mut Query);
+    let faults: [(&str, Fault); 6] = [
+        ("a 64th of a texel", |_, query| query.at[0] += 1.0 / 64.0 / 16.0),
+        ("a 32nd of a level", |_, query| query.lod += 1.0 / 32.0),
+        ("a layer", |_, query| query.layer = query.layer.floor()),
+        ("the border", |sampler, _| sampler.border_color = vk::BorderColor::FLOAT_TRANSPARENT_BLACK),
+        ("an address mode", |sampler, _| sampler.address_mode_u = vk::SamplerAddressMode::MIRRORED_REPEAT),
+        ("the magnifying filter", |sampler, _| sampler.mag_filter = vk::Filter::NEAREST),
+    ];
+    let format = Format::of(Name::R8G8B8A8_UNORM);
+    let (texture, [probe, _]) =
+        (Texture::new(gpu, Planes, format, SIZES[0]), trial::lod_probes(gpu, Class::Float, Planes));
+    let info = sampler_for(gpu, format, 0).address_mode_v(vk::SamplerAddressMode::CLAMP_TO_BORDER);
+    let info = info.border_color(vk::BorderColor::FLOAT_OPAQUE_BLACK);
+    let (queries, bounds) = trial::trials(gpu, &texture.contents, info, Operation::default());
+    for (name, fault) in faults {
+        let (mut info, mut queries) = (info, queries.clone());
+        queries.iter_mut().for_each(|query| fault(&mut info, query));
+        let results = probe.run(&[texture.view().combined(&gpu.sampler(info))], &queries);
+        assert!(probe::compare(&results, Class::Float, &queries, &bounds).is_err(), "an error of {name} goes unseen");
     }
 }

@@ -21,7 +21,7 @@ pub fn add(cases: &mut Cases) {
         cases.add(format!("in_and_out_of_range::{}", kind.suffix()), move |gpu| in_and_out_of_range(gpu, kind));
     }
     add_functions!(cases => fetch_out_of_range, atomics, exchanges, multisampled, resolve);
-    cases.add("texel_buffer_out_of_range", texel_buffer_out_of_range).robust();
+    cases.add("texel_buffer_out_of_range", texel_buffer_out_of_range).scoria_only();
 }
 
 fn storable(gpu: &Gpu, kind: Kind, format: Format, size: [u32; 3]) -> Texture<'_> {
@@ -114,7 +114,6 @@ fn fetch_out_of_range(gpu: &Gpu) {
 }
 
 fn texel_buffer_out_of_range(gpu: &Gpu) {
-    require(is_strict(gpu), "Scoria");
     let statement = "result = imageLoad(image, q.place.x); imageStore(image, q.place.x, uvec4(7)); imageAtomicAdd(image, q.place.x, 5)";
     let words = random_words(3 * 64);
     let buffer = gpu.texel_buffer(vk::BufferUsageFlags::STORAGE_TEXEL_BUFFER, &words);
