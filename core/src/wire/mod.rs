@@ -10,6 +10,7 @@ pub mod handshake;
 mod host;
 mod link;
 pub mod protocol;
+mod regions;
 
 pub use card::{serve, usable_bytes};
 pub use host::{Client, Side};

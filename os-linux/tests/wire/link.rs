@@ -4,7 +4,9 @@ use std::io::{ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::thread;
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use scoria_core::abi::HOST_MEMORY;
@@ -22,6 +24,19 @@ pub struct Tally {
     pub shared_bytes: AtomicU64,
     pub read_bytes: AtomicU64,
     pub sends: AtomicU64,
+    pub shares: AtomicU64,
+    /// While a test sets the first, sharing and unsharing take as long as gigabytes would. They then set the second.
+    pub must_stall: AtomicBool,
+    pub has_stalled: AtomicBool,
+}
+
+impl Tally {
+    fn stall(&self) {
+        while self.must_stall.load(Relaxed) {
+            self.has_stalled.store(true, Relaxed);
+            thread::sleep(Duration::from_millis(1));
+        }
+    }
 }
 
 pub struct End<'t> {
@@ -42,9 +57,11 @@ fn copy(source: u64, destination: u64, bytes: u64) {
 }
 
 impl Channel for End<'_> {
-    fn send(&self, bytes: &[u8], _: u64) -> Result<(), Fault> {
+    fn send(&self, bytes: &[u8], deadline: u64) -> Result<(), Fault> {
         self.tally.sends.fetch_add(1, Relaxed);
-        (&self.socket).write_all(bytes).or(Err(Fault::Closed))
+        self.socket.set_write_timeout(Some(Duration::from_nanos(deadline.saturating_sub(base::now()).max(1)))).unwrap();
+        let sent = (&self.socket).write_all(bytes);
+        sent.map_err(|error| if error.kind() == ErrorKind::WouldBlock { Fault::Timeout } else { Fault::Closed })
     }
 
     fn receive(&self, mut bytes: &mut [u8], deadline: u64) -> Result<(), Fault> {
@@ -69,11 +86,14 @@ unsafe impl Link for End<'_> {
     }
 
     unsafe fn share(&self, _: u64, bytes: u64) -> Result<(), Fault> {
+        self.tally.stall();
+        self.tally.shares.fetch_add(1, Relaxed);
         self.tally.shared_bytes.fetch_add(bytes, Relaxed);
         Ok(())
     }
 
     fn unshare(&self, _: u64, bytes: u64) {
+        self.tally.stall();
         self.tally.shared_bytes.fetch_sub(bytes, Relaxed);
     }
 

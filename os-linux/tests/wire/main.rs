@@ -104,6 +104,38 @@ fn streams_behind_a_busy_card_need_no_messages() {
     });
 }
 
+#[test]
+fn slow_memory_holds_up_no_other_message() {
+    const BYTES: u64 = CARD_BYTES / 2;
+    for is_freeing in [false, true] {
+        with_session(|rig, _, card| {
+            let allocate = || rig.client.allocate(Side::Card, BYTES);
+            let (event, earlier) = (rig.client.allocate(Side::Host, 4).unwrap(), is_freeing.then(allocate).flatten());
+            card.must_stall.store(true, Relaxed);
+            thread::scope(|scope| {
+                let later = scope.spawn(|| {
+                    // SAFETY: nothing has used the block.
+                    earlier.into_iter().for_each(|block| unsafe { rig.client.free(block) });
+                    allocate()
+                });
+                while !card.has_stalled.load(Relaxed) {
+                    thread::sleep(Duration::from_millis(1));
+                }
+                let overfill_the_channel = || {
+                    (0..20_000).for_each(|_| rig.client.event_was_set());
+                    write(&event, &[1_u32]);
+                    rig.client.event_was_set();
+                };
+                let stream = record(|stream| stream.push(WaitEvent { event: event.address }));
+                let ran = rig.run_with(&[stream], overfill_the_channel);
+                card.must_stall.store(false, Relaxed);
+                assert_eq!(ran, Ok(()));
+                assert!(later.join().unwrap().is_some());
+            });
+        });
+    }
+}
+
 /// Adds one to each word of the second buffer, through the first, and then adds what the second holds.
 const ADD: &str = "group_size 64 1 1
     function 0

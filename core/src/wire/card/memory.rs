@@ -2,13 +2,12 @@
 
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-use super::Session;
-use super::regions::{Kind, Region};
+use super::{Kind, Region, Session};
 use crate::platform::Platform;
-use crate::wire::protocol::{News, PAGE_BYTES};
+use crate::wire::protocol::PAGE_BYTES;
 use crate::wire::{CardLink, SECOND, is_host, pieces, unmap};
 
-/// Memory is backed in pieces, between which other clients' claims are seen and the host hears that the card lives.
+/// Memory is backed in pieces, between which other clients' claims and cancellation are seen.
 const PIECE_BYTES: u64 = 256 << 20;
 /// This share of the card stays free, for shaders' variables, command buffers and the system.
 const RESERVE_SHARE: u64 = 16;
@@ -46,8 +45,7 @@ impl<P: Platform, L: CardLink> Session<'_, P, L> {
     pub(super) fn allocate(&self, bytes: u64) -> Option<u64> {
         let start = self.has_room(bytes).then(|| self.link.map(bytes))??;
         for (offset, piece) in pieces(bytes, PIECE_BYTES) {
-            let may_go_on =
-                || self.check_engine().is_ok() && self.notify(News::Alive, 0).is_ok() && self.has_room(piece);
+            let may_go_on = || self.check_engine().is_ok() && self.has_room(piece);
             // SAFETY: the pages are new.
             if !((offset == 0 || may_go_on()) && unsafe { self.link.share(start + offset, piece) }.is_ok()) {
                 self.unshare(start, offset);

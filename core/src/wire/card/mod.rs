@@ -1,11 +1,11 @@
 //! The card's half of a session, in a process that serves one client.
 //!
-//! One thread leads the engine through the streams in the ring. Another answers requests, so that allocating and
-//! cancelling never wait for a kernel.
+//! One thread leads the engine through the streams in the ring. Another hears requests, and leaves the slow ones to a
+//! third, the keeper. So allocating never waits for a kernel, and waking and cancelling wait for neither.
 
 mod inbox;
+mod keeper;
 mod memory;
-mod regions;
 mod run;
 mod stage;
 mod transfer;
@@ -13,13 +13,14 @@ mod transfer;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
+use keeper::{Errands, Keeper, Question};
 pub use memory::usable_bytes;
-use regions::{Kind, Region, Regions};
 use zerocopy::IntoBytes;
 
 use super::protocol::{
     self, Failure, MAX_CODE_BYTES, Movers, News, Notice, PAGE_BYTES, RING_BYTES, Request, Status, Verb,
 };
+use super::regions::Regions;
 use super::{CardLink, Fault, SECOND, is_host, pieces, pointer};
 use crate::abi::Uses;
 use crate::command::BindKernel;
@@ -29,10 +30,23 @@ use crate::platform::{FOREVER, Mutex, Platform, Task};
 /// Memory for copies that neither start nor end in the client's memory on the card.
 const RELAY_BYTES: u64 = 1 << 20;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    /// On either side.
+    Data,
+    Code,
+    /// The session's own, which the host may not name.
+    Private,
+}
+
+type Region = super::regions::Region<Kind>;
+
 struct Session<'a, P: Platform, L: CardLink> {
     engine: &'a Engine<P>,
     link: &'a L,
-    regions: Mutex<P, Regions<P>>,
+    /// All that the client has been given. Every address from the host is checked against it.
+    regions: Mutex<P, Regions<P, Kind>>,
+    errands: Errands<P>,
     movers: Mutex<P, Option<Movers>>,
     /// Held while a notice is sent.
     sending: Mutex<P, ()>,
@@ -50,12 +64,13 @@ struct Session<'a, P: Platform, L: CardLink> {
 /// # Safety
 /// The client may run any code in this process. The engine must be unused, and run the code that the client compiles.
 pub unsafe fn serve<P: Platform>(engine: &Engine<P>, link: &impl CardLink) {
-    let Some(regions) = Regions::new() else { return };
+    let Some((regions, errands)) = Regions::new().zip(Errands::new()) else { return };
     let (regions, movers, sending) = (Mutex::new(regions), Mutex::new(None), Mutex::new(()));
     let session = Session {
         engine,
         link,
         regions,
+        errands,
         movers,
         sending,
         wakes: AtomicU64::new(0),
@@ -65,7 +80,7 @@ pub unsafe fn serve<P: Platform>(engine: &Engine<P>, link: &impl CardLink) {
     };
     session.open_and_lead().unwrap_or_else(|failure| session.fail(failure));
     while let Some(region) = session.regions.lock().pop() {
-        // SAFETY: no stream is running, and the other thread has ended.
+        // SAFETY: no stream is running, and the other threads have ended.
         unsafe { session.free(region) };
     }
 }
@@ -87,19 +102,25 @@ impl<P: Platform, L: CardLink> Session<'_, P, L> {
         let ring = self
             .map_host(host_ring, PAGE_BYTES, Kind::Private)?
             .and_then(|_| self.add(bytes, Kind::Private, || self.allocate(bytes)));
-        // SAFETY: the session stays here until the thread is joined.
-        let Some((ring, thread)) = ring.and_then(|ring| Some((ring, unsafe { P::spawn(self) }?))) else {
+        let keeper = Keeper(self);
+        // SAFETY: the keeper stays here until its thread is joined.
+        let Some((ring, keeping)) = ring.and_then(|ring| Some((ring, unsafe { P::spawn(&keeper) }?))) else {
             return Ok(self.notify(News::Reply, 0)?);
         };
+        // SAFETY: the session stays here until the thread is joined.
+        let hearing = unsafe { P::spawn(self) };
         self.engine.queue().occupy(|| {
-            // SAFETY: the host's page stays mapped, and any bits are a status. The ring is the leader's alone.
-            let led = self
-                .notify(News::Reply, ring)
-                .map_err(Failure::from)
-                .and_then(|()| unsafe { self.lead(&*pointer::<Status>(host_ring), ring) });
+            let led = self.notify(News::Reply, if hearing.is_some() { ring } else { 0 }).map_err(Failure::from);
+            let led = led.and_then(|()| match hearing {
+                // SAFETY: the host's page stays mapped, and any bits are a status. The ring is the leader's alone.
+                Some(_) => unsafe { self.lead(&*pointer::<Status>(host_ring), ring) },
+                None => Ok(()),
+            });
             led.unwrap_or_else(|failure| self.fail(failure));
         });
-        P::join(thread);
+        hearing.into_iter().for_each(P::join);
+        self.errands.close();
+        P::join(keeping);
         Ok(())
     }
 
@@ -135,17 +156,20 @@ impl<P: Platform, L: CardLink> Session<'_, P, L> {
             }
             let Request { verb, address, bytes } = self.receive_request()?;
             let is_pages = bytes > 0 && bytes.is_multiple_of(PAGE_BYTES);
-            let reply = |address: Option<u64>| self.notify(News::Reply, address.unwrap_or(0));
             match (verb, address, bytes) {
-                (Verb::Allocate, 0, _) if is_pages => {
-                    reply(self.add(bytes, Kind::Data, || self.allocate_for_client(bytes)))?
+                (Verb::Allocate | Verb::Load | Verb::Map, ..) if self.errands.has_question() => {
+                    return Err(Failure::Malformed);
                 }
-                (Verb::Load, 0, _) => reply(self.load(bytes)?)?,
-                (Verb::Map, ..) if is_pages => reply(self.map_host(address, bytes, Kind::Data)?)?,
+                (Verb::Allocate, 0, _) if is_pages => self.errands.ask(Question::Allocate { bytes }),
+                (Verb::Map, ..) if is_pages => self.errands.ask(Question::Map { address, bytes }),
+                (Verb::Load, 0, _) => self.notify(News::Reply, self.load(bytes)?.unwrap_or(0))?,
                 (Verb::Free, _, 0) => {
-                    let region = self.regions.lock().remove(address).ok_or(Failure::OutsideMemory)?;
-                    // SAFETY: a client that frees what a running stream uses harms only its own process.
-                    unsafe { self.free(region) };
+                    let region = {
+                        let mut regions = self.regions.lock();
+                        let is_clients = regions.around(address, 0).is_some_and(|region| region.kind != Kind::Private);
+                        is_clients.then(|| regions.remove(address)).flatten().ok_or(Failure::OutsideMemory)?
+                    };
+                    self.errands.discard(region);
                 }
                 (Verb::Equip, 0, 0) => {
                     *self.movers.lock() = Some(protocol::receive::<_, { size_of::<Movers>() }>(self.link, FOREVER)?);
@@ -184,6 +208,9 @@ impl<P: Platform, L: CardLink> Session<'_, P, L> {
             return Err(Failure::Malformed);
         }
         let pages = bytes.next_multiple_of(PAGE_BYTES);
+        if !self.has_room(pages) {
+            self.errands.wait_until_freed();
+        }
         let Some(start) = self.add(pages, Kind::Code, || self.has_room(pages).then(|| self.link.map(pages))?) else {
             let mut dropped = [0; PAGE_BYTES as usize];
             for (_, piece) in pieces(bytes, PAGE_BYTES) {

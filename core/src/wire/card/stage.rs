@@ -6,8 +6,7 @@
 use core::ops::Range;
 use core::sync::atomic::Ordering::Release;
 
-use super::Session;
-use super::regions::{Kind, Region};
+use super::{Kind, Region, Session};
 use crate::abi::{BufferDescriptor, DescriptorTable, DescriptorUse, KernelArguments, MEMORY_PADDING, Touch, Uses};
 use crate::command::{BindKernel, Cycles};
 use crate::platform::Platform;

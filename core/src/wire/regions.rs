@@ -1,4 +1,4 @@
-//! All the memory that a session has given its client. Every address from the host is checked against it.
+//! A list of ranges of memory, each with a value.
 
 use core::marker::PhantomData;
 
@@ -7,47 +7,44 @@ use crate::platform::{Mapping, Platform};
 /// More than Linux lets a process map.
 const CAPACITY: usize = 1 << 16;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    /// On either side.
-    Data,
-    Code,
-    /// The session's own, which the host may not name.
-    Private,
-}
-
 #[derive(Clone, Copy)]
-pub struct Region {
+pub struct Region<K> {
     pub start: u64,
     pub bytes: u64,
-    pub kind: Kind,
+    pub kind: K,
 }
 
-impl Region {
+impl<K> Region<K> {
     fn end(&self) -> u64 {
         self.start + self.bytes
     }
 }
 
 /// In order of address.
-pub struct Regions<P: Platform> {
+pub struct Regions<P: Platform, K> {
     memory: Mapping<P>,
     len: usize,
-    regions: PhantomData<Region>,
+    regions: PhantomData<Region<K>>,
 }
 
-impl<P: Platform> Regions<P> {
+impl<P: Platform, K: Copy> Regions<P, K> {
     pub fn new() -> Option<Self> {
-        Some(Self { memory: Mapping::new(CAPACITY * size_of::<Region>())?, len: 0, regions: PhantomData })
+        Some(Self { memory: Mapping::new(CAPACITY * size_of::<Region<K>>())?, len: 0, regions: PhantomData })
     }
 
-    fn all(&self) -> &[Region] {
+    fn all(&self) -> &[Region<K>] {
         // SAFETY: the first `len` have been written.
         unsafe { core::slice::from_raw_parts(self.memory.start().cast(), self.len) }
     }
 
+    /// The caller must not reorder them.
+    pub fn all_mut(&mut self) -> &mut [Region<K>] {
+        // SAFETY: the first `len` have been written.
+        unsafe { core::slice::from_raw_parts_mut(self.memory.start().cast(), self.len) }
+    }
+
     /// The index of the first region that ends after `address`.
-    fn index_of(&self, address: u64) -> usize {
+    pub fn index_of(&self, address: u64) -> usize {
         self.all().partition_point(|region| region.end() <= address)
     }
 
@@ -60,38 +57,38 @@ impl<P: Platform> Regions<P> {
     }
 
     /// The region that holds all of a range.
-    pub fn around(&self, start: u64, bytes: u64) -> Option<Region> {
+    pub fn around(&self, start: u64, bytes: u64) -> Option<Region<K>> {
         let region = *self.all().get(self.index_of(start))?;
         (region.start <= start && bytes <= region.end() - start).then_some(region)
     }
 
     /// Adds a region that overlaps no other, to a list that is not full.
-    pub fn insert(&mut self, region: Region) {
+    pub fn insert(&mut self, region: Region<K>) {
         assert!(!self.is_full());
         let index = self.index_of(region.start);
         // SAFETY: there is room for one more.
         unsafe {
-            let place = self.memory.start().cast::<Region>().add(index);
+            let place = self.memory.start().cast::<Region<K>>().add(index);
             place.add(1).copy_from(place, self.len - index);
             place.write(region);
         }
         self.len += 1;
     }
 
-    /// Removes the client's region that starts at `start`.
-    pub fn remove(&mut self, start: u64) -> Option<Region> {
+    /// Removes the region that starts at `start`.
+    pub fn remove(&mut self, start: u64) -> Option<Region<K>> {
         let index = self.index_of(start);
-        let region = *self.all().get(index).filter(|region| region.start == start && region.kind != Kind::Private)?;
+        let region = *self.all().get(index).filter(|region| region.start == start)?;
         self.len -= 1;
         // SAFETY: the later regions move down by one.
         unsafe {
-            let place = self.memory.start().cast::<Region>().add(index);
+            let place = self.memory.start().cast::<Region<K>>().add(index);
             place.copy_from(place.add(1), self.len - index);
         }
         Some(region)
     }
 
-    pub fn pop(&mut self) -> Option<Region> {
+    pub fn pop(&mut self) -> Option<Region<K>> {
         let last = *self.all().last()?;
         self.len -= 1;
         Some(last)
