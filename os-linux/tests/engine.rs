@@ -2,8 +2,10 @@
 
 #![cfg(target_arch = "x86_64")]
 
+mod stream;
+
 use std::collections::HashSet;
-use std::ops::{Deref, DerefMut, Range};
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::{Condvar, Mutex};
@@ -12,7 +14,7 @@ use std::{fs, ptr, thread};
 
 use scoria_core::abi::{GroupRun, Isa, KernelArguments, KernelEntry};
 use scoria_core::caps::CPU;
-use scoria_core::command::{BindKernel, Cycles, Dispatch, PushConstants, Storage, Writer};
+use scoria_core::command::{BindKernel, Cycles, Dispatch, PushConstants};
 use scoria_core::engine::Engine;
 use scoria_core::queue::Executor;
 use scoria_os_linux::host::Host;
@@ -32,26 +34,6 @@ unsafe extern "sysv64" fn kernel(arguments: *const KernelArguments, run: *const 
     body(first..first + run.count as usize);
 }
 
-struct Words([u64; 64]);
-
-impl Deref for Words {
-    type Target = [u64];
-
-    fn deref(&self) -> &[u64] {
-        &self.0
-    }
-}
-
-impl DerefMut for Words {
-    fn deref_mut(&mut self) -> &mut [u64] {
-        &mut self.0
-    }
-}
-
-impl Storage for Words {
-    fn grow(&mut self, _: usize) {}
-}
-
 struct Rig(Engine<Host>);
 
 /// One at a time, so that a test can count the process's threads.
@@ -65,11 +47,16 @@ fn with_engine(threads: usize, test: impl FnOnce(&Rig)) {
 impl Rig {
     fn dispatch(&self, [width, height]: [u32; 2], group_cost: Cycles, body: Body) {
         let code = kernel as KernelEntry as usize as u64;
-        let mut writer = Writer::new(Words([0; _]));
-        writer.push(BindKernel { code, group_cost: group_cost.0, groups_per_vector: 1, ..BindKernel::new_zeroed() });
-        writer.push_with_tail(PushConstants { offset: 0 }, &ptr::from_ref(&body).expose_provenance().to_ne_bytes());
-        writer.push(Dispatch { base: [0; 3], count: [width, height, 1] });
-        writer.finish().unwrap();
+        let writer = stream::record(|writer| {
+            writer.push(BindKernel {
+                code,
+                group_cost: group_cost.0,
+                groups_per_vector: 1,
+                ..BindKernel::new_zeroed()
+            });
+            writer.push_with_tail(PushConstants { offset: 0 }, &ptr::from_ref(&body).expose_provenance().to_ne_bytes());
+            writer.push(Dispatch { base: [0; 3], count: [width, height, 1] });
+        });
         // SAFETY: only this thread uses the engine, and the body outlives the call.
         unsafe { self.0.execute(writer.words(), Cycles::UNKNOWN) };
     }

@@ -28,7 +28,7 @@ const LOOK_NANOSECONDS: u64 = 2000 * MILLISECOND;
 const OPEN_NANOSECONDS: u64 = 5000 * MILLISECOND;
 
 const INTEL: u32 = 0x8086;
-/// Each allocation is a mapping on the card, where Linux allows a process 65,530.
+/// Each large allocation is a mapping on the card, where Linux allows a process 65,530.
 const MAX_ALLOCATIONS: u32 = 32_768;
 const CARD_MEMORY_TYPE: u32 = 0;
 

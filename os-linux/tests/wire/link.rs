@@ -25,6 +25,7 @@ pub struct Tally {
     pub read_bytes: AtomicU64,
     pub sends: AtomicU64,
     pub shares: AtomicU64,
+    pub must_not_seal: AtomicBool,
     /// While a test sets the first, sharing and unsharing take as long as gigabytes would. They then set the second.
     pub must_stall: AtomicBool,
     pub has_stalled: AtomicBool,
@@ -129,7 +130,7 @@ unsafe impl CardLink for End<'_> {
     }
 
     unsafe fn seal(&self, _: u64, _: u64) -> bool {
-        true
+        !self.tally.must_not_seal.load(Relaxed)
     }
 
     unsafe fn read(&self, local: u64, remote: u64, bytes: u64) -> Result<(), Fault> {

@@ -3,14 +3,16 @@
 
 mod link;
 mod rig;
+#[path = "../stream/mod.rs"]
+mod stream;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
 use link::{CARD_BYTES, Tally};
-use rig::{HOST_BYTES, Rig, Stream, read, record, with_card, with_client, with_session, write};
-use scoria_core::abi::{BufferBinding, BufferDescriptor, DescriptorTable, HOST_MEMORY};
+use rig::{HOST_BYTES, Rig, read, with_card, with_client, with_session, write};
+use scoria_core::abi::{BufferBinding, BufferDescriptor, DescriptorTable, HOST_MEMORY, Uses};
 use scoria_core::caps::Features;
 use scoria_core::command::{
     BindDynamicBuffers, BindKernel, BindSet, CopyBytes, Dispatch, FillWords, PushSet, SetUse, WaitEvent, WriteBytes,
@@ -22,6 +24,7 @@ use scoria_core::platform::FOREVER;
 use scoria_core::queue::{Block, Coprocessor, Error};
 use scoria_core::wire::protocol::{News, RING_BYTES, RING_WORDS, Verb};
 use scoria_core::wire::{Channel, HostLink, Side};
+use stream::{Stream, record};
 use zerocopy::IntoBytes;
 
 fn whole(block: &Block) -> BufferDescriptor {
@@ -296,6 +299,72 @@ fn full_memory_refuses_until_some_is_freed() {
             // SAFETY: nothing has used the block.
             unsafe { rig.client.free(first) };
             assert!(allocate(half).is_some());
+        }
+    });
+}
+
+#[test]
+fn code_that_cannot_be_made_executable_is_refused_and_the_device_lives() {
+    with_session(|rig, _, card| {
+        for is_refused in [true, false] {
+            card.must_not_seal.store(is_refused, Relaxed);
+            assert_eq!(rig.client.load(&[0; 64], &Uses::UNKNOWN).is_none(), is_refused);
+        }
+    });
+}
+
+#[test]
+fn small_blocks_share_pages_and_never_bytes() {
+    with_session(|rig, host, card| {
+        let mut random = fastrand::Rng::with_seed(5);
+        let [source, target] = [(); 2].map(|()| rig.client.allocate(Side::Host, 1 << 20).unwrap());
+        let noise: Vec<u8> = (0..source.bytes).map(|_| random.u8(..)).collect();
+        write(&source, &noise);
+        let copy = |source, destination, bytes| rig.run(|stream| stream.push(CopyBytes { source, destination, bytes }));
+        let check_and_free = |(block, offset): (Block, u64)| {
+            copy(block.address, target.address, block.bytes).unwrap();
+            assert!(
+                read::<u8>(&Block { bytes: block.bytes, ..target }) == noise[offset as usize..][..block.bytes as usize]
+            );
+            // SAFETY: the card is idle.
+            unsafe { rig.client.free(block) };
+        };
+        let (mut held, mut count) = (Vec::new(), 0);
+        for _ in 0..3000 {
+            if random.u8(..3) == 0 && !held.is_empty() {
+                check_and_free(held.swap_remove(random.usize(..held.len())));
+                continue;
+            }
+            let (side, most) = (random.choice([Side::Host, Side::Card]).unwrap(), 1 << random.u32(..13));
+            let block = rig.client.allocate(side, random.u64(1..=most)).unwrap();
+            assert!(block.address.is_multiple_of(64));
+            assert!(side == Side::Card || read::<u8>(&block).iter().all(|&byte| byte == 0));
+            let offset = random.u64(..source.bytes - block.bytes);
+            copy(source.address + offset, block.address, block.bytes).unwrap();
+            held.push((block, offset));
+            count += 1;
+        }
+        held.into_iter().for_each(check_and_free);
+        let shares = host.shares.load(Relaxed) + card.shares.load(Relaxed);
+        assert!(shares < count / 20, "{shares} windows for {count} blocks");
+    });
+}
+
+#[test]
+fn small_blocks_fill_the_memory_and_give_it_all_back() {
+    with_session(|rig, host, card| {
+        for (side, tally, total) in [(Side::Card, card, CARD_BYTES), (Side::Host, host, HOST_BYTES)] {
+            for bytes in [4000, 256 << 10] {
+                let blocks: Vec<_> = std::iter::from_fn(|| rig.client.allocate(side, bytes)).collect();
+                assert!(blocks.len() as u64 * bytes > total / 8 * 6);
+                // SAFETY: nothing has used the blocks.
+                let free = |block| unsafe { rig.client.free(block) };
+                blocks.into_iter().for_each(free);
+                // The card frees before it answers.
+                free(rig.client.allocate(side, 1 << 20).unwrap());
+                assert!(tally.shared_bytes.load(Relaxed) < 24 << 20);
+                free(rig.client.allocate(side, total / 8 * 7).unwrap());
+            }
         }
     });
 }

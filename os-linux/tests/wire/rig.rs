@@ -1,13 +1,12 @@
 //! Both halves of a session, with the interpreter as the card's processor.
 
 use std::mem::MaybeUninit;
-use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
 use scoria_core::abi::Isa;
 use scoria_core::caps;
-use scoria_core::command::{BindKernel, SetUse, Storage, Writer};
+use scoria_core::command::{BindKernel, SetUse};
 use scoria_core::engine::Engine;
 use scoria_core::kernels::{Transfer, Unit};
 use scoria_core::pipeline::{self, Debug, Request, Source};
@@ -15,40 +14,10 @@ use scoria_core::queue::{Block, Error, LastUse, Step};
 use scoria_core::wire::{self, Client};
 
 use crate::link::{self, End, Shared, Tally};
+use crate::stream::{Stream, record};
 
 pub const HOST_BYTES: u64 = 100 << 20;
 const INTERPRETER: Isa = Isa::Interpreter { subgroup_size: 16 };
-
-#[derive(Default)]
-pub struct Words(Vec<u64>);
-
-impl Deref for Words {
-    type Target = [u64];
-
-    fn deref(&self) -> &[u64] {
-        &self.0
-    }
-}
-
-impl DerefMut for Words {
-    fn deref_mut(&mut self) -> &mut [u64] {
-        &mut self.0
-    }
-}
-
-impl Storage for Words {
-    fn grow(&mut self, len: usize) {
-        self.0.resize(len, 0);
-    }
-}
-
-pub type Stream = Writer<Words>;
-
-pub fn record(commands: impl FnOnce(&mut Stream)) -> Stream {
-    let mut stream = Writer::new(Words::default());
-    commands(&mut stream);
-    stream
-}
 
 /// Runs `host` against a card, and checks that the card has let go of all its memory by the end.
 pub fn with_card(host: impl FnOnce(End, &Tally, &Tally)) {

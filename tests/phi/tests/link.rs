@@ -135,6 +135,30 @@ fn a_device_leaves_nothing_on_the_card() {
     });
 }
 
+#[test]
+fn as_many_small_allocations_as_are_advertised_work_and_are_given_back() {
+    on_card(&[], || {
+        let gpu = open().unwrap();
+        let before = report();
+        let pairs = gpu.properties.limits.max_memory_allocation_count / 2;
+        let allocate = |_| [Memory::Device, Memory::Host].map(|memory| gpu.allocate(memory, 64).unwrap());
+        let buffers: Vec<_> = (0..pairs).map(allocate).collect();
+        assert!(report().counters.round_trips - before.counters.round_trips < u64::from(pairs) / 10);
+        gpu.run(|commands| {
+            for (value, [on_card, _]) in (0..).zip(&buffers) {
+                commands.fill(on_card, 0, vk::WHOLE_SIZE, value);
+            }
+            commands.barrier();
+            for [on_card, on_host] in &buffers {
+                commands.copy(on_card, on_host, &[vk::BufferCopy::default().size(64)]);
+            }
+        });
+        assert!((0..).zip(&buffers).all(|(value, [_, on_host])| on_host.read::<u32>() == [value; 16]));
+        drop(buffers);
+        eventually(|| report().windows <= before.windows + 10);
+    });
+}
+
 /// Longer than the driver waits for a card that is silent.
 #[test]
 fn neither_a_long_kernel_nor_a_long_rest_loses_the_device() {

@@ -219,10 +219,16 @@ impl<P: Platform, L: CardLink> Session<'_, P, L> {
             return Ok(None);
         };
         // SAFETY: the pages are new, and written only here.
-        unsafe {
+        let is_sealed = unsafe {
             self.link.receive(core::slice::from_raw_parts_mut(pointer(start), bytes as usize), FOREVER)?;
-            if self.link.seal(start, pages) { Ok(Some(start)) } else { Err(Failure::Exhausted) }
+            self.link.seal(start, pages)
+        };
+        // Sealing splits a mapping, which Linux refuses to a process that has too many.
+        if !is_sealed {
+            let region = self.regions.lock().remove(start);
+            region.into_iter().for_each(|region| self.errands.discard(region));
         }
+        Ok(is_sealed.then_some(start))
     }
 
     /// Whether a range lies within one allocation of the client's.

@@ -2,11 +2,13 @@
 
 mod listener;
 mod outbox;
+mod slabs;
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use outbox::Outbox;
+use slabs::{Pitch, Slab, Slabs};
 use zerocopy::IntoBytes;
 
 use super::protocol::{
@@ -25,6 +27,9 @@ const PATIENCE_SECONDS: u64 = 6;
 const NOT_ASKED: u64 = u64::MAX;
 const ASKED: u64 = u64::MAX - 1;
 
+/// The [`Block::origin`] of a slot. Any other block has the start and the size of its pages there.
+const IN_SLAB: [u64; 2] = [0; 2];
+
 /// Where an allocation lies.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Side {
@@ -39,6 +44,8 @@ pub struct Client<P: Platform, L: HostLink> {
     queue: Queue<P>,
     ring: u64,
     outbox: Mutex<P, Outbox>,
+    /// Never held while the link is used, since the listener needs it to free blocks.
+    slabs: Mutex<P, Slabs<P>>,
     /// Held while a message is sent.
     sending: Mutex<P, ()>,
     /// Held from a request until its reply.
@@ -56,6 +63,7 @@ impl<P: Platform, L: HostLink> Client<P, L> {
     /// Opens a session on a link whose handshake has passed. `may_spin` is as for [`Queue::new`]. Allocations
     /// pin at most `host_bytes` of the host's memory.
     pub fn open(link: L, may_spin: bool, host_bytes: u64) -> Result<Self, Fault> {
+        let slabs = Slabs::new().ok_or(Fault::Exhausted)?;
         let ring = Self::map_shared(&link, RING_BYTES)?;
         let deadline = P::now() + PATIENCE_SECONDS * SECOND;
         let card_ring =
@@ -74,6 +82,7 @@ impl<P: Platform, L: HostLink> Client<P, L> {
             queue: Queue::new(may_spin),
             ring,
             outbox: Mutex::new(outbox),
+            slabs: Mutex::new(slabs),
             sending: Mutex::new(()),
             asking: Mutex::new(()),
             reply: AtomicU64::new(NOT_ASKED),
@@ -109,35 +118,78 @@ impl<P: Platform, L: HostLink> Client<P, L> {
         Runner::Coprocessor(self)
     }
 
-    /// Zeroed memory that is really there, with the padding that kernels need.
+    /// Memory that is really there, with the padding that kernels need. The host's is zeroed.
     pub fn allocate(&self, side: Side, bytes: u64) -> Option<Block> {
-        let offset = (MEMORY_PADDING + if side == Side::Card { next_stagger() } else { 0 }) as u64;
-        let total = bytes.checked_add(offset + MEMORY_PADDING as u64)?.checked_next_multiple_of(PAGE_BYTES)?;
-        let start = match side {
-            Side::Card => self.ask_for_pages(Request { verb: Verb::Allocate, address: 0, bytes: total }, &[])?,
-            Side::Host => {
-                self.host_bytes_left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(total)).ok()?;
-                self.map_on_both_sides(total).or_else(|| {
-                    self.host_bytes_left.fetch_add(total, Relaxed);
-                    None
-                })?
+        self.status().inspect_err(|&fault| self.fail(fault)).ok()?;
+        let (address, origin) = match Pitch::of(bytes).and_then(|pitch| self.take_slot(side, pitch)) {
+            Some(address) => (address, IN_SLAB),
+            None => {
+                let offset = (MEMORY_PADDING + if side == Side::Card { next_stagger() } else { 0 }) as u64;
+                let total = bytes.checked_add(offset + MEMORY_PADDING as u64)?.checked_next_multiple_of(PAGE_BYTES)?;
+                let start = self.with_room(|| self.take_pages(side, total))?;
+                (start + offset, [start, total])
             }
         };
-        let address = start + offset;
-        Some(Block {
-            address,
-            bytes,
-            host_address: if side == Side::Host { address } else { 0 },
-            origin: [start, total],
+        let block = Block { address, bytes, host_address: if side == Side::Host { address } else { 0 }, origin };
+        if side == Side::Host && origin == IN_SLAB {
+            // SAFETY: the slot is mapped, and nobody else has it.
+            unsafe { block.host_pointer().write_bytes(0, bytes as usize) };
+        }
+        Some(block)
+    }
+
+    fn take_slot(&self, side: Side, pitch: Pitch) -> Option<u64> {
+        self.queue.check().ok()?;
+        let free_slot = self.slabs.lock().take(side, pitch);
+        free_slot.or_else(|| {
+            let start = self.take_pages(side, pitch.slab_bytes())?;
+            let slot = self.slabs.lock().add(start, pitch);
+            if slot.is_none() {
+                // SAFETY: nothing has used the pages.
+                unsafe { self.free_pages(start, pitch.slab_bytes()) };
+            }
+            slot
         })
+    }
+
+    /// Tries again if empty slabs were in the way.
+    fn with_room(&self, attempt: impl Fn() -> Option<u64>) -> Option<u64> {
+        attempt().or_else(|| {
+            let spares = core::iter::from_fn(|| self.slabs.lock().give_up_spare());
+            // SAFETY: no block lies in a spare.
+            let freed = spares.map(|Slab { start, bytes, .. }| unsafe { self.free_pages(start, bytes) }).count();
+            (freed > 0).then(attempt)?
+        })
+    }
+
+    fn take_pages(&self, side: Side, bytes: u64) -> Option<u64> {
+        if side == Side::Card {
+            return self.ask_for_pages(Request { verb: Verb::Allocate, address: 0, bytes }, &[]);
+        }
+        self.host_bytes_left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).ok()?;
+        self.map_on_both_sides(bytes).or_else(|| {
+            self.host_bytes_left.fetch_add(bytes, Relaxed);
+            None
+        })
+    }
+
+    /// # Safety
+    /// They must be code or come from [`Self::take_pages`], and have no further use.
+    unsafe fn free_pages(&self, address: u64, bytes: u64) {
+        self.tell(Request { verb: Verb::Free, address, bytes: 0 }, &[]);
+        if is_host(address) {
+            self.host_bytes_left.fetch_add(bytes, Relaxed);
+            // SAFETY: as the caller promises.
+            unsafe { Self::unmap_shared(&self.link, address, bytes) }
+        }
     }
 
     /// Puts a kernel on the card.
     pub fn load(&self, code: &[u8], uses: &Uses) -> Option<Block> {
         let (header, bytes) = (size_of::<Uses>() as u64, code.len() as u64);
         let total = Some(header + bytes).filter(|&total| total <= MAX_CODE_BYTES)?;
-        let start =
-            self.ask_for_pages(Request { verb: Verb::Load, address: 0, bytes: total }, &[uses.as_bytes(), code])?;
+        let request = Request { verb: Verb::Load, address: 0, bytes: total };
+        let start = self.with_room(|| self.ask_for_pages(request, &[uses.as_bytes(), code]))?;
         Some(Block { address: start + header, bytes, host_address: 0, origin: [start, total] })
     }
 
@@ -280,18 +332,29 @@ impl<P: Platform, L: HostLink> Coprocessor for Client<P, L> {
     }
 
     unsafe fn free(&self, block: Block) {
-        let [address, bytes] = block.origin;
-        self.tell(Request { verb: Verb::Free, address, bytes: 0 }, &[]);
-        if is_host(address) {
-            self.host_bytes_left.fetch_add(bytes, Relaxed);
-            // SAFETY: the caller is done with the block.
-            unsafe { Self::unmap_shared(&self.link, address, bytes) }
+        let pages = match block.origin {
+            // Another thread may have held the lock at the fork.
+            IN_SLAB if self.link.is_inherited() => None,
+            IN_SLAB => self.slabs.lock().put_back(block.address).map(|slab| [slab.start, slab.bytes]),
+            pages => Some(pages),
+        };
+        if let Some([start, bytes]) = pages {
+            // SAFETY: the caller is done with the block, and no other lies in the pages.
+            unsafe { self.free_pages(start, bytes) }
         }
     }
 }
 
 impl<P: Platform, L: HostLink> Drop for Client<P, L> {
     fn drop(&mut self) {
+        while !self.link.is_inherited()
+            && let Some(Slab { start, bytes, .. }) = self.slabs.lock().pop()
+        {
+            if is_host(start) {
+                // SAFETY: no block outlives its device.
+                unsafe { Self::unmap_shared(&self.link, start, bytes) }
+            }
+        }
         // SAFETY: the thread has ended, and nothing else can reach the ring.
         unsafe { Self::unmap_shared(&self.link, self.ring, RING_BYTES) }
     }
