@@ -1,8 +1,10 @@
-//! Render passes and framebuffers. Each subpass is one [`Rendering`].
+//! Render passes and framebuffers. Each subpass is one [`Rendering`], and a barrier on each side of it stands for
+//! whatever dependencies it has.
 
 use core::ptr::NonNull;
 
 use ash::vk;
+use scoria_core::command::Barrier;
 
 use super::rendering::{DEPTH_SLOT, SLOTS, STENCIL_SLOT, aspect_of};
 use super::{Attachment, CommandBuffer, Device, Region, Rendering, cmd_end_rendering};
@@ -178,6 +180,7 @@ pub unsafe fn cmd_begin_render_pass(
 
 pub fn cmd_next_subpass(commands: &mut CommandBuffer, _: vk::SubpassContents) {
     cmd_end_rendering(commands);
+    commands.stream.push(Barrier {});
     let Some(mut pass) = commands.pass.take() else { return };
     // SAFETY: a render pass stays valid while it is being recorded.
     let Some((&Subpass { views, slots }, later)) = unsafe { pass.subpasses.as_ref() }.split_first() else { return };
@@ -197,6 +200,7 @@ pub fn cmd_next_subpass(commands: &mut CommandBuffer, _: vk::SubpassContents) {
 
 pub fn cmd_end_render_pass(commands: &mut CommandBuffer) {
     cmd_end_rendering(commands);
+    commands.stream.push(Barrier {});
     commands.pass = None;
 }
 

@@ -1,6 +1,7 @@
 //! What rendering does to its attachments without drawing: clears and resolves.
 
 use ash::vk;
+use scoria_core::command::Barrier;
 use scoria_core::command::images::{self, Box3};
 use scoria_core::format::{Aspect, Format, Surface};
 
@@ -124,6 +125,8 @@ pub unsafe fn cmd_begin_rendering(commands: &mut CommandBuffer, info: &vk::Rende
 
 pub fn cmd_end_rendering(commands: &mut CommandBuffer) {
     let Some(rendering) = commands.rendering.take() else { return };
+    // Resolves follow all else in a pass, with no barrier from the application.
+    commands.stream.push(Barrier {});
     for (slot, area) in (0..SLOTS).flat_map(|slot| rendering.region.areas().map(move |area| (slot, area))) {
         let sides = [rendering.resolved[slot], rendering.attachments[slot]];
         if let [Some((to, written)), Some((from, read))] = sides.map(|side| side.texels(aspect_of(slot), area)) {
@@ -138,6 +141,8 @@ pub fn cmd_clear_attachments(commands: &mut CommandBuffer, clears: &[vk::ClearAt
             commands.outcome = commands.outcome.and(commands.inherited_clears.push((clear, area)));
             continue;
         };
+        // It follows the load operations and earlier clears, as a draw would.
+        commands.stream.push(Barrier {});
         for aspect in aspects(clear.aspect_mask) {
             let attachment = match aspect {
                 Aspect::Colour => rendering.attachments[..DEPTH_SLOT].get(clear.color_attachment as usize),
