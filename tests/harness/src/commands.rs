@@ -55,6 +55,12 @@ impl Gpu {
     }
 
     fn record_at(&self, level: vk::CommandBufferLevel, record: impl FnOnce(&mut Commands<'_>)) -> Commands<'_> {
+        let mut commands = self.unrecorded(level);
+        commands.rerecord(record);
+        commands
+    }
+
+    pub(crate) fn unrecorded(&self, level: vk::CommandBufferLevel) -> Commands<'_> {
         let info = vk::CommandPoolCreateInfo::default().queue_family_index(self.family);
         // SAFETY: the family is that of the device's queue, and nobody else has the new pool.
         let (pool, handle) = unsafe {
@@ -63,9 +69,7 @@ impl Gpu {
             (pool, self.device.allocate_command_buffers(&info).expect("vkAllocateCommandBuffers")[0])
         };
         let pool = self.own(pool, ash::Device::destroy_command_pool);
-        let mut commands = Commands { handle, pool, layout: vk::PipelineLayout::null() };
-        commands.rerecord(record);
-        commands
+        Commands { handle, pool, layout: vk::PipelineLayout::null() }
     }
 }
 

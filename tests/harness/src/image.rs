@@ -28,7 +28,7 @@ pub struct Image<'g> {
     pub info: vk::ImageCreateInfo<'static>,
 }
 
-pub struct ImageView<'g>(Owned<'g, vk::ImageView>);
+pub struct ImageView<'g>(pub(crate) Owned<'g, vk::ImageView>);
 pub struct Sampler<'g>(Owned<'g, vk::Sampler>);
 pub struct TexelView<'g>(Owned<'g, vk::BufferView>);
 

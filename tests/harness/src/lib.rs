@@ -10,6 +10,7 @@ mod gpu;
 mod image;
 mod messages;
 mod pipeline;
+pub mod rendering;
 pub mod shader;
 mod slice;
 mod sync;

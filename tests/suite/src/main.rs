@@ -2,6 +2,7 @@
 //! test runner: `scoria run -- target/release/scoria-suite [FILTER]`.
 
 mod api;
+mod attachments;
 mod case;
 mod glsl;
 mod images;
@@ -20,6 +21,7 @@ fn main() -> ExitCode {
     programs::add(&mut cases);
     memory::add(&mut cases);
     images::add(&mut cases);
+    attachments::add(&mut cases);
     api::add(&mut cases);
     cases.run()
 }
