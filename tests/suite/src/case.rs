@@ -125,9 +125,12 @@ fn seed_count() -> u64 {
     if env::var_os("SCORIA_TEST_FULL").is_some_and(|value| value == "1") { 8 } else { 1 }
 }
 
+pub fn is_on_a_model() -> bool {
+    env::var_os("SCORIA_SIM_ROOT").is_some()
+}
+
 fn seconds_for_a_seed() -> u64 {
-    let is_on_a_model = env::var_os("SCORIA_SIM_ROOT").is_some();
-    if is_on_a_model { 300 } else { 60 }
+    if is_on_a_model() { 300 } else { 60 }
 }
 
 fn supervise(name: &str, judge: Judge) -> Result<Completion, Failed> {
