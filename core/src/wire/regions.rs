@@ -6,6 +6,7 @@ use crate::platform::{Mapping, Platform};
 
 /// More than Linux lets a process map.
 const CAPACITY: usize = 1 << 16;
+const ROOM: usize = 2 * CAPACITY;
 
 #[derive(Clone, Copy)]
 pub struct Region<K> {
@@ -20,27 +21,32 @@ impl<K> Region<K> {
     }
 }
 
-/// In order of address.
+/// In order of address. There is room at both ends, since that is where most regions come and go.
 pub struct Regions<P: Platform, K> {
     memory: Mapping<P>,
+    first: usize,
     len: usize,
     regions: PhantomData<Region<K>>,
 }
 
 impl<P: Platform, K: Copy> Regions<P, K> {
     pub fn new() -> Option<Self> {
-        Some(Self { memory: Mapping::new(CAPACITY * size_of::<Region<K>>())?, len: 0, regions: PhantomData })
+        Some(Self { memory: Mapping::new(ROOM * size_of::<Region<K>>())?, first: 0, len: 0, regions: PhantomData })
+    }
+
+    fn place(&self, index: usize) -> *mut Region<K> {
+        self.memory.start().cast::<Region<K>>().wrapping_add(self.first + index)
     }
 
     fn all(&self) -> &[Region<K>] {
         // SAFETY: the first `len` have been written.
-        unsafe { core::slice::from_raw_parts(self.memory.start().cast(), self.len) }
+        unsafe { core::slice::from_raw_parts(self.place(0), self.len) }
     }
 
     /// The caller must not reorder them.
     pub fn all_mut(&mut self) -> &mut [Region<K>] {
         // SAFETY: the first `len` have been written.
-        unsafe { core::slice::from_raw_parts_mut(self.memory.start().cast(), self.len) }
+        unsafe { core::slice::from_raw_parts_mut(self.place(0), self.len) }
     }
 
     /// The index of the first region that ends after `address`.
@@ -66,11 +72,20 @@ impl<P: Platform, K: Copy> Regions<P, K> {
     pub fn insert(&mut self, region: Region<K>) {
         assert!(!self.is_full());
         let index = self.index_of(region.start);
-        // SAFETY: there is room for one more.
+        // SAFETY: once the list has left the edges, there is room for one more at either end.
         unsafe {
-            let place = self.memory.start().cast::<Region<K>>().add(index);
-            place.add(1).copy_from(place, self.len - index);
-            place.write(region);
+            if self.first == 0 || self.first + self.len == ROOM {
+                let old_place = self.place(0);
+                self.first = (ROOM - self.len) / 2;
+                self.place(0).copy_from(old_place, self.len);
+            }
+            if index < self.len / 2 {
+                self.first -= 1;
+                self.place(0).copy_from(self.place(1), index);
+            } else {
+                self.place(index + 1).copy_from(self.place(index), self.len - index);
+            }
+            self.place(index).write(region);
         }
         self.len += 1;
     }
@@ -80,10 +95,14 @@ impl<P: Platform, K: Copy> Regions<P, K> {
         let index = self.index_of(start);
         let region = *self.all().get(index).filter(|region| region.start == start)?;
         self.len -= 1;
-        // SAFETY: the later regions move down by one.
+        // SAFETY: the regions on the shorter side move in by one.
         unsafe {
-            let place = self.memory.start().cast::<Region<K>>().add(index);
-            place.copy_from(place.add(1), self.len - index);
+            if index < self.len / 2 {
+                self.place(1).copy_from(self.place(0), index);
+                self.first += 1;
+            } else {
+                self.place(index).copy_from(self.place(index + 1), self.len - index);
+            }
         }
         Some(region)
     }
