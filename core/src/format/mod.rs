@@ -99,6 +99,13 @@ impl Format {
         if self.compression.is_some() { Self::BLOCK_SIZE } else { 1 }
     }
 
+    /// For a compressed format that is slow to decode, a plain one that holds each of its texels exactly.
+    pub fn decoded(&self) -> Option<Self> {
+        use Compression::*;
+        let is_slow = matches!(self.compression?, Bc7 | Etc2Opaque | Etc2Punched | Etc2);
+        Self::of(if self.numeric == Numeric::Srgb { table::RGBA8_SRGB } else { table::RGBA8_UNORM }).filter(|_| is_slow)
+    }
+
     pub const fn is_integer(&self) -> bool {
         matches!(self.numeric, Numeric::UInt | Numeric::SInt)
     }

@@ -22,6 +22,8 @@ const OF_32_BITS: &[Numeric] = &[UInt, SInt, Float];
 const COLOURS: &[Numeric] = &[UNorm, Srgb];
 const NUMBERS: &[Numeric] = &[UNorm, SNorm];
 
+pub const RGBA8_UNORM: u32 = 37;
+pub const RGBA8_SRGB: u32 = 43;
 pub const STENCIL: u32 = 127;
 /// Each format that has both, and its depth alone.
 pub const DEPTH_STENCIL: [(u32, u32); 3] = [(128, 124), (129, 125), (130, 126)];

@@ -2,6 +2,7 @@
 
 use ash::vk;
 use scoria_core::abi::MAX_BUFFER_RANGE;
+use scoria_core::caps::Capabilities;
 use scoria_core::format::{Aspect, Features, Format};
 
 use super::{HOST_MEMORY_HANDLE, PhysicalDevice};
@@ -12,9 +13,13 @@ use crate::boundary::{Out, chained};
 pub const MAX_IMAGE_SIZE: u32 = 16384;
 pub const MAX_VOLUME_SIZE: u32 = 2048;
 pub const MAX_LAYERS: u32 = 2048;
-pub const MAX_BUFFER_TEXELS: u32 = MAX_BUFFER_RANGE / 16;
 pub const SAMPLE_COUNTS: vk::SampleCountFlags =
     vk::SampleCountFlags::from_raw(vk::SampleCountFlags::TYPE_1.as_raw() | vk::SampleCountFlags::TYPE_4.as_raw());
+
+/// So many of the largest texels fill a buffer.
+pub fn max_buffer_texels(device: &Capabilities) -> u32 {
+    device.max_buffer_range / 16
+}
 
 pub fn number(format: vk::Format) -> u32 {
     format.as_raw() as u32
@@ -113,6 +118,7 @@ pub fn image_support(
         } else {
             vk::SampleCountFlags::TYPE_1
         },
+        // The least that Vulkan allows. A device with a shorter range has no memory for more than that range.
         max_resource_size: MAX_BUFFER_RANGE.into(),
     })
 }

@@ -1,7 +1,7 @@
 //! Images and their memory.
 
 use ash::vk;
-use scoria_core::format::{Aspect, Layout, Surface};
+use scoria_core::format::{Aspect, Format, Layout, Surface};
 
 use super::format::{image_support, number};
 use super::memory::{report_requirements, requirements};
@@ -11,8 +11,11 @@ use crate::allocator::Callbacks;
 use crate::boundary::{Out, refuse};
 use crate::object::Handle;
 
+#[derive(Clone, Copy)]
 pub struct Image {
     pub layout: Layout,
+    /// Of a copy that shaders sample in place of the compressed texels, and that follows those in memory.
+    decoded: Option<Layout>,
     pub is_volume: bool,
     /// Zero until memory is bound.
     address: u64,
@@ -25,7 +28,7 @@ pub fn aspects(flags: vk::ImageAspectFlags) -> impl Iterator<Item = Aspect> {
 }
 
 impl Image {
-    fn new(info: &vk::ImageCreateInfo) -> Result<Self> {
+    fn new(device: &Device, info: &vk::ImageCreateInfo) -> Result<Self> {
         let vk::ImageCreateInfo { format, image_type: ty, tiling, usage, flags, extent, .. } = *info;
         let unsupported = |code, what| {
             refuse(code, format_args!("image refused: its {what} is not supported, in format {}", number(format)))
@@ -57,10 +60,28 @@ impl Image {
         if !layout.samples.is_power_of_two() || !limits.sample_counts.contains(info.samples) {
             return unsupported(vk::Result::ERROR_FORMAT_NOT_SUPPORTED, "number of samples");
         }
-        if layout.bytes() > limits.max_resource_size {
-            return unsupported(OUT_OF_DEVICE_MEMORY, "size of more than maxResourceSize");
+        let most_bytes = u64::from(device.adapter().capabilities.max_buffer_range);
+        if layout.bytes() > most_bytes {
+            return refuse(OUT_OF_DEVICE_MEMORY, format_args!("image refused: it needs more than {most_bytes} bytes"));
         }
-        Ok(Self { layout, is_volume: ty == vk::ImageType::TYPE_3D, address: 0 })
+        let only_copies_write =
+            tiling == vk::ImageTiling::OPTIMAL && !flags.contains(vk::ImageCreateFlags::BLOCK_TEXEL_VIEW_COMPATIBLE);
+        let decoded = Format::of(layout.format)
+            .and_then(|format| format.decoded())
+            .filter(|_| only_copies_write && usage.contains(vk::ImageUsageFlags::SAMPLED))
+            .map(|plain| Layout { format: plain.number, ..layout })
+            .filter(|decoded| layout.bytes() + decoded.bytes() <= most_bytes);
+        Ok(Self { layout, decoded, is_volume: ty == vk::ImageType::TYPE_3D, address: 0 })
+    }
+
+    fn bytes(&self) -> u64 {
+        self.layout.bytes() + self.decoded.map_or(0, Layout::bytes)
+    }
+
+    /// `None` if there is none, or no memory.
+    pub fn decoded_copy(&self) -> Option<Self> {
+        let layout = self.decoded.filter(|_| self.address != 0)?;
+        Some(Self { layout, decoded: None, address: self.address + self.layout.bytes(), ..*self })
     }
 
     /// Some levels of one aspect, as far as the image has them and its memory.
@@ -71,13 +92,13 @@ impl Image {
 }
 
 pub fn create_image(device: &Device, info: &vk::ImageCreateInfo, callbacks: Callbacks, out: Out<vk::Image>) -> Result {
-    device.create(callbacks, out, Image::new(info)?)
+    device.create(callbacks, out, Image::new(device, info)?)
 }
 
 destructors!(destroy_image: Image);
 
 pub fn get_image_memory_requirements(device: &Device, image: &Image, out: Out<vk::MemoryRequirements>) {
-    out.write(requirements(device, image.layout.bytes()));
+    out.write(requirements(device, image.bytes()));
 }
 
 pub unsafe fn get_image_memory_requirements2(
@@ -86,7 +107,7 @@ pub unsafe fn get_image_memory_requirements2(
     out: &mut vk::MemoryRequirements2,
 ) {
     // SAFETY: valid usage.
-    unsafe { report_requirements(device, info.image.get().layout.bytes(), out) }
+    unsafe { report_requirements(device, info.image.get().bytes(), out) }
 }
 
 pub unsafe fn get_device_image_memory_requirements(
@@ -98,14 +119,14 @@ pub unsafe fn get_device_image_memory_requirements(
     unsafe {
         report_requirements(
             device,
-            Image::new(&*info.p_create_info).map_or(u64::MAX, |image| image.layout.bytes()),
+            Image::new(device, &*info.p_create_info).map_or(u64::MAX, |image| image.bytes()),
             out,
         )
     }
 }
 
 pub fn bind_image_memory(_: &Device, image: &mut Image, memory: &Memory, offset: u64) -> Result {
-    if offset.checked_add(image.layout.bytes()).is_none_or(|end| end > memory.bytes) {
+    if offset.checked_add(image.bytes()).is_none_or(|end| end > memory.bytes) {
         return refuse(OUT_OF_DEVICE_MEMORY, "vkBindImageMemory: the image does not fit the memory at that offset");
     }
     if !offset.is_multiple_of(crate::backend::MEMORY_ALIGNMENT) {

@@ -4,13 +4,14 @@ use ash::vk;
 use scoria_core::command::images::{self, Blit, Box3, Rows, copy_rows};
 use scoria_core::format::{Aspect, Surface};
 
-use super::{Buffer, CommandBuffer, Image, aspects, clear_words};
+use super::{Buffer, CommandBuffer, Image, aspects, clear_words, cmd_pipeline_barrier2};
 use crate::boundary::slice;
 use crate::object::Handle;
 
 /// The level and layers that a region names.
 struct Side {
     surface: Surface,
+    decoded: Option<Surface>,
     is_volume: bool,
     first_layer: u32,
     layers: u32,
@@ -20,7 +21,17 @@ impl Side {
     fn new(image: &Image, aspect: Aspect, which: vk::ImageSubresourceLayers) -> Option<Self> {
         let (surface, first_layer) = (image.levels(aspect, which.mip_level, 1).next()?, which.base_array_layer);
         let layers = which.layer_count.min(image.layout.layers.saturating_sub(first_layer));
-        Some(Self { surface, is_volume: image.is_volume, first_layer, layers })
+        let decoded = image.decoded_copy().and_then(|copy| copy.levels(aspect, which.mip_level, 1).next());
+        Some(Self { surface, decoded, is_volume: image.is_volume, first_layer, layers })
+    }
+
+    /// Fills some texels from rows of bytes.
+    fn receive(&self, commands: &mut CommandBuffer, texels: Box3, from: Rows) {
+        copy_rows(commands, [Rows::of(&self.surface, texels.origin), from], texels.in_bytes(&self.surface));
+        if let Some(decoded) = self.decoded {
+            cmd_pipeline_barrier2(commands, core::ptr::null());
+            images::decode(commands, [decoded, self.surface], texels);
+        }
     }
 
     /// A negative coordinate becomes one that is far outside.
@@ -64,8 +75,11 @@ fn copy_with_buffer(
         let lengths = [region.buffer_row_length.max(texels.size[0]), region.buffer_image_height.max(texels.size[1])];
         let (mut in_buffer, size) = (Rows::in_buffer(&side.surface, 0, lengths), texels.in_bytes(&side.surface));
         in_buffer.start = buffer.locate(region.buffer_offset, in_buffer.span(size))?;
-        let in_image = Rows::of(&side.surface, texels.origin);
-        copy_rows(commands, if is_upload { [in_image, in_buffer] } else { [in_buffer, in_image] }, size);
+        if is_upload {
+            side.receive(commands, texels, in_buffer);
+        } else {
+            copy_rows(commands, [in_buffer, Rows::of(&side.surface, texels.origin)], size);
+        }
         Some(())
     });
 }
@@ -109,11 +123,8 @@ pub fn cmd_copy_image(
             let [width, height] =
                 [0, 1].map(|axis| from.surface.blocks(read.size[axis]) * to.surface.format.block_size());
             let written = Box3 { origin: to.corner(region.dst_offset, 0), size: [width, height, read.size[2]] };
-            let size = read.in_bytes(&from.surface);
-            let fits = written.is_within(&to.surface) && written.in_bytes(&to.surface) == size;
-            fits.then(|| {
-                copy_rows(commands, [Rows::of(&to.surface, written.origin), Rows::of(&from.surface, read.origin)], size)
-            })
+            let fits = written.is_within(&to.surface) && written.in_bytes(&to.surface) == read.in_bytes(&from.surface);
+            fits.then(|| to.receive(commands, written, Rows::of(&from.surface, read.origin)))
         });
     }
 }

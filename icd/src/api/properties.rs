@@ -10,7 +10,7 @@ use scoria_os_linux::host;
 
 use super::MAX_COLOUR_ATTACHMENTS;
 use super::PhysicalDevice;
-use super::format::{MAX_BUFFER_TEXELS, MAX_IMAGE_SIZE, MAX_LAYERS, MAX_VOLUME_SIZE, SAMPLE_COUNTS};
+use super::format::{MAX_IMAGE_SIZE, MAX_LAYERS, MAX_VOLUME_SIZE, SAMPLE_COUNTS, max_buffer_texels};
 use crate::backend::MEMORY_ALIGNMENT;
 use crate::boundary::{Out, chain, chained};
 use crate::generated::properties;
@@ -101,7 +101,7 @@ impl PhysicalDevice {
             max_image_dimension3_d: MAX_VOLUME_SIZE,
             max_image_dimension_cube: MAX_IMAGE_SIZE,
             max_image_array_layers: MAX_LAYERS,
-            max_texel_buffer_elements: MAX_BUFFER_TEXELS,
+            max_texel_buffer_elements: max_buffer_texels(&self.adapter.capabilities),
             max_vertex_input_attributes: 16,
             max_vertex_input_bindings: 16,
             max_vertex_input_attribute_offset: 2047,

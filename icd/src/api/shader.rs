@@ -83,8 +83,8 @@ pub struct Specialised {
 impl Pipeline {
     pub fn new(device: &Device, allocator: Allocator, stage: Stage) -> Result<Self> {
         // This first compile finds the shader's faults, and which descriptors matter. Any cheap states will do for them.
-        let plain = Format::of(number(vk::Format::R32_SFLOAT))
-            .map(|format| ViewState::new(&format, ViewState::IDENTITY, 1));
+        let plain =
+            Format::of(number(vk::Format::R32_SFLOAT)).map(|format| ViewState::new(&format, ViewState::IDENTITY, 1));
         let cheap = States { view: plain.unwrap_or_default(), sampler: SamplerState::new([AddressMode::Repeat; 3]) };
         let asked = RefCell::new(heapless::Vec::<Descriptors, MAX_SPECIALISED>::new());
         let code = stage.compile(device, &|binding, element| {

@@ -11,7 +11,7 @@ use scoria_core::kernels::image::{
 };
 use zerocopy::{Immutable, IntoBytes};
 
-use super::format::{MAX_BUFFER_TEXELS, number};
+use super::format::{max_buffer_texels, number};
 use super::{Attachment, Device, aspects};
 use crate::Result;
 use crate::allocator::Callbacks;
@@ -90,13 +90,14 @@ pub unsafe fn create_image_view(
     let (image, range) = (unsafe { info.image.get() }, info.subresource_range);
     // No shader can use a view that has both depth and stencil.
     let aspect = aspects(range.aspect_mask).next().unwrap_or(Aspect::Colour);
-    let levels = image.levels(aspect, range.base_mip_level, range.level_count);
     let Some(format) = Format::planes(number(info.format)).find(|plane| plane.aspect == aspect) else {
         return refuse(
             UNSUPPORTED,
             format_args!("image view refused: format {} is not supported, for that aspect", number(info.format)),
         );
     };
+    let (image, format) = image.decoded_copy().zip(format.decoded()).unwrap_or((*image, format));
+    let levels = image.levels(aspect, range.base_mip_level, range.level_count);
     let rest = levels.clone().next().map_or(0, |first| first.size[2].saturating_sub(range.base_array_layer));
     let layers = if range.layer_count == vk::REMAINING_ARRAY_LAYERS { rest } else { range.layer_count };
     let layers = (info.view_type != vk::ImageViewType::TYPE_3D).then_some((range.base_array_layer, layers));
@@ -128,7 +129,7 @@ pub unsafe fn create_buffer_view(
     };
     // SAFETY: valid usage.
     let (address, bytes) = unsafe { info.buffer.get() }.clamp(info.offset, info.range);
-    let bytes = bytes.min(u64::from(MAX_BUFFER_TEXELS) * u64::from(format.bytes));
+    let bytes = bytes.min(u64::from(max_buffer_texels(&device.adapter().capabilities)) * u64::from(format.bytes));
     device.create(callbacks, out, View::new(device, describe_texel_buffer(address, bytes, &format))?)
 }
 

@@ -50,6 +50,15 @@ pub fn resolve(
     }
 }
 
+/// Brings some texels of a decoded copy up to date. They may reach to the end of the last block.
+pub fn decode(recorder: &mut impl Recorder, surfaces: [Surface; 2], Box3 { origin, size }: Box3) {
+    let size = from_fn(|axis| size[axis].min(surfaces[0].size[axis].saturating_sub(origin[axis])));
+    // The copy keeps the same curve, which need not be undone.
+    let [to, from] = surfaces.map(|side| Surface { format: Format { numeric: Numeric::UNorm, ..side.format }, ..side });
+    let parameters = TransferParameters { source_origin: origin, ..Default::default() };
+    launch(recorder, Job::Convert, [&to, &from], Box3 { origin, size }, parameters);
+}
+
 pub fn blit(recorder: &mut impl Recorder, mut to: Blit, mut from: Blit, is_linear: bool) {
     let (texels, source_origin) = (to.texels(), from.texels().origin);
     let length = |side: &Blit, axis: usize| f64::from(side.corners[1][axis]) - f64::from(side.corners[0][axis]);

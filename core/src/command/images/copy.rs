@@ -12,8 +12,8 @@ use crate::kernels::image::{ImageTransfer, RowCopy};
 /// Up to this many runs, or runs of this length, are quicker one by one than through a kernel.
 const FEW_RUNS: u64 = 4;
 const LONG_RUN_BYTES: u64 = 1 << 20;
-/// The most that the starts of one launch's rows may span, which leaves room for the last row.
-const MAX_SPAN: u64 = MAX_BUFFER_RANGE as u64 / 4;
+/// The most that one launch's rows, and its slices, may span. Both and the last row then fit any device's range.
+const MAX_SPAN: u64 = MAX_BUFFER_RANGE as u64 / 8;
 
 /// Texels of a [`Surface`].
 #[derive(Clone, Copy, Debug)]

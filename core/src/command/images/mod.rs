@@ -4,7 +4,7 @@ mod blit;
 mod copy;
 mod view;
 
-pub use blit::{Blit, blit, clear, resolve};
+pub use blit::{Blit, blit, clear, decode, resolve};
 pub use copy::{Box3, Rows, copy_rows};
 pub use view::{Described, ViewRange, describe_texel_buffer, describe_view};
 
