@@ -9,6 +9,8 @@ pub const MAX_BUFFER_RANGE: u32 = 1 << 30;
 pub const MAX_SHARED_BYTES: u32 = 64 << 10;
 /// What a binding table has room for, beside the compiler's own surfaces and inline blocks.
 const TABLE_BUFFERS: u32 = 200;
+/// An element of an array of them that is indexed at run time takes up to twelve entries.
+const TABLE_IMAGES: u32 = 20;
 
 pub fn capabilities(target: &Target) -> Capabilities {
     // The hardware has none in shared memory, nor through a binding table.
@@ -25,6 +27,7 @@ pub fn capabilities(target: &Target) -> Capabilities {
         max_shared_bytes: MAX_SHARED_BYTES,
         max_buffer_range: MAX_BUFFER_RANGE,
         max_stage_resources: if target.pinned { CPU.max_stage_resources } else { TABLE_BUFFERS },
+        max_stage_images: if target.pinned { CPU.max_stage_images } else { TABLE_IMAGES },
         ..CPU
     }
 }

@@ -50,6 +50,8 @@ pub struct Capabilities {
     pub max_buffer_range: u32,
     /// Descriptors of all types that one shader may be given.
     pub max_stage_resources: u32,
+    /// How many of those may be images, texel buffers or samplers.
+    pub max_stage_images: u32,
     /// Descriptors of all types in one set.
     pub max_set_descriptors: u32,
     pub max_inline_uniform_bytes: u32,
@@ -64,6 +66,7 @@ pub const CPU: Capabilities = Capabilities {
     max_shared_bytes: 64 << 10,
     max_buffer_range: MAX_BUFFER_RANGE,
     max_stage_resources: 1 << 20,
+    max_stage_images: 1 << 20,
     max_set_descriptors: 1 << 20,
     max_inline_uniform_bytes: 4096,
 };

@@ -396,6 +396,8 @@ fn last_element(module: &Module, index: Value) -> u32 {
         (Op::UMin | Op::And, Some(limit)) => limit as u32,
         (Op::URem, Some(divisor @ 1..)) => divisor as u32 - 1,
         (Op::UShr, Some(amount @ ..32)) => u32::MAX >> amount,
+        // An image takes several descriptors.
+        (Op::Shl, Some(amount @ ..32)) => last_element(module, inst.args[0]).saturating_mul(1 << amount),
         (Op::Load, _) => inst.stored.mask() as u32,
         _ => u32::MAX,
     }

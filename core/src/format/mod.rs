@@ -106,6 +106,11 @@ impl Format {
         Self::of(if self.numeric == Numeric::Srgb { table::RGBA8_SRGB } else { table::RGBA8_UNORM }).filter(|_| is_slow)
     }
 
+    /// The `UNorm` format whose bits lie as this one's do, if there is one.
+    pub fn as_fractions(&self) -> Option<Self> {
+        Self::all().find(|other| *other == Self { number: other.number, numeric: Numeric::UNorm, ..*self })
+    }
+
     pub const fn is_integer(&self) -> bool {
         matches!(self.numeric, Numeric::UInt | Numeric::SInt)
     }

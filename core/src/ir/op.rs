@@ -214,7 +214,7 @@ operations! {
     Exchange "exchange" 3 Effect,
     /// Operands: handle, offset, value, expected. Gives the old content.
     CompareExchange "compare_exchange" 4 Effect,
-    /// Waits for every invocation of the group that has not ended, and is a `Fence`.
+    /// Waits for every invocation of the group that has not ended, and is a `Fence`. On Gen9, none may have ended.
     Barrier "barrier" 0 Effect,
     /// Acquires and releases all memory.
     Fence "fence" 0 Effect,

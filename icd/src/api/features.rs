@@ -51,12 +51,9 @@ fn needed_for(feature: Feature) -> Option<Features> {
         | TextureCompressionEtc2
         | FormatA4r4g4b4
         | FormatA4b4g4r4 => Features::empty(),
+        DynamicRendering | ImagelessFramebuffer | Multiview => Features::empty(),
         // Vulkan 1.3 lets programs enable these unasked. They show only in drawing, which is refused.
-        DynamicRendering
-        | ImagelessFramebuffer
-        | Multiview
-        | ShaderDemoteToHelperInvocation
-        | ShaderTerminateInvocation => Features::empty(),
+        ShaderDemoteToHelperInvocation | ShaderTerminateInvocation => Features::empty(),
         DescriptorBindingInlineUniformBlockUpdateAfterBind
         | DescriptorBindingPartiallyBound
         | DescriptorBindingSampledImageUpdateAfterBind

@@ -4,7 +4,7 @@ use core::ffi::c_char;
 
 use ash::vk;
 use scoria_core::abi::{MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS, MAX_PUSH_CONSTANT_BYTES};
-use scoria_core::caps::Features;
+use scoria_core::caps::{Capabilities, Features};
 use scoria_core::kernels::image::{MAX_ANISOTROPY, MAX_LOD_BIAS, SUBTEXEL_BITS};
 use scoria_os_linux::host;
 
@@ -56,7 +56,7 @@ impl PhysicalDevice {
 
     fn limits(&self) -> vk::PhysicalDeviceLimits {
         let descriptors = self.adapter.capabilities.max_set_descriptors;
-        let resources = self.adapter.capabilities.max_stage_resources;
+        let Capabilities { max_stage_resources: resources, max_stage_images: images, .. } = self.adapter.capabilities;
         let samples = SAMPLE_COUNTS;
         vk::PhysicalDeviceLimits {
             max_uniform_buffer_range: self.adapter.capabilities.max_buffer_range,
@@ -66,11 +66,11 @@ impl PhysicalDevice {
             max_sampler_allocation_count: 1 << 20,
             buffer_image_granularity: 1,
             max_bound_descriptor_sets: MAX_DESCRIPTOR_SETS as u32,
-            max_per_stage_descriptor_samplers: resources,
+            max_per_stage_descriptor_samplers: images,
             max_per_stage_descriptor_uniform_buffers: resources,
             max_per_stage_descriptor_storage_buffers: resources,
-            max_per_stage_descriptor_sampled_images: resources,
-            max_per_stage_descriptor_storage_images: resources,
+            max_per_stage_descriptor_sampled_images: images,
+            max_per_stage_descriptor_storage_images: images,
             max_per_stage_descriptor_input_attachments: resources,
             max_per_stage_resources: resources,
             max_descriptor_set_samplers: descriptors,
@@ -172,7 +172,7 @@ impl PhysicalDevice {
 
     fn vulkan12(&self) -> vk::PhysicalDeviceVulkan12Properties<'static> {
         let descriptors = self.adapter.capabilities.max_set_descriptors;
-        let resources = self.adapter.capabilities.max_stage_resources;
+        let Capabilities { max_stage_resources: resources, max_stage_images: images, .. } = self.adapter.capabilities;
         let exact_floats = self.adapter.capabilities.features.contains(Features::EXACT_FLOATS).into();
         vk::PhysicalDeviceVulkan12Properties {
             driver_name: c_string(&["Scoria"]),
@@ -191,11 +191,11 @@ impl PhysicalDevice {
             shader_rounding_mode_rte_float64: exact_floats,
             max_update_after_bind_descriptors_in_all_pools: u32::MAX,
             robust_buffer_access_update_after_bind: vk::TRUE,
-            max_per_stage_descriptor_update_after_bind_samplers: resources,
+            max_per_stage_descriptor_update_after_bind_samplers: images,
             max_per_stage_descriptor_update_after_bind_uniform_buffers: resources,
             max_per_stage_descriptor_update_after_bind_storage_buffers: resources,
-            max_per_stage_descriptor_update_after_bind_sampled_images: resources,
-            max_per_stage_descriptor_update_after_bind_storage_images: resources,
+            max_per_stage_descriptor_update_after_bind_sampled_images: images,
+            max_per_stage_descriptor_update_after_bind_storage_images: images,
             max_per_stage_descriptor_update_after_bind_input_attachments: resources,
             max_per_stage_update_after_bind_resources: resources,
             max_descriptor_set_update_after_bind_samplers: descriptors,

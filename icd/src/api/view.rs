@@ -96,6 +96,8 @@ pub unsafe fn create_image_view(
             format_args!("image view refused: format {} is not supported, for that aspect", number(info.format)),
         );
     };
+    // A decoded copy has alpha even where the format has none, and a border would show that.
+    let alpha = if format.compression.is_some() && format.fields[3].bits == 0 { Swizzle::One } else { Swizzle::Alpha };
     let (image, format) = image.decoded_copy().zip(format.decoded()).unwrap_or((*image, format));
     let levels = image.levels(aspect, range.base_mip_level, range.level_count);
     let rest = levels.clone().next().map_or(0, |first| first.size[2].saturating_sub(range.base_array_layer));
@@ -103,6 +105,7 @@ pub unsafe fn create_image_view(
     let layers = (info.view_type != vk::ImageViewType::TYPE_3D).then_some((range.base_array_layer, layers));
     let vk::ComponentMapping { r, g, b, a } = info.components;
     let swizzle = core::array::from_fn(|channel| swizzle([r, g, b, a][channel], ViewState::IDENTITY[channel]));
+    let swizzle = swizzle.map(|source| if source == Swizzle::Alpha { alpha } else { source });
     let Some(described) = describe_view(levels, ViewRange { format, swizzle, layers }) else {
         return refuse(
             UNSUPPORTED,

@@ -53,8 +53,8 @@ pub fn resolve(
 /// Brings some texels of a decoded copy up to date. They may reach to the end of the last block.
 pub fn decode(recorder: &mut impl Recorder, surfaces: [Surface; 2], Box3 { origin, size }: Box3) {
     let size = from_fn(|axis| size[axis].min(surfaces[0].size[axis].saturating_sub(origin[axis])));
-    // The copy keeps the same curve, which need not be undone.
-    let [to, from] = surfaces.map(|side| Surface { format: Format { numeric: Numeric::UNorm, ..side.format }, ..side });
+    // The copy keeps any sRGB curve, which so need not be undone.
+    let [to, from] = surfaces.map(|side| Surface { format: side.format.as_fractions().unwrap_or(side.format), ..side });
     let parameters = TransferParameters { source_origin: origin, ..Default::default() };
     launch(recorder, Job::Convert, [&to, &from], Box3 { origin, size }, parameters);
 }

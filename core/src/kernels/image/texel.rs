@@ -103,7 +103,7 @@ impl Encoding<'_, '_> {
     }
 
     fn scaled(&self, unscaled: Value, one: Value) -> Value {
-        self.b.times(unscaled, self.b.binary_with(Op::FDiv, self.b.f32(1.0), one, Flags::EXACT))
+        self.b.times(unscaled, self.b.binary_with(Op::FDiv, self.b.f32(1.0), one, Flags::EXACT | Flags::DENORMALS))
     }
 
     /// Scales the channels, gives those that the format lacks their defaults, and swizzles them.
