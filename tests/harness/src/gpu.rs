@@ -17,6 +17,8 @@ pub struct Options {
     pub validate: bool,
     /// Enable `robustBufferAccess`. Every other supported feature is always enabled.
     pub robust: bool,
+    /// Enable `VK_EXT_external_memory_host`, if it is offered.
+    pub imports: bool,
 }
 
 /// The features that are enabled on the device.
@@ -93,7 +95,8 @@ impl Gpu {
         let family = families.iter().position(|family| family.queue_flags.contains(vk::QueueFlags::COMPUTE));
         let family = family.expect("the device has no compute queue") as u32;
 
-        let mut extensions = vec![shader_atomic_float::NAME, external_memory_host::NAME];
+        let mut extensions = vec![shader_atomic_float::NAME];
+        extensions.extend(options.imports.then_some(external_memory_host::NAME));
         extensions.retain(|&name| offered.iter().any(|offer| offer.extension_name_as_c_str() == Ok(name)));
         let names: Vec<_> = extensions.iter().map(|name| name.as_ptr()).collect();
 

@@ -9,7 +9,7 @@ use scoria_phi_tests::work::{Dispatch, PROMPTLY, RoundTrip, Running, assert_work
 use scoria_phi_tests::{cause, eventually, on_any_device, on_card, report, scoria};
 
 fn works_under_validation() {
-    assert_works(&Gpu::new(Options { validate: true, robust: false }));
+    assert_works(&Gpu::new(Options { validate: true, ..Default::default() }));
 }
 
 #[test]

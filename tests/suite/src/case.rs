@@ -1,5 +1,6 @@
 //! Cases, and how they are run: each in a process of its own, so that a crash or a hang fails only that case.
 
+use std::cell::LazyCell;
 use std::env;
 use std::fmt::{Debug, Display};
 use std::process::{self, Command, ExitCode};
@@ -35,6 +36,11 @@ impl Case {
         self
     }
 
+    pub fn imports(&mut self) -> &mut Self {
+        self.options.imports = true;
+        self
+    }
+
     /// For what Scoria promises and Vulkan does not. Such cases run without the validation layers.
     pub fn scoria_only(&mut self) -> &mut Self {
         (self.scoria_only, self.options.validate) = (true, false);
@@ -52,9 +58,12 @@ impl Case {
     }
 
     fn run_here(&self) {
-        let gpu = Gpu::new(self.options);
-        require(!self.scoria_only || gpu.name().contains("Scoria"), "Scoria");
+        // A device that can import memory gets other code, so every other seed has one.
+        let devices = [self.options, Options { imports: true, ..self.options }];
+        let devices = devices.map(|options| LazyCell::new(move || Gpu::new(options)));
+        require(!self.scoria_only || devices[0].name().contains("Scoria"), "Scoria");
         for seed in 0..seed_count() {
+            let gpu = &*devices[seed as usize % 2];
             let placements = if self.in_each_memory && gpu.has_two_memories() {
                 vec![Placement::Always(Memory::Host), Placement::Always(Memory::Device)]
             } else {
@@ -66,7 +75,7 @@ impl Case {
                 }
                 fastrand::seed(seed);
                 gpu.place_buffers(placement);
-                (self.body)(&gpu);
+                (self.body)(gpu);
             }
         }
     }
@@ -96,7 +105,7 @@ impl Cases {
     pub fn add(&mut self, name: impl Display, body: impl Fn(&Gpu) + 'static) -> &mut Case {
         let name = format!("{}::{name}", self.subject);
         assert!(self.cases.iter().all(|case| case.name != name), "two cases are named {name}");
-        let options = Options { validate: true, robust: false };
+        let options = Options { validate: true, ..Default::default() };
         let (body, in_each_memory) = (Box::new(body), self.in_each_memory);
         self.cases.push_mut(Case { name, body, options, scoria_only: false, in_each_memory, judge: Judge::Nothing })
     }

@@ -2,7 +2,7 @@
 
 use super::Vectoriser;
 use super::interleave::permutable_words;
-use super::place::{MAX_GROUP_SPAN, Place};
+use super::place::{MAX_GROUP_SPAN, PAGE_BYTES, Place};
 use super::predict::Prediction;
 use crate::ir::uniformity::{Shape, Uniformity};
 use crate::ir::{Access, Builder, Class, Flags, Inst, Module, Op, Space, Type, Value, possible_bits};
@@ -13,7 +13,6 @@ use crate::storage::{Arena, Exhausted, List};
 
 /// Groups with one offset that a load looks through for its own.
 const MAX_CANDIDATES: usize = 6;
-const PAGE_BYTES: i32 = 4 << 10;
 const NO_GROUP: u32 = u32::MAX;
 
 /// Where each lane's copy of a group's bytes can be read unchecked.
@@ -168,7 +167,7 @@ impl Vectoriser<'_, '_> {
         let (first, regular, flags) = self.test_stride(load, stride);
         let result = b.variable(inst.ty);
         let read_run = || {
-            let start = self.strided_window(first, stride, inst.stored.bytes() as i32);
+            let start = self.strided_window(first, stride, inst.stored.bytes() as i32, 0);
             b.set(result, if stride == 0 { start.read(b, inst.stored) } else { start.read_run(b, inst.stored) });
         };
         b.branch(regular, read_run, || b.set(result, self.gather(access, inst.stored)), flags);
@@ -219,7 +218,7 @@ impl Vectoriser<'_, '_> {
         let overreach = if stride == 0 || is_run { 0 } else { self.overreach(load) };
         for row in 0..if self.uniformity.is_uniform(access.offset) { 1 } else { self.walk.rows() } {
             let first = self.row_access(load, row).displaced(before);
-            rows[row as usize] = Some(self.strided_window(first, stride, span + overreach));
+            rows[row as usize] = Some(self.strided_window(first, stride, span, overreach));
         }
         if let (Some(start), None) = (rows[0], rows[1]) {
             self.fetch_ahead(start, access.space, stride);
@@ -263,22 +262,22 @@ impl Vectoriser<'_, '_> {
     }
 
     /// Where lane 0's bytes are read, and the others' `stride` apart.
-    fn strided_window(&self, first: Access, stride: i32, span: i32) -> Pointer {
+    fn strided_window(&self, first: Access, stride: i32, span: i32, overreach: i32) -> Pointer {
         let (lowest, bytes) = self.extent(stride, span);
         let mut place = self.locate(first).moved(self.b, lowest);
         if first.flags.contains(Flags::VOLATILE) && span >= 4 {
             // A buffer that ends inside a word is copied by bytes, which could tear an atomic.
             place.size = place.size.map(|size| self.b.and(size, !3));
         }
-        place.window(self.b, bytes).at(-lowest)
+        place.long_window(self.b, bytes, overreach).at(-lowest)
     }
 
     fn predicted_source(&mut self, load: Value, before: i32, span: i32) -> Option<Source> {
         let index = self.predict(self.source[load].args[1]).filter(|index| index.is_likely && index.stride != 0)?;
         let stride = self.in_bytes(load, index.stride).filter(|stride| stride.abs() >= span)?;
-        let reach = span + self.overreach(load);
         let first = Access { offset: index.start, ..self.access_of(load) }.displaced(before);
-        Some(self.source_or_copy(load, [before, span, stride], self.strided_window(first, stride, reach), index.holds))
+        let direct = self.strided_window(first, stride, span, self.overreach(load));
+        Some(self.source_or_copy(load, [before, span, stride], direct, index.holds))
     }
 
     /// `direct` where it `is_good`, and elsewhere a copy that is laid out the same.
@@ -311,8 +310,9 @@ impl Vectoriser<'_, '_> {
         }
         let registers = last as u32 / lanes + 1;
         // The read may run into the padding beyond the table, if there is any.
-        let words = if self.overreach(load) == 0 { last as u32 + 1 } else { registers * lanes };
-        let table = self.locate(Access { offset: b.u32(0), ..access }).window(b, 4 * words);
+        let bytes = 4 * (last as u32 + 1);
+        let extra = if self.overreach(load) == 0 { 0 } else { 4 * registers * lanes - bytes };
+        let table = self.locate(Access { offset: b.u32(0), ..access }).long_window(b, bytes, extra as i32);
         let picks = (0..registers).map(|register| {
             let words = table.at((4 * lanes * register) as i32).scaled(0).read_run(b, Type::B32);
             b.emit(Inst::new(Op::Permute, Type::B32, [words, index]))
@@ -329,11 +329,15 @@ impl Vectoriser<'_, '_> {
         let (base, offsets) = (b.variable(Type::B64), b.variable(Type::B32));
         b.set(base, start.address(b));
         b.set(offsets, b.select(self.mask, offset, 0));
-        b.seldom(b.not(self.holds_where_active(place.fits(b, (span + self.overreach(load)) as u32))), || {
-            let packed = (span + 3) & !3;
-            b.set(base, self.copy_lanes(load, before, span, packed).address(b));
-            b.set(offsets, self.ramp(packed));
-        });
+        let overreach = self.overreach(load);
+        b.seldom(
+            b.not(self.holds_where_active(place.stretched(b, overreach).fits(b, (span + overreach) as u32))),
+            || {
+                let packed = (span + 3) & !3;
+                b.set(base, self.copy_lanes(load, before, span, packed).address(b));
+                b.set(offsets, self.ramp(packed));
+            },
+        );
         Source::Scattered(Pointer::new(b, access.space, b.get(base), access.flags).with_offsets(b, b.get(offsets)))
     }
 

@@ -13,6 +13,7 @@ use crate::simd::frame::Pointer;
 pub(super) const MAX_WINDOW: i64 = 4096;
 /// The most bytes that neighbouring accesses of one lane may span and be treated as one.
 pub(super) const MAX_GROUP_SPAN: i32 = 64;
+pub(super) const PAGE_BYTES: i32 = 4 << 10;
 /// Room for the operands of a group of stores, and for a result.
 const LANE_BUFFERS: u64 = MAX_GROUP_SPAN as u64 + 4;
 
@@ -77,6 +78,23 @@ impl Place {
             Some(_) => Self { offset: b.add(self.offset, bytes), ..*self },
             None => Self { start: self.start.at(bytes), ..*self },
         }
+    }
+
+    /// With `extra` bytes more in range, if they are in the same page as the last and so can be read. They must not be used.
+    #[must_use]
+    pub fn stretched(&self, b: &Builder, extra: i32) -> Self {
+        let stretch = |size| {
+            let last = b.add(b.resize(self.start.address(b), Type::B32, false), b.sub(size, 1));
+            b.select(b.ult(b.and(last, PAGE_BYTES - 1), PAGE_BYTES - extra), b.add(size, extra), size)
+        };
+        if extra == 0 { *self } else { Self { size: self.size.map(stretch), ..*self } }
+    }
+
+    /// As [`Self::window`], with `extra` bytes after it that can be read and must not be used.
+    pub fn long_window(&self, b: &Builder, bytes: u32, extra: i32) -> Pointer {
+        let sizes = self.size.zip(self.stretched(b, extra).size).filter(|_| extra > 0);
+        let size = sizes.map(|(size, stretched)| b.select(self.fits(b, bytes), stretched, size));
+        Self { size: size.or(self.size), ..*self }.window(b, bytes + extra as u32)
     }
 
     /// Where `bytes` from here can be read, those out of range as zero.

@@ -31,7 +31,7 @@ fn one_device_on_eight_threads(gpu: &Gpu) {
 fn a_device_for_each_thread(gpu: &Gpu) {
     thread::scope(|scope| {
         for digit in 1..=3 {
-            scope.spawn(move || compile_and_count(&Gpu::new(Options { validate: true, robust: false }), digit));
+            scope.spawn(move || compile_and_count(&Gpu::new(Options { validate: true, ..Default::default() }), digit));
         }
         compile_and_count(gpu, 4);
     });

@@ -18,7 +18,9 @@ type Usage = vk::ImageUsageFlags;
 
 pub fn add(cases: &mut Cases) {
     add_functions!(cases => two_images_in_one_place, linear_image_over_a_buffer, reported_images_can_be_made);
-    add_functions!(cases => imported_buffer, end_of_an_import, imported_image);
+    cases.add("imported_buffer", imported_buffer).imports();
+    cases.add("end_of_an_import", end_of_an_import).imports();
+    cases.add("imported_image", imported_image).imports();
     cases.add("unsupported_is_refused", unsupported_is_refused).scoria_only().logs(&["not supported"]);
 }
 
