@@ -150,9 +150,10 @@ impl Vectoriser<'_, '_> {
     }
 
     /// How far past a group's last byte its wide reads must be known to be safe. Padding makes that nothing.
+    /// It is whole words, since a window that is out of range is copied by bytes otherwise.
     fn overreach(&self, load: Value) -> i32 {
         let is_programs = matches!(self.source[load].space, Space::Buffer | Space::Address);
-        if is_programs && !self.layout.is_memory_padded { 15 } else { 0 }
+        if is_programs && !self.layout.is_memory_padded { 16 } else { 0 }
     }
 
     /// Whether it is, as far as can be told, one scalar or one run, which beats any share in a group.
