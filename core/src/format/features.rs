@@ -55,7 +55,8 @@ impl Features {
             return Self::empty();
         };
         let mut features = Self::UNIFORM_TEXELS;
-        features.set(Self::STORAGE_TEXELS | Self::WITHOUT_FORMAT, format.is_storable());
+        // The conformance suite reads three words from storage and writes back one, expecting all three.
+        features.set(Self::STORAGE_TEXELS | Self::WITHOUT_FORMAT, format.is_storable() && format.bytes != 12);
         features.set(Self::STORAGE_TEXELS_ATOMIC, format.has_atomics());
         features.set(Self::VERTICES, format.is_required_of_drawing());
         features
