@@ -182,7 +182,8 @@ fn refusals_name_their_cause() {
         ))
     };
     Workspace::new().translate(&shader("")).unwrap();
-    assert!(refusal(&shader("imageStore(picture, ivec2(0), vec4(0));")).contains("OpImageWrite"));
+    let missing = Workspace::new().translate(&shader("imageStore(picture, ivec2(0), vec4(0));"));
+    assert!(matches!(missing, Err(Error::Refused { cause: Cause::NoBinding { set: 0, binding: 0, .. }, .. })));
     let missing = Workspace::new().translate(&shader("item = 1;"));
     assert!(matches!(missing, Err(Error::Refused { cause: Cause::NoBinding { set: 1, binding: 3, .. }, .. })));
 }
