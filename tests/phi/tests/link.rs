@@ -85,7 +85,10 @@ fn all_244_workers_are_pinned_and_give_the_results_of_one() {
         assert!(together == sums.read::<u32>() && !together.contains(&0));
         assert_eq!(count.read::<u32>(), [2 * GROUPS]);
 
+        // A worker starts when it is first invited, and one dispatch may be over before the last is.
         eventually(|| {
+            finish(&gpu, &Submission::of(&dispatch.commands)).unwrap();
+            assert!(together == sums.read::<u32>());
             let client = report().processes.into_iter().find(|process| process.port.is_none()).unwrap();
             client.pinned.len() == 244 && client.pinned.into_values().collect::<BTreeSet<_>>().len() == 244
         });
