@@ -45,6 +45,7 @@ impl Image {
             levels: info.mip_levels,
             layers: info.array_layers,
             samples: info.samples.as_raw(),
+            blocked: false,
         };
         let counts = [
             (size[0], most.width),

@@ -4,6 +4,7 @@
 //! code here is written once, against those words as data. That is the *general form*. Where the host knows their
 //! [`ViewState`] and [`SamplerState`], constants take their place, and the builder folds the rest away.
 
+pub mod blocked;
 mod call;
 mod compressed;
 mod cube;
