@@ -25,6 +25,7 @@ impl Workspace {
         let (mut module, builder) = (Module::new(&mut arena, CAPACITY)?, Builder::new(&mut arena, CAPACITY)?);
         let buffers = BufferBinding { table: DescriptorTable::Set(0), offset: 0, count: 2 };
         let options = Options {
+            model: scoria_core::spirv::ExecutionModel::GLCompute,
             entry_point: b"main",
             specialization: &|_| None,
             binding: &|set, _| (set == 0).then_some(buffers),

@@ -1,5 +1,6 @@
 //! What the host, the engine and generated code agree on.
 
+pub mod draw;
 pub mod gen9;
 mod uses;
 

@@ -131,6 +131,7 @@ impl Progress {
                     let format = ResultFormat::from_bits_truncate(copy.format);
                     Query::copy_results(queries, format, pointer(copy.destination), copy.stride);
                 }
+                _ => log::error!("ignored a command of drawing, which this device cannot do"),
             }
         }
         Ok(())

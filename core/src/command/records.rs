@@ -3,6 +3,10 @@
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use super::{Cycles, DESCRIPTOR_BYTES};
+use crate::abi::draw::{
+    Counter, DrawState, MAX_VERTEX_BUFFERS, MAX_VIEWPORTS, Rectangle, Role, TARGETS, Targets, Varyings, VertexBuffer,
+    Viewport,
+};
 use crate::abi::{
     BufferBinding, BufferDescriptor, DescriptorTable, KernelInfo, MAX_BUFFER_RANGE, MAX_DESCRIPTOR_SETS,
     MAX_DYNAMIC_BUFFERS, MAX_PUSH_CONSTANT_BYTES,
@@ -58,7 +62,9 @@ records! {
         scratch_bytes: u64,
         /// In [`Cycles`].
         group_cost: u64,
-        groups_per_vector: u64,
+        groups_per_vector: u32,
+        /// Of a group.
+        invocations: u32,
         /// How much of each set the kernel may read. It sees a shorter set as one of empty buffers.
         set_bytes: [u32; MAX_DESCRIPTOR_SETS],
         /// Bit `n` is set if the kernel is known to need descriptor `n` of the set to be valid.
@@ -101,6 +107,71 @@ records! {
         /// [`ResultFormat`]'s bits.
         format: u32,
     }
+    /// Starts or ends the counting of one [`Counter`] in a query. The end makes it available.
+    Count { query: u64, counter: u32, is_end: u32, }
+
+    /// Gives the bound kernel a [`Role`], which it keeps until another is given it.
+    UseKernel { role: u64, }
+    /// What the kernels of the next draws were compiled for.
+    Link {
+        /// What the vertex kernel stores.
+        varyings: Varyings,
+        /// Of each target that the fragment kernel reaches; zero for the others.
+        texel_bytes: [u8; TARGETS],
+        samples: u8,
+        /// Of the shape that the setup kernel takes: one, two or three.
+        corners: u8,
+    }
+    SetDrawState { state: DrawState, }
+    /// The tail holds at least one [`Viewport`].
+    SetViewports {}
+    /// Draws and clears keep their order at each pixel, whatever their targets. A barrier orders them everywhere.
+    SetTargets { targets: Targets, }
+    /// The tail holds [`VertexBuffer`]s.
+    BindVertexBuffers { first: u64, }
+    /// Indices past its end are zero.
+    BindIndexBuffer { address: u64, bytes: u64, index_bytes: u64, }
+    /// Like a dispatch, it sees the sets, dynamic buffers and push constants that are bound.
+    Draw {
+        count: u32,
+        instances: u32,
+        /// The first vertex, or index.
+        first: u32,
+        /// What is added to each index.
+        vertex_offset: u32,
+        first_instance: u32,
+        draw_index: u32,
+        is_indexed: u64,
+    }
+    DrawIndirect {
+        address: u64,
+        /// Of a 32-bit count that may lower `count`, or zero.
+        count_address: u64,
+        count: u32,
+        stride: u32,
+        is_indexed: u64,
+    }
+    /// Needs a kernel for the target's format in [`Role::Clear`]. Where there are views, it clears their layers.
+    ClearTarget {
+        target: u64,
+        rectangle: Rectangle,
+        first_layer: u32,
+        layers: u32,
+        /// Floats, or integers for a format of those. Depth and stencil are the first.
+        channels: [u32; 4],
+    }
+}
+
+impl DrawIndirect {
+    /// Of the parameters of one draw.
+    pub fn words(&self) -> u64 {
+        4 + u64::from(self.is_indexed != 0)
+    }
+
+    /// The bytes that this many draws' parameters cover.
+    pub fn span(&self, count: u32) -> u64 {
+        count.checked_sub(1).map_or(0, |last| u64::from(last) * u64::from(self.stride) + 4 * self.words())
+    }
 }
 
 /// What a kernel reads of each set, gathered while it is compiled.
@@ -131,7 +202,8 @@ impl BindKernel {
             code_bytes,
             scratch_bytes: info.scratch_bytes,
             group_cost: info.group_cost.map_or(Cycles::UNKNOWN.0, u64::from),
-            groups_per_vector: info.groups_per_vector.into(),
+            groups_per_vector: info.groups_per_vector,
+            invocations: info.group_size.iter().product(),
             set_bytes: sets.bytes,
             needed_descriptors: sets.needed,
         }
@@ -208,7 +280,41 @@ impl Command<'_> {
                 let span = ResultFormat::from_bits_truncate(copy.format).span(copy.count, copy.stride);
                 queries(copy.first, copy.count.into()) && span.is_some_and(|span| spans(copy.destination, span))
             }
+            Self::Count(count, _) => queries(count.query, 1) && fits(count.counter.into(), 1, Counter::COUNT),
+            Self::UseKernel(kernel, _) => fits(kernel.role, 1, Role::COUNT),
+            Self::Link(link, _) => (1..=3).contains(&link.corners),
+            Self::SetDrawState(..) | Self::Draw(..) => true,
+            Self::SetViewports(_, tail) => {
+                <[Viewport]>::ref_from_bytes(tail).is_ok_and(|viewports| (1..=MAX_VIEWPORTS).contains(&viewports.len()))
+            }
+            Self::SetTargets(set, _) => set.targets.is_sound(),
+            Self::BindVertexBuffers(bind, tail) => <[VertexBuffer]>::ref_from_bytes(tail).is_ok_and(|buffers| {
+                fits(bind.first, buffers.len() as u64, MAX_VERTEX_BUFFERS)
+                    && buffers.iter().all(|buffer| buffer.bytes <= MAX_BUFFER_RANGE - 64)
+            }),
+            Self::BindIndexBuffer(bind, _) => {
+                matches!(bind.index_bytes, 1 | 2 | 4)
+                    && bind.address.is_multiple_of(bind.index_bytes)
+                    && spans(bind.address, bind.bytes)
+            }
+            Self::DrawIndirect(draw, _) => {
+                words(draw.address, draw.span(draw.count) / 4)
+                    && words(draw.count_address, 1)
+                    && (draw.count <= 1 || draw.stride.is_multiple_of(4))
+            }
+            Self::ClearTarget(clear, _) => fits(clear.target, 1, TARGETS),
         }
+    }
+
+    /// Whether it draws, clears a target, counts, or sets what only those use.
+    #[inline(always)]
+    pub fn is_graphics(&self) -> bool {
+        use Command::*;
+        matches!(self, Count(..) | UseKernel(..) | Link(..) | SetDrawState(..) | SetViewports(..) | SetTargets(..))
+            || matches!(
+                self,
+                BindVertexBuffers(..) | BindIndexBuffer(..) | Draw(..) | DrawIndirect(..) | ClearTarget(..)
+            )
     }
 
     /// The cost of running the command, where one group of the bound kernel costs `group`.
@@ -217,7 +323,14 @@ impl Command<'_> {
         const DECODING: Cycles = Cycles(20);
         DECODING.plus(match *self {
             Self::Dispatch(dispatch, _) => dispatch.count.iter().fold(group, |cost, &count| cost.times(count.into())),
-            Self::DispatchIndirect(..) | Self::WaitEvent(..) => Cycles::UNKNOWN,
+            Self::DispatchIndirect(..) | Self::WaitEvent(..) | Self::Draw(..) | Self::DrawIndirect(..) => {
+                Cycles::UNKNOWN
+            }
+            Self::ClearTarget(clear, _) => {
+                let Rectangle { start, end } = clear.rectangle;
+                let sides = [end[0].saturating_sub(start[0]), end[1].saturating_sub(start[1]), clear.layers];
+                sides.into_iter().fold(Cycles(1), |cost, side| cost.times(side.into()))
+            }
             Self::CopyBytes(copy, _) => Cycles::to_move(copy.bytes),
             Self::FillWords(fill, _) => Cycles::to_move(fill.words * 4),
             Self::ResetQueries(reset, _) => DECODING.times(reset.count),

@@ -24,7 +24,8 @@ impl<P: Platform> Engine<P> {
         }
         let [width, height, depth] = grid.count.map(u64::from);
         // A unit is the groups that fill one vector.
-        let units_per_row = width.div_ceil(kernel.groups_per_vector);
+        let groups_per_vector = u64::from(kernel.groups_per_vector);
+        let units_per_row = width.div_ceil(groups_per_vector);
         let units = units_per_row * height * depth;
         if units == 0 {
             return;
@@ -35,8 +36,7 @@ impl<P: Platform> Engine<P> {
             let mut left = units.end - units.start;
             while left > 0 && self.queue.check().is_ok() {
                 let len = left.min(units_per_row - column);
-                let [x, end] =
-                    [column, column + len].map(|unit| unit.saturating_mul(kernel.groups_per_vector).min(width));
+                let [x, end] = [column, column + len].map(|unit| unit.saturating_mul(groups_per_vector).min(width));
                 let first = [grid.base[0] + x as u32, grid.base[1] + y as u32, grid.base[2] + z as u32];
                 // SAFETY: the caller vouches for the kernel and arguments, and the scratch memory is as large as asked.
                 unsafe { self.call(kernel, arguments, &GroupRun { first, count: (end - x) as u32 }, scratch) };
@@ -45,7 +45,7 @@ impl<P: Platform> Engine<P> {
                 (y, z) = if y + 1 < height { (y + 1, z) } else { (0, z + 1) };
             }
         };
-        let unit_cost = Cycles(kernel.group_cost.max(1)).times(kernel.groups_per_vector.min(width));
+        let unit_cost = Cycles(kernel.group_cost.max(1)).times(groups_per_vector.min(width));
         let work = Work { units, unit_cost, scratch_bytes: kernel.scratch_bytes, run: &run };
         // SAFETY: this thread leads.
         unsafe { self.share_if_faster(leader, kernel.code, &work) }

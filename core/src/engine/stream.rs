@@ -116,6 +116,7 @@ impl<'e, 's, P: Platform> Walk<'e, 's, P> {
                         copy.stride,
                     );
                 }
+                _ => {}
             }
         }
     }

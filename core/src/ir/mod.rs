@@ -34,6 +34,7 @@ pub mod passes;
 mod rewriter;
 mod rules;
 mod simplify;
+pub mod stage;
 pub mod text;
 pub mod uniformity;
 mod validate;

@@ -231,6 +231,13 @@ operations! {
     /// `combine` over the active lanes below this one, or its identity.
     ExclusiveScan "exclusive_scan" 1 Subgroup,
 
+    /// From here on: what only vertex and fragment shaders have. This and the next are as [`super::stage`] says.
+    Input "input" 2 Query,
+    Output "output" 1 Effect,
+    /// Within each four lanes, two lanes of the first operand and two of the second, named by bit pairs of `imm`.
+    /// Any value from a lane that is not active. Unlike a subgroup operation, it leaves the vector's width open.
+    QuadShuffle "quad_shuffle" 2 Query,
+
     /// From here on: what the lane back end lowers to. Starts the code of this subgroup of the group.
     EnterSubgroup "enter_subgroup" 1 Effect,
     /// Keeps a value in the subgroup's slot number `imm`, for lanes that are not active too.
@@ -269,8 +276,6 @@ operations! {
     Scatter "scatter" 4 Effect,
     /// Operands: address, unsigned offsets. Sixteen bytes for each four lanes, at the offset of their lane `scale`.
     GatherQuads "gather_quads" 2 Read,
-    /// Within each four lanes, two lanes of the first operand and two of the second, named by bit pairs of `imm`.
-    QuadShuffle "quad_shuffle" 2 Query,
     /// `Shuffle` of a `B32` within each register, whose lanes the index's low bits name.
     Permute "permute" 2 Query,
     /// The even bytes, or with bit 0 of `imm` the odd ones, extended to 16 bits: by their sign with bit 1.
@@ -322,9 +327,9 @@ impl Op {
         matches!(self, FDiv | Sqrt | InverseSqrt | Exp2 | Log2 | Sin | Cos | UDiv | SDiv | URem | SRem | SMod)
     }
 
-    /// Whether only a back end may make it.
+    /// Whether a compute shader cannot have it, since only a stage of drawing or a back end makes it.
     pub const fn is_lowered(self) -> bool {
-        self as u8 >= Op::EnterSubgroup as u8
+        self as u8 >= Op::Input as u8
     }
 
     /// Whether `Arg`s may precede it.

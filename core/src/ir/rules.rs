@@ -79,6 +79,9 @@ pub(super) fn check_types(inst: &Inst, operands: [Type; 4]) -> Verdict {
             ty == B32
         }
 
+        Op::Input | Op::QuadShuffle => ty == B32 && all_are(B32),
+        Op::Output => ty == Void && a == B32,
+
         Op::Ballot => ty == B32 && a == Bool,
         Op::Shuffle => ty != Void && a == ty && b == B32,
         Op::Reduce | Op::InclusiveScan | Op::ExclusiveScan => {

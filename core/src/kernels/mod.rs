@@ -4,6 +4,7 @@ mod floats;
 mod flow;
 pub mod image;
 mod known_answers;
+pub mod raster;
 mod transfer;
 
 pub use known_answers::{KnownAnswers, WrongAnswer};

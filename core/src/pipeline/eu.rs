@@ -7,6 +7,7 @@ use crate::abi::gen9::{Part, Target};
 use crate::eu::allocate::{self, lives};
 use crate::eu::{self, Code, Layout, Refusal, encode, lower};
 use crate::ir::{Class, Module, Op, Type, passes};
+use crate::kernels::raster::Linkage;
 use crate::storage::List;
 
 /// Of a thread, for an instruction of sixteen lanes.
@@ -28,7 +29,7 @@ pub(super) fn compile<'w>(mut program: Program<'_, 'w>, target: Target) -> Resul
             let cycles = stats.machine_instructions.checked_mul(CYCLES_PER_INSTRUCTION * layout.threads());
             let (group_size, group_cost) = (layout.interface.group_size, cycles.filter(|_| is_straight));
             let info = KernelInfo { group_size, scratch_bytes: 0, group_cost, groups_per_vector: 1 };
-            return Ok(Kernel { code: out.into_slice(), info, uses: Uses::UNKNOWN, stats });
+            return Ok(Kernel { code: out.into_slice(), info, uses: Uses::UNKNOWN, linkage: Linkage::NONE, stats });
         }
     }
     Err(Error::Refused(Refusal::Group))

@@ -11,6 +11,7 @@ use crate::abi::{Isa, KernelInfo, Uses};
 use crate::ir::text::ParseError;
 use crate::ir::{Inst, Invalid, Op, Type, interpreter, lower, passes};
 use crate::kernels::image::{ImageTransfer, lower_images};
+use crate::kernels::raster::{FixedKernel, Linkage, Stage};
 use crate::kernels::{KnownAnswers, Transfer, Unit};
 use crate::simd::machine::{Home, Location};
 use crate::simd::{self, Layout, Target};
@@ -25,12 +26,28 @@ pub enum Source<'a> {
         words: &'a [u32],
         options: spirv::Options<'a>,
     },
+    /// A vertex or fragment shader, in the fixed function around it. A fragment stage may have none.
+    Stage {
+        shader: Option<(&'a [u32], spirv::Options<'a>)>,
+        stage: &'a Stage,
+    },
+    Raster(FixedKernel),
     IrText(&'a str),
     Transfer(Transfer),
     KnownAnswers(KnownAnswers),
     ImageTransfer(ImageTransfer),
     /// Its parameters are a [`crate::kernels::image::RowCopy`].
     RowCopy(Unit),
+}
+
+impl<'a> Source<'a> {
+    pub fn shader(&self) -> Option<(&'a [u32], spirv::Options<'a>)> {
+        match *self {
+            Self::Spirv { words, options } => Some((words, options)),
+            Self::Stage { shader, .. } => shader,
+            _ => None,
+        }
+    }
 }
 
 bitflags::bitflags! {
@@ -62,6 +79,7 @@ pub struct Kernel<'w> {
     pub info: KernelInfo,
     /// Worked out only for a card.
     pub uses: Uses,
+    pub linkage: Linkage,
     pub stats: Stats,
 }
 
@@ -130,9 +148,8 @@ impl Request<'_> {
     /// The workspace to try first. Little of it is touched, so it is best mapped lazily.
     pub fn workspace_bytes(&self) -> usize {
         let words = match self.source {
-            Source::Spirv { words, .. } => words.len(),
             Source::IrText(text) => text.len() / 4,
-            _ => 0,
+            source => source.shader().map_or(0, |(words, _)| words.len()),
         };
         // Room for unrolling, and for each word to become a few instructions once lowered.
         let insts = words.saturating_mul(4).saturating_add(50_000);
@@ -166,9 +183,9 @@ pub fn compile<'w>(
 /// Inlines until each operation on an image names its binding, and then spells it out.
 fn resolve_images(program: &mut Program, request: &Request) -> Result<(), Error> {
     join_functions(program)?;
-    let known = match request.source {
-        Source::Spirv { options, .. } => options.image_states,
-        _ => &|_, _| Default::default(),
+    let known = match request.source.shader() {
+        Some((_, options)) => options.image_states,
+        None => &|_, _| Default::default(),
     };
     if program.try_run("lower_images", |ir, out, arena| lower_images(ir, out, arena, known))? {
         return Ok(());
@@ -186,6 +203,7 @@ fn prepare_to_interpret<'w>(mut program: Program<'_, 'w>, subgroup_size: u32) ->
         code,
         info,
         uses: Uses::UNKNOWN,
+        linkage: program.linkage,
         stats: Stats { ir_instructions, lanes: subgroup_size, ..Stats::default() },
     })
 }
@@ -247,7 +265,7 @@ fn lower_to_lanes(program: &mut Program, request: &Request, target: Target) -> R
 }
 
 fn generate<'w>(program: Program<'_, 'w>, mut layout: Layout, uses: Uses) -> Result<Kernel<'w>, Error> {
-    let Program { module, mut arena, debug, .. } = program;
+    let Program { module, mut arena, debug, linkage, .. } = program;
     let mut code = simd::select(&module, &mut layout, &mut arena)?;
     if layout.target == Target::Imci {
         simd::combine(&mut code, arena.scope())?;
@@ -272,5 +290,5 @@ fn generate<'w>(program: Program<'_, 'w>, mut layout: Layout, uses: Uses) -> Res
         spills: code.regs.iter().filter(|reg| matches!(reg.home, Home::Slot(_))).count() as u32,
         reloads: code.moves.iter().filter(|copy| matches!(copy.from, Location::HomeOf(_))).count() as u32,
     };
-    Ok(Kernel { code: encoded.bytes, info, uses, stats })
+    Ok(Kernel { code: encoded.bytes, info, uses, linkage, stats })
 }

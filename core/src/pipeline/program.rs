@@ -7,6 +7,7 @@ use super::{Debug, Error, Request, Source};
 use crate::ir::text::{self, ParseError};
 use crate::ir::{Builder, Invalid, Module, Op, Scoping, validate};
 use crate::kernels::image::RowCopy;
+use crate::kernels::raster::Linkage;
 use crate::spirv;
 use crate::storage::{Arena, Exhausted};
 
@@ -17,6 +18,7 @@ pub struct Program<'a, 'w> {
     pub debug: Debug,
     /// Whether it has been put into SSA form, and its functions inlined.
     pub is_joined: bool,
+    pub linkage: Linkage,
     pub listing: &'a mut dyn Write,
     builder: Builder<'w>,
     capacity: usize,
@@ -35,7 +37,7 @@ impl<'a, 'w> Program<'a, 'w> {
         let mut arena = Arena::new(workspace);
         let (mut module, builder) = (Module::new(&mut arena, capacity)?, Builder::new(&mut arena, capacity)?);
         match request.source {
-            Source::Spirv { words, options } => {
+            Source::Spirv { words, options } | Source::Stage { shader: Some((words, options)), .. } => {
                 spirv::translate(words, &options, &builder, arena.scope()).map_err(|error| match error {
                     spirv::Error::Exhausted(what) => Error::Workspace(what),
                     error => Error::Spirv(error),
@@ -45,13 +47,27 @@ impl<'a, 'w> Program<'a, 'w> {
                 ParseError::Exhausted(what) => Error::Workspace(what),
                 error => Error::Text(error),
             })?,
+            Source::Stage { shader: None, .. } | Source::Raster(_) => {
+                builder.begin_function(0);
+                builder.ret();
+                builder.end();
+            }
             Source::Transfer(transfer) => transfer.build(&builder),
             Source::KnownAnswers(answers) => answers.build(&builder),
             Source::ImageTransfer(transfer) => transfer.build(&builder),
             Source::RowCopy(unit) => RowCopy::build(&builder, unit),
         }
         builder.finish(&mut module)?;
-        let mut program = Self { module, arena, debug: request.debug, is_joined: false, listing, builder, capacity };
+        let mut program = Self {
+            module,
+            arena,
+            debug: request.debug,
+            is_joined: false,
+            linkage: Linkage::NONE,
+            listing,
+            builder,
+            capacity,
+        };
         program.list(Debug::PASSES, "reading");
         if request.debug.contains(Debug::VALIDATE) {
             program.validate("reading", Scoping::Loose)?;

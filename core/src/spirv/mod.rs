@@ -34,6 +34,7 @@ mod values;
 mod variables;
 
 pub use error::{Cause, Error};
+pub use spirv::ExecutionModel;
 
 use crate::abi::BufferBinding;
 use crate::ir::Builder;
@@ -43,6 +44,8 @@ use crate::storage::Arena;
 /// All that a translation needs besides the module.
 #[derive(Clone, Copy)]
 pub struct Options<'a> {
+    /// Compute, vertex or fragment.
+    pub model: ExecutionModel,
     pub entry_point: &'a [u8],
     /// The bytes that the application gives for a `SpecId`, if any.
     pub specialization: &'a dyn Fn(u32) -> Option<&'a [u8]>,

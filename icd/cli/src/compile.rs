@@ -81,6 +81,7 @@ fn compile_file(arguments: &Arguments, bytes: &[u8]) -> Result<Vec<u8>> {
         let words = ash::util::read_spv(&mut Cursor::new(bytes)).context("the SPIR-V module is cut short")?;
         let (_, device) = arguments.target.device();
         let options = spirv::Options {
+            model: scoria_core::spirv::ExecutionModel::GLCompute,
             entry_point: arguments.entry.as_bytes(),
             specialization: &|_| None,
             binding: &|set, binding| assumed_binding(&device, set, binding),

@@ -37,6 +37,7 @@ impl Stage<'_> {
     fn compile(&self, device: &Device, image_states: KnownStates) -> Result<Code> {
         let (used, layout, capabilities) = (Cell::new(SetUse::default()), self.layout, &device.adapter().capabilities);
         let options = Options {
+            model: scoria_core::spirv::ExecutionModel::GLCompute,
             entry_point: self.entry_point,
             specialization: &|id| {
                 let constant = self.constants.iter().find(|constant| constant.constant_id == id)?;

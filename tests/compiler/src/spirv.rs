@@ -17,6 +17,7 @@ const BINDINGS: u32 = 64;
 /// For a module whose bindings number the buffers of a [`crate::Dispatch`].
 pub(crate) fn source(words: &[u32]) -> Source<'_> {
     let options = Options {
+        model: scoria_core::spirv::ExecutionModel::GLCompute,
         entry_point: b"main",
         specialization: &|_| None,
         binding: &|set, binding| {

@@ -108,6 +108,9 @@ impl<'a> Group<'a> {
             Op::Buffer => self.define(index, |i| self.descriptor_address(&inst, a[i].get())),
             Op::BufferSize => self.define(index, |i| self.descriptor(a[i].get()).size),
             Op::Barrier | Op::Fence => core::sync::atomic::fence(core::sync::atomic::Ordering::SeqCst),
+            Op::QuadShuffle => {
+                self.define(index, |i| [a, b][i / 2 % 2][i & !3 | (inst.imm as usize >> (i % 4 * 2) & 3)].get())
+            }
             op if op.class() == super::Class::Subgroup => self.communicate(index, step),
             _ => self.define(index, |i| self.input(&inst, i as u32).into()),
         }

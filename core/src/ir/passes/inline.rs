@@ -1,5 +1,5 @@
-//! Replaces calls by the callee's code, while a budget lasts. A function with a barrier or an operation on an image
-//! is always inlined.
+//! Replaces calls by the callee's code, while a budget lasts. A function with a barrier, a stage's input or an
+//! operation on an image is always inlined.
 
 use crate::ir::{Builder, Module, Op, Rewriter, Value};
 use crate::storage::{Arena, Exhausted};
@@ -103,7 +103,7 @@ fn decide<'a>(module: &Module, arena: &mut Arena<'a>) -> Result<&'a [Function], 
             budget = budget.saturating_sub(if function.inlined { growth } else { 0 });
             continue;
         }
-        functions[caller].must_inline |= inst.op == Op::Barrier || inst.is_image_operation();
+        functions[caller].must_inline |= matches!(inst.op, Op::Barrier | Op::Input) || inst.is_image_operation();
         if matches!(inst.op, Op::Call | Op::FunctionAddress) {
             let callee = position(functions, inst.function_id());
             if !core::mem::replace(&mut functions[callee].visited, true) {

@@ -111,16 +111,11 @@ pub(super) fn likely_stride(inst: &Inst, uniformity: &Uniformity) -> Option<i32>
     (checked && (stride == 0 || stride == inst.stored.bytes() as i32)).then_some(stride)
 }
 
-pub(super) fn quad_shuffle(b: &Builder, low: Value, high: Value, lanes: [u64; 4]) -> Value {
-    let pattern = lanes.iter().rev().fold(0, |pattern, lane| pattern << 2 | lane);
-    b.emit(Inst::new(Op::QuadShuffle, Type::B32, [low, high]).with_imm(pattern))
-}
-
 /// One column of four rows, in each quad.
 pub(super) fn transposed(b: &Builder, rows: [Value; 4], column: u64) -> Value {
     let (pair, odd) = (column & 2, column & 1);
-    let [upper, lower] = [0, 2].map(|row| quad_shuffle(b, rows[row], rows[row + 1], [pair, pair + 1, pair, pair + 1]));
-    quad_shuffle(b, upper, lower, [odd, odd + 2, odd, odd + 2])
+    let [upper, lower] = [0, 2].map(|row| b.quad_shuffle(rows[row], rows[row + 1], [pair, pair + 1, pair, pair + 1]));
+    b.quad_shuffle(upper, lower, [odd, odd + 2, odd, odd + 2])
 }
 
 impl Vectoriser<'_, '_> {
@@ -410,7 +405,7 @@ fn strided_word(b: &Builder, start: Pointer, stride: i32, word: i32) -> Value {
     let column = word as u64 / 4;
     match stride {
         4 => start.at(word).read_run(b, Type::B32),
-        8 => quad_shuffle(b, quads(word & !7), quads((word & !7) + 16), [0, 2, 0, 2].map(|lane| lane + column % 2)),
+        8 => b.quad_shuffle(quads(word & !7), quads((word & !7) + 16), [0, 2, 0, 2].map(|lane| lane + column % 2)),
         _ => transposed(b, [0, 1, 2, 3].map(|lane| quads((word & !15) + lane * stride)), column % 4),
     }
 }

@@ -3,7 +3,7 @@
 use super::Vectoriser;
 use super::each_lane::{FIRST_OPERAND, Spread};
 use super::interleave::permutable_words;
-use super::load::{likely_stride, quad_shuffle, transposed};
+use super::load::{likely_stride, transposed};
 use super::place::{MAX_GROUP_SPAN, Place};
 use crate::ir::{Access, Builder, Flags, Inst, Op, Space, Type, Value};
 use crate::simd::frame::Pointer;
@@ -226,8 +226,8 @@ fn write_transposed(b: &Builder, to: Pointer, stride: i32, words: &[Value]) {
         to.write_run(b, Type::B32, only, b.bool(true));
     } else if let &[first, second] = words {
         for lane in [0, 2] {
-            let pairs = quad_shuffle(b, first, second, [lane, lane + 1, lane, lane + 1]);
-            write(8 * lane as i32, quad_shuffle(b, pairs, pairs, [0, 2, 1, 3]));
+            let pairs = b.quad_shuffle(first, second, [lane, lane + 1, lane, lane + 1]);
+            write(8 * lane as i32, b.quad_shuffle(pairs, pairs, [0, 2, 1, 3]));
         }
     }
     for (chunk, &columns) in (0..).zip(words.as_chunks::<4>().0) {

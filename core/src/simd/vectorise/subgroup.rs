@@ -1,7 +1,6 @@
 //! Subgroup operations. A shader that has any runs one register wide.
 
 use super::Vectoriser;
-use super::load::quad_shuffle;
 use crate::ir::{Flags, Inst, Op, Type, Value, identity};
 use crate::simd::frame::as_number;
 
@@ -39,9 +38,7 @@ impl Vectoriser<'_, '_> {
         if bit >= 4 {
             return self.permute(value, self.b.xor(self.ramp(1), bit));
         }
-        self.rearrange(value, |words| {
-            quad_shuffle(self.b, words, words, [0, 1, 2, 3].map(|lane| lane ^ u64::from(bit)))
-        })
+        self.rearrange(value, |words| self.b.quad_shuffle(words, words, [0, 1, 2, 3].map(|lane| lane ^ u64::from(bit))))
     }
 
     /// Moves the lanes of any type as `words` moves those of 32 bits.

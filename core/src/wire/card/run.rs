@@ -142,6 +142,7 @@ impl<'a, P: Platform, L: CardLink> Leader<'a, P, L> {
             | Command::BindDynamicBuffers(..)
             | Command::PushConstants(..)
             | Command::Barrier(..) => {}
+            _ => return Ok(()),
         }
         // SAFETY: all that the command touches is the client's.
         unsafe { walk.run(command) };

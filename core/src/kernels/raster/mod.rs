@@ -1,0 +1,5 @@
+//! Every stage of drawing.
+
+mod state;
+
+pub use state::*;
