@@ -48,7 +48,7 @@ impl Placement {
     }
 }
 
-/// A buffer fit for every compute and transfer use.
+/// A buffer fit for every use but texel views.
 pub struct Buffer<'g> {
     pub(crate) handle: Owned<'g, vk::Buffer>,
     pub(crate) memory: Owned<'g, vk::DeviceMemory>,
@@ -142,7 +142,7 @@ impl Gpu {
         allowed_types: u32,
     ) -> VkResult<Buffer<'_>> {
         info.usage |= Usage::STORAGE_BUFFER | Usage::UNIFORM_BUFFER | Usage::INDIRECT_BUFFER;
-        info.usage |= Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
+        info.usage |= Usage::TRANSFER_SRC | Usage::TRANSFER_DST | Usage::VERTEX_BUFFER | Usage::INDEX_BUFFER;
         // SAFETY: the device supports all of these uses.
         let handle = self.own(unsafe { self.device.create_buffer(&info, None) }?, ash::Device::destroy_buffer);
         // SAFETY: the buffer is alive.

@@ -3,6 +3,7 @@
 use ash::vk;
 use zerocopy::{Immutable, IntoBytes};
 
+use crate::pipeline::stages_at;
 use crate::{Binding, Buffer, DescriptorSet, Event, Gpu, Image, Owned, Pipeline, Submission, Timestamps};
 
 const GENERAL: vk::ImageLayout = vk::ImageLayout::GENERAL;
@@ -10,8 +11,11 @@ const GENERAL: vk::ImageLayout = vk::ImageLayout::GENERAL;
 /// A command buffer with a pool of its own, so that any thread may record one.
 pub struct Commands<'g> {
     pub(crate) handle: vk::CommandBuffer,
-    pool: Owned<'g, vk::CommandPool>,
+    pub(crate) pool: Owned<'g, vk::CommandPool>,
     layout: vk::PipelineLayout,
+    point: vk::PipelineBindPoint,
+    /// Those that were recorded for its subpasses.
+    pub(crate) secondaries: Vec<Commands<'g>>,
 }
 
 /// Calls a `vkCmd*` function on the command buffer and returns it for chaining.
@@ -22,6 +26,7 @@ macro_rules! record {
         $commands
     }};
 }
+pub(crate) use record;
 
 impl Gpu {
     /// A primary command buffer that may be submitted any number of times.
@@ -69,7 +74,13 @@ impl Gpu {
             (pool, self.device.allocate_command_buffers(&info).expect("vkAllocateCommandBuffers")[0])
         };
         let pool = self.own(pool, ash::Device::destroy_command_pool);
-        Commands { handle, pool, layout: vk::PipelineLayout::null() }
+        Commands {
+            handle,
+            pool,
+            layout: vk::PipelineLayout::null(),
+            point: vk::PipelineBindPoint::COMPUTE,
+            secondaries: Vec::new(),
+        }
     }
 }
 
@@ -84,6 +95,7 @@ impl Commands<'_> {
             device.reset_command_pool(*self.pool, Default::default()).expect("vkResetCommandPool");
             device.begin_command_buffer(self.handle, &info).expect("vkBeginCommandBuffer");
         }
+        self.secondaries.clear();
         record(self);
         self.barrier_before(vk::PipelineStageFlags::ALL_COMMANDS | vk::PipelineStageFlags::HOST);
         // SAFETY: the buffer is recording.
@@ -92,23 +104,22 @@ impl Commands<'_> {
 
     /// Binds a pipeline and its sets, numbered from zero.
     pub fn bind(&mut self, pipeline: &Pipeline<'_>, sets: &[&DescriptorSet<'_>]) -> &mut Self {
-        self.layout = *pipeline.layout;
+        (self.layout, self.point) = (*pipeline.layout, pipeline.point);
         for (index, set) in (0..).zip(sets) {
             self.bind_set(index, set, &[]);
         }
-        record!(self.cmd_bind_pipeline(vk::PipelineBindPoint::COMPUTE, *pipeline.handle))
+        record!(self.cmd_bind_pipeline(self.point, *pipeline.handle))
     }
 
     pub fn bind_set(&mut self, index: u32, set: &DescriptorSet<'_>, dynamic_offsets: &[u32]) -> &mut Self {
-        let point = vk::PipelineBindPoint::COMPUTE;
-        record!(self.cmd_bind_descriptor_sets(point, self.layout, index, &[set.handle], dynamic_offsets))
+        record!(self.cmd_bind_descriptor_sets(self.point, self.layout, index, &[set.handle], dynamic_offsets))
     }
 
     pub fn push<T: IntoBytes + Immutable>(&mut self, offset: u32, values: &[T]) -> &mut Self {
         if values.is_empty() {
             return self;
         }
-        record!(self.cmd_push_constants(self.layout, vk::ShaderStageFlags::COMPUTE, offset, values.as_bytes()))
+        record!(self.cmd_push_constants(self.layout, stages_at(self.point), offset, values.as_bytes()))
     }
 
     pub fn dispatch(&mut self, [x, y, z]: [u32; 3]) -> &mut Self {

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::ops::Deref;
 use std::sync::Mutex;
 
-use ash::ext::{debug_utils, external_memory_host, shader_atomic_float};
+use ash::ext::{debug_utils, external_memory_host, index_type_uint8, shader_atomic_float};
 use ash::prelude::VkResult;
 use ash::vk;
 
@@ -29,6 +29,7 @@ pub struct Features {
     pub v12: vk::PhysicalDeviceVulkan12Features<'static>,
     pub v13: vk::PhysicalDeviceVulkan13Features<'static>,
     pub atomic_float: vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT<'static>,
+    pub byte_indices: vk::PhysicalDeviceIndexTypeUint8FeaturesEXT<'static>,
 }
 
 impl Features {
@@ -37,10 +38,18 @@ impl Features {
         self.v12.p_next = std::ptr::null_mut();
         self.v13.p_next = std::ptr::null_mut();
         self.atomic_float.p_next = std::ptr::null_mut();
+        self.byte_indices.p_next = std::ptr::null_mut();
         let head = vk::PhysicalDeviceFeatures2::default().features(self.v10);
         let older = head.push_next(&mut self.v11).push_next(&mut self.v12);
         let core = if version >= vk::API_VERSION_1_3 { older.push_next(&mut self.v13) } else { older };
-        if extensions.contains(&shader_atomic_float::NAME) { core.push_next(&mut self.atomic_float) } else { core }
+        let mut chain = core;
+        if extensions.contains(&shader_atomic_float::NAME) {
+            chain = chain.push_next(&mut self.atomic_float);
+        }
+        if extensions.contains(&index_type_uint8::NAME) {
+            chain = chain.push_next(&mut self.byte_indices);
+        }
+        chain
     }
 }
 
@@ -53,7 +62,7 @@ pub struct Gpu {
     pub features: Features,
     pub memory: vk::PhysicalDeviceMemoryProperties,
     pub timestamp_bits: u32,
-    /// Blits, resolves, and clears of depth or stencil need such a queue.
+    /// Draws, blits, resolves, and clears of depth or stencil need such a queue.
     pub has_graphics_queue: bool,
     pub extensions: Vec<&'static CStr>,
     physical: vk::PhysicalDevice,
@@ -95,7 +104,7 @@ impl Gpu {
         let family = families.iter().position(|family| family.queue_flags.contains(vk::QueueFlags::COMPUTE));
         let family = family.expect("the device has no compute queue") as u32;
 
-        let mut extensions = vec![shader_atomic_float::NAME];
+        let mut extensions = vec![shader_atomic_float::NAME, index_type_uint8::NAME];
         extensions.extend(options.imports.then_some(external_memory_host::NAME));
         extensions.retain(|&name| offered.iter().any(|offer| offer.extension_name_as_c_str() == Ok(name)));
         let names: Vec<_> = extensions.iter().map(|name| name.as_ptr()).collect();

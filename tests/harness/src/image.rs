@@ -22,6 +22,26 @@ pub fn image_info(format: vk::Format, [width, height, depth]: [u32; 3]) -> vk::I
         .usage(Usage::SAMPLED | Usage::TRANSFER_SRC | Usage::TRANSFER_DST)
 }
 
+/// As [`image_info`], and also fit to be drawn to.
+pub fn target_info(format: vk::Format, [width, height]: [u32; 2]) -> vk::ImageCreateInfo<'static> {
+    type Usage = vk::ImageUsageFlags;
+    let info = image_info(format, [width, height, 1]);
+    let is_colour = aspects_of(format) == Aspect::COLOR;
+    info.usage(info.usage | if is_colour { Usage::COLOR_ATTACHMENT } else { Usage::DEPTH_STENCIL_ATTACHMENT })
+}
+
+pub(crate) fn aspects_of(format: vk::Format) -> Aspect {
+    type Format = vk::Format;
+    match format {
+        Format::D16_UNORM | Format::X8_D24_UNORM_PACK32 | Format::D32_SFLOAT => Aspect::DEPTH,
+        Format::S8_UINT => Aspect::STENCIL,
+        Format::D16_UNORM_S8_UINT | Format::D24_UNORM_S8_UINT | Format::D32_SFLOAT_S8_UINT => {
+            Aspect::DEPTH | Aspect::STENCIL
+        }
+        _ => Aspect::COLOR,
+    }
+}
+
 pub struct Image<'g> {
     pub(crate) handle: Owned<'g, vk::Image>,
     _memory: Option<Owned<'g, vk::DeviceMemory>>,
@@ -98,15 +118,7 @@ impl<'g> Image<'g> {
     }
 
     pub fn aspects(&self) -> Aspect {
-        type Format = vk::Format;
-        match self.info.format {
-            Format::D16_UNORM | Format::X8_D24_UNORM_PACK32 | Format::D32_SFLOAT => Aspect::DEPTH,
-            Format::S8_UINT => Aspect::STENCIL,
-            Format::D16_UNORM_S8_UINT | Format::D24_UNORM_S8_UINT | Format::D32_SFLOAT_S8_UINT => {
-                Aspect::DEPTH | Aspect::STENCIL
-            }
-            _ => Aspect::COLOR,
-        }
+        aspects_of(self.info.format)
     }
 
     pub fn size(&self, level: u32) -> [u32; 3] {
@@ -186,6 +198,10 @@ impl ImageView<'_> {
     /// The view alone, for fetches or for a separate sampler.
     pub fn sampled(&self) -> Binding {
         Binding::image(Kind::SAMPLED_IMAGE, *self.0, vk::Sampler::null())
+    }
+
+    pub fn input(&self) -> Binding {
+        Binding::image(Kind::INPUT_ATTACHMENT, *self.0, vk::Sampler::null())
     }
 
     pub fn combined(&self, sampler: &Sampler<'_>) -> Binding {

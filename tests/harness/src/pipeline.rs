@@ -8,6 +8,8 @@ use zerocopy::{Immutable, IntoBytes};
 
 use crate::{Gpu, Owned};
 
+type Stages = vk::ShaderStageFlags;
+
 /// The size that every device must support, which every pipeline layout here declares.
 const PUSH_CONSTANT_BYTES: u32 = 128;
 
@@ -134,6 +136,11 @@ impl Specialisation {
 pub struct Pipeline<'g> {
     pub(crate) handle: Owned<'g, vk::Pipeline>,
     pub(crate) layout: Owned<'g, vk::PipelineLayout>,
+    pub(crate) point: vk::PipelineBindPoint,
+}
+
+pub(crate) fn stages_at(point: vk::PipelineBindPoint) -> Stages {
+    if point == vk::PipelineBindPoint::COMPUTE { Stages::COMPUTE } else { Stages::VERTEX | Stages::FRAGMENT }
 }
 
 impl Gpu {
@@ -144,7 +151,11 @@ impl Gpu {
             if !binding.immutable_samplers.is_empty() {
                 slot = slot.immutable_samplers(&binding.immutable_samplers);
             }
-            slot.descriptor_count(binding.count()).stage_flags(vk::ShaderStageFlags::COMPUTE)
+            let stages = match binding.kind {
+                vk::DescriptorType::INPUT_ATTACHMENT => Stages::FRAGMENT,
+                _ => Stages::COMPUTE | Stages::VERTEX | Stages::FRAGMENT,
+            };
+            slot.descriptor_count(binding.count()).stage_flags(stages)
         }
         let slots: Vec<_> = (0..).zip(bindings).map(slot).collect();
         let sizes: Vec<_> = slots
@@ -192,19 +203,8 @@ impl Gpu {
         sets: &[&DescriptorSet<'_>],
         specialisation: &Specialisation,
     ) -> VkResult<Pipeline<'_>> {
-        let module_info = vk::ShaderModuleCreateInfo::default().code(spirv);
-        // SAFETY: `module_info` points into `spirv`.
-        let module = unsafe { self.device.create_shader_module(&module_info, None) }?;
-        let module = self.own(module, ash::Device::destroy_shader_module);
-
-        let set_layouts: Vec<_> = sets.iter().map(|set| *set.layout).collect();
-        let push =
-            [vk::PushConstantRange::default().stage_flags(vk::ShaderStageFlags::COMPUTE).size(PUSH_CONSTANT_BYTES)];
-        let layout_info = vk::PipelineLayoutCreateInfo::default().set_layouts(&set_layouts).push_constant_ranges(&push);
-        // SAFETY: the set layouts are alive.
-        let layout = unsafe { self.device.create_pipeline_layout(&layout_info, None) }?;
-        let layout = self.own(layout, ash::Device::destroy_pipeline_layout);
-
+        let point = vk::PipelineBindPoint::COMPUTE;
+        let (module, layout) = (self.module(spirv)?, self.pipeline_layout(point, sets)?);
         let constants =
             vk::SpecializationInfo::default().map_entries(&specialisation.entries).data(&specialisation.data);
         let stage = vk::PipelineShaderStageCreateInfo::default()
@@ -217,6 +217,26 @@ impl Gpu {
         // SAFETY: the module and the layout are alive.
         let created = unsafe { self.device.create_compute_pipelines(vk::PipelineCache::null(), &infos, None) };
         let handle = created.map_err(|(_, error)| error)?[0];
-        Ok(Pipeline { handle: self.own(handle, ash::Device::destroy_pipeline), layout })
+        Ok(Pipeline { handle: self.own(handle, ash::Device::destroy_pipeline), layout, point })
+    }
+
+    pub(crate) fn module(&self, spirv: &[u32]) -> VkResult<Owned<'_, vk::ShaderModule>> {
+        // SAFETY: the description points into `spirv`.
+        let module =
+            unsafe { self.device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(spirv), None) }?;
+        Ok(self.own(module, ash::Device::destroy_shader_module))
+    }
+
+    pub(crate) fn pipeline_layout(
+        &self,
+        point: vk::PipelineBindPoint,
+        sets: &[&DescriptorSet<'_>],
+    ) -> VkResult<Owned<'_, vk::PipelineLayout>> {
+        let set_layouts: Vec<_> = sets.iter().map(|set| *set.layout).collect();
+        let push = [vk::PushConstantRange::default().stage_flags(stages_at(point)).size(PUSH_CONSTANT_BYTES)];
+        let info = vk::PipelineLayoutCreateInfo::default().set_layouts(&set_layouts).push_constant_ranges(&push);
+        // SAFETY: the set layouts are alive.
+        let layout = unsafe { self.device.create_pipeline_layout(&info, None) }?;
+        Ok(self.own(layout, ash::Device::destroy_pipeline_layout))
     }
 }

@@ -12,7 +12,12 @@ pub fn glsl(source: &str) -> Vec<u32> {
 
 /// Compiles a compute shader for one of glslang's target environments, such as `vulkan1.1` or `spirv1.4`.
 pub fn glsl_for(environment: &str, source: &str) -> Vec<u32> {
-    translate("glslangValidator", &["-V", "-S", "comp", "--target-env", environment], source)
+    stage("comp", environment, source)
+}
+
+/// Compiles a shader of the stage that glslang names `comp`, `vert` or `frag`.
+pub fn stage(stage: &str, environment: &str, source: &str) -> Vec<u32> {
+    translate("glslangValidator", &["-V", "-S", stage, "--target-env", environment], source)
 }
 
 /// Assembles SPIR-V 1.6, without validating it.

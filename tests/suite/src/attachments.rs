@@ -1,6 +1,6 @@
 //! What passes do to their attachments without drawing. Every texel is checked, inside the pass's reach or not.
 
-use scoria_harness::rendering::{Attachment, Pass, PassKind, Slot, Subpass};
+use scoria_harness::rendering::{Attachment, Pass, PassKind, Slot, Subpass, UNUSED};
 use scoria_harness::{Gpu, Image, image_info, vk};
 
 use crate::case::{Cases, assert_same, require};
@@ -13,7 +13,6 @@ const WIDTH: u32 = 37;
 const HEIGHT: u32 = 21;
 /// Those of an attachment's view. Its image has two more.
 const LAYERS: u32 = 3;
-const UNUSED: u32 = vk::ATTACHMENT_UNUSED;
 const UINT: vk::Format = vk::Format::R32_UINT;
 const UNORM: vk::Format = vk::Format::R8G8B8A8_UNORM;
 const DEPTH_STENCIL: vk::Format = vk::Format::D32_SFLOAT_S8_UINT;
@@ -84,7 +83,7 @@ fn resolves(gpu: &Gpu, kind: PassKind, views: u32) {
 }
 
 fn subpass(views: u32, colours: Vec<Slot>, depth_stencil: Slot) -> Subpass {
-    Subpass { views, colours, depth_stencil, clears: Vec::new(), is_secondary: false }
+    Subpass { views, colours, depth_stencil, ..Subpass::new(&[], UNUSED) }
 }
 
 /// One aspect of an attachment's image, as it should be.
@@ -99,13 +98,7 @@ struct Plane {
 
 /// Runs a pass over targets of these formats, sample counts and load operations. Each subpass is given `rounds`
 /// seeded clears of every aspect that it renders to.
-fn check(
-    gpu: &Gpu,
-    kind: PassKind,
-    targets: &[(vk::Format, u32, [Load; 2])],
-    rounds: usize,
-    mut subpasses: Vec<Subpass>,
-) {
+fn check(gpu: &Gpu, kind: PassKind, targets: &[(vk::Format, u32, [Load; 2])], rounds: usize, subpasses: Vec<Subpass>) {
     // lavapipe resolves depth only to the first level and layer, whatever the view says.
     let [level, first_layer] = [u32::from(targets.iter().all(|&(_, samples, _)| samples == 1)); 2];
     let places = |area, layers: u32| places(area, layers << first_layer);
@@ -121,13 +114,14 @@ fn check(
         let range = image.range().base_mip_level(level).level_count(1);
         let info = image.view_info(vk::ImageViewType::TYPE_2D_ARRAY);
         let view = image.view_as(info.subresource_range(range.base_array_layer(first_layer).layer_count(LAYERS)));
-        attachments.push(Attachment { image, view, loads, value });
+        attachments.push(Attachment { image: image.info, view, loads, store: vk::AttachmentStoreOp::STORE, value });
     }
 
     let area = any_area_in(vk::Extent2D { width: WIDTH, height: HEIGHT }.into());
-    for Subpass { views, colours, depth_stencil, clears, .. } in &mut subpasses {
+    let mut clears = vec![Vec::new(); subpasses.len()];
+    for (Subpass { views, colours, depth_stencil, .. }, clears) in subpasses.iter().zip(&mut clears) {
         let layers = if *views == 0 { (1 << LAYERS) - 1 } else { *views };
-        for (color_attachment, &[rendered, resolved]) in (0..).zip(colours.iter().chain([&*depth_stencil])) {
+        for (color_attachment, &[rendered, resolved]) in (0..).zip(colours.iter().chain([depth_stencil])) {
             let mut results = Vec::new();
             for plane in planes.iter_mut().filter(|plane| plane.attachment == rendered) {
                 places(area, layers & plane.uncleared).for_each(|at| plane.texels[at] = plane.clear);
@@ -149,7 +143,12 @@ fn check(
         }
     }
 
-    gpu.render(kind, &Pass { attachments, subpasses, size: [WIDTH, HEIGHT, LAYERS], area });
+    let rendering = gpu.rendering(kind, Pass { attachments, subpasses, size: [WIDTH, HEIGHT, LAYERS], area });
+    gpu.run(|commands| {
+        commands.render(&rendering, |commands, subpass| {
+            clears[subpass].iter().for_each(|&(clear, area)| _ = commands.clear_attachment(clear, area));
+        });
+    });
     for Plane { attachment, aspect, texels, .. } in planes {
         let image = &images[attachment as usize];
         if let Some((region, bytes)) = copyable(image, aspect) {
