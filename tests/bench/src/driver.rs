@@ -17,9 +17,13 @@ pub enum Kind {
     Lavapipe256,
     Lavapipe512,
     Swiftshader,
+    /// The older lavapipe in Debian's mesa-vulkan-drivers
+    Debian,
 }
 
 impl Kind {
+    pub const TIMED: &[Self] = &[Self::Scoria, Self::Lavapipe256, Self::Lavapipe512, Self::Swiftshader];
+
     pub fn name(self) -> String {
         self.to_possible_value().expect("every driver has a name").get_name().to_owned()
     }
@@ -35,6 +39,7 @@ impl Kind {
             Self::Lavapipe256 | Self::Lavapipe512 => PathBuf::from(env!("CARGO_MANIFEST_DIR"))
                 .join("../../target/lavapipe/share/vulkan/icd.d/lvp_icd.x86_64.json"),
             Self::Swiftshader => "/usr/lib/chromium/vk_swiftshader_icd.json".into(),
+            Self::Debian => "/usr/share/vulkan/icd.d/lvp_icd.x86_64.json".into(),
         };
         ensure!(path.is_file(), "{} has no manifest at {path:?}; tests/bench/run installs it", self.name());
         Ok(path)

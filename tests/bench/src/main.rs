@@ -2,7 +2,9 @@
 
 mod driver;
 mod images;
+mod judge;
 mod report;
+mod scenes;
 mod worker;
 mod workload;
 
@@ -19,7 +21,9 @@ use zerocopy::IntoBytes;
 
 use crate::driver::{Driver, Kind};
 use crate::images::{Group, IMAGE_ROWS, LARGE_TRANSFER_BYTES, Memcpy, STATES};
+use crate::judge::Judge;
 use crate::report::Report;
+use crate::scenes::SCENES;
 use crate::worker::{Failure, Outcome, Request};
 use crate::workload::{OVERHEADS, Task};
 
@@ -31,7 +35,7 @@ const SIZES: [(&str, Size); 2] = [("small", Size::Small), ("large", Size::Large)
 struct Arguments {
     /// Run only the rows whose name or class contains one of these
     filters: Vec<String>,
-    /// The drivers to run [default: all]
+    /// The drivers to run [default: all but debian]
     #[arg(long, short, value_delimiter = ',')]
     drivers: Vec<Kind>,
     /// The tables to print [default: all]
@@ -46,6 +50,12 @@ struct Arguments {
     /// Check the results and time nothing; SCORIA_TEST_SLICE=K/N takes one of N shares of the rows
     #[arg(long)]
     check: bool,
+    /// The driver whose pictures the others must match
+    #[arg(long, default_value = "debian")]
+    judge: Kind,
+    /// Keep each scene's pictures in this folder, as PNG files
+    #[arg(long, value_name = "FOLDER")]
+    pictures: Option<PathBuf>,
     /// Write each kernel's SPIR-V to this folder and run nothing
     #[arg(long, value_name = "FOLDER")]
     write_spirv: Option<PathBuf>,
@@ -61,6 +71,9 @@ enum Table {
     Blits,
     Transfers,
     NewStates,
+    Scenes,
+    FirstFrame,
+    Triangles,
     Overheads,
 }
 
@@ -73,6 +86,9 @@ impl Table {
             Self::Blits => "Blits",
             Self::Transfers => "Plain transfers",
             Self::NewStates => "First use, less second use",
+            Self::Scenes => "One frame",
+            Self::FirstFrame => "Shader modules to first frame",
+            Self::Triangles => "One draw of many triangles",
             Self::Overheads => "Overheads",
         }
     }
@@ -119,6 +135,20 @@ impl Arguments {
                 .zip(STATES)
                 .map(|(index, &(label, _))| row("state", label.into(), Task::NewState(index)))
                 .collect(),
+            Table::Scenes => (SIZES.iter())
+                .flat_map(|&(word, size)| {
+                    let scenes = (0..).zip(SCENES);
+                    scenes
+                        .map(move |(index, (name, _))| row("scene", format!("{name} {word}"), Task::Scene(index, size)))
+                })
+                .collect(),
+            Table::FirstFrame => (0..)
+                .zip(SCENES)
+                .map(|(index, (name, _))| row("scene", format!("{name} first"), Task::FirstFrame(index)))
+                .collect(),
+            Table::Triangles => {
+                [2, 20].map(|count| row("draw", format!("{count} million"), Task::Triangles(count))).into()
+            }
             Table::Overheads => OVERHEADS.iter().map(|&(label, task)| row("overhead", label.into(), task)).collect(),
         };
         rows.retain(|row| self.selects(table, row.class, &row.label) && (!self.check || is_in_slice(&row.label)));
@@ -135,9 +165,10 @@ fn main() -> Result<ExitCode> {
     } else {
         let rows: usize = Table::value_variants().iter().map(|&table| arguments.rows(table).len()).sum();
         ensure!(rows > 0 || arguments.selects(Table::Overheads, "overhead", START_UP), "no row matches the filters");
-        let kinds = if arguments.drivers.is_empty() { Kind::value_variants() } else { &arguments.drivers };
+        let kinds = if arguments.drivers.is_empty() { Kind::TIMED } else { &arguments.drivers };
         let mut drivers = kinds.iter().map(|&kind| Driver::find(kind)).collect::<Result<Vec<_>>>()?;
-        if arguments.check { check(&arguments, &mut drivers) } else { benchmark(&arguments, &mut drivers) }
+        let mut judge = Judge::new(arguments.judge, arguments.pictures.as_deref())?;
+        (if arguments.check { check } else { benchmark })(&arguments, &mut drivers, &mut judge)
     };
     Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -150,18 +181,20 @@ fn write_spirv(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-fn prepare_and_check(driver: &mut Driver, task: Task) -> Outcome {
-    driver.ask(Request::Prepare(task))?;
-    driver.ask(Request::Check)
+fn prepare_and_check(driver: &mut Driver, judge: &mut Judge, row: &Row) -> Outcome {
+    driver.ask(Request::Prepare(row.task))?;
+    driver.ask(Request::Check)?;
+    if row.task.draws() { judge.compare(driver, row.task, &row.label) } else { Ok(0.0) }
 }
 
 /// Reports as Rust's test runner does, so that `tests/run` counts these with the rest.
-fn check(arguments: &Arguments, drivers: &mut [Driver]) -> bool {
+fn check(arguments: &Arguments, drivers: &mut [Driver], judge: &mut Judge) -> bool {
     let (mut passed, mut failed, mut ignored) = (0, 0, 0);
-    let tables = Table::value_variants().iter().filter(|&&table| table != Table::FirstResult);
+    let tables =
+        Table::value_variants().iter().filter(|table| !matches!(table, Table::FirstResult | Table::FirstFrame));
     for row in tables.flat_map(|&table| arguments.rows(table)) {
         for driver in &mut *drivers {
-            let (count, verdict) = match prepare_and_check(driver, row.task) {
+            let (count, verdict) = match prepare_and_check(driver, judge, &row) {
                 Ok(_) => (&mut passed, "ok".into()),
                 Err(failure @ Failure::Lacks(_)) => (&mut ignored, format!("ignored: {failure}")),
                 Err(failure) => (&mut failed, format!("FAILED: {failure}")),
@@ -175,7 +208,7 @@ fn check(arguments: &Arguments, drivers: &mut [Driver]) -> bool {
     failed == 0
 }
 
-fn benchmark(arguments: &Arguments, drivers: &mut [Driver]) -> bool {
+fn benchmark(arguments: &Arguments, drivers: &mut [Driver], judge: &mut Judge) -> bool {
     for driver in &mut *drivers {
         let device = driver.restart().map_or_else(|failure| failure.to_string(), |start_up| start_up.device);
         println!("{:13}{device}", driver.kind.name());
@@ -187,13 +220,17 @@ fn benchmark(arguments: &Arguments, drivers: &mut [Driver]) -> bool {
             report.heading(table.title());
         }
         for row in &rows {
-            let outcomes = measure(arguments, drivers, row.task);
+            let outcomes = measure(arguments, drivers, judge, row);
             report.row(row.class, &row.label, &outcomes, report::time);
             if table == Table::Transfers && matches!(row.task, Task::Image(_, Size::Large)) {
                 report.shares_of_memcpy(measure_memcpy(arguments), &outcomes);
             }
+            if table == Table::Triangles {
+                let peaks = Vec::from_iter(drivers.iter_mut().map(|driver| measure_peak_memory(driver, row.task)));
+                report.row(row.class, &format!("{}, peak memory", row.label), &peaks, report::memory);
+            }
         }
-        if !rows.is_empty() && table != Table::Overheads {
+        if !rows.is_empty() && !matches!(table, Table::Triangles | Table::Overheads) {
             report.means();
         }
     }
@@ -204,9 +241,9 @@ fn benchmark(arguments: &Arguments, drivers: &mut [Driver]) -> bool {
 }
 
 /// Gives the drivers turns one after another, so that a change in the machine's load falls on all alike.
-fn measure(arguments: &Arguments, drivers: &mut [Driver], task: Task) -> Vec<Outcome> {
+fn measure(arguments: &Arguments, drivers: &mut [Driver], judge: &mut Judge, row: &Row) -> Vec<Outcome> {
     let mut outcomes: Vec<_> =
-        drivers.iter_mut().map(|driver| prepare_and_check(driver, task).map(|_| f64::INFINITY)).collect();
+        drivers.iter_mut().map(|driver| prepare_and_check(driver, judge, row).map(|_| f64::INFINITY)).collect();
     for _ in 0..arguments.rounds {
         for (driver, outcome) in drivers.iter_mut().zip(&mut outcomes) {
             if let Ok(best) = *outcome {
@@ -220,6 +257,13 @@ fn measure(arguments: &Arguments, drivers: &mut [Driver], task: Task) -> Vec<Out
         driver.ask(Request::Check).map(|_| best)
     };
     drivers.iter_mut().zip(outcomes).map(check_again).collect()
+}
+
+/// In a new process, so that nothing is left from an earlier draw.
+fn measure_peak_memory(driver: &mut Driver, task: Task) -> Outcome {
+    driver.restart()?;
+    driver.ask(Request::Prepare(task))?;
+    driver.ask(Request::PeakMemory)
 }
 
 fn measure_memcpy(arguments: &Arguments) -> f64 {

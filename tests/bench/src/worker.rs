@@ -1,7 +1,8 @@
 //! The process that loads one driver. It answers each line of JSON on standard input with one on standard output.
 
-use std::io;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
+use std::{fs, io};
 
 use anyhow::{Context, Result};
 use scoria_harness::{Gpu, Memory, Options, Placement};
@@ -9,11 +10,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::workload::Task;
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub enum Request {
     /// Replace the current workload.
     Prepare(Task),
     Check,
+    /// Write the picture that the last check drew.
+    Save(PathBuf),
+    /// Run once, and answer with how far resident memory rose, in bytes.
+    PeakMemory,
     /// Repeat the workload for about this long, at least once, and answer with the median in seconds.
     Time(Duration),
 }
@@ -57,6 +62,14 @@ pub fn serve() -> Result<()> {
                 let verdict = workload.as_mut().context("nothing is prepared")?.check();
                 verdict.map(|()| 0.0).map_err(|error| Failure::Wrong(format!("{error:#}")))
             }
+            Request::Save(path) => Ok(workload.as_ref().context("nothing is prepared")?.save(&path).map(|()| 0.0)?),
+            Request::PeakMemory => {
+                const RESET_PEAK: &str = "5";
+                fs::write("/proc/self/clear_refs", RESET_PEAK)?;
+                let before = peak_resident_bytes()?;
+                workload.as_mut().context("nothing is prepared")?.run();
+                Ok(peak_resident_bytes()? - before)
+            }
             Request::Time(span) => {
                 let workload = workload.as_mut().context("nothing is prepared")?;
                 Ok(median(|| workload.run(), span))
@@ -65,6 +78,12 @@ pub fn serve() -> Result<()> {
         println!("{}", serde_json::to_string(&outcome)?);
     }
     Ok(())
+}
+
+fn peak_resident_bytes() -> Result<f64> {
+    let status = fs::read_to_string("/proc/self/status")?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no figure for peak memory")?;
+    Ok(line.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0)
 }
 
 pub fn median(mut run: impl FnMut() -> Duration, span: Duration) -> f64 {

@@ -1,19 +1,21 @@
 //! The things that are timed: the same Vulkan calls on every driver.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use scoria_bench::job::{Job, Role};
 use scoria_bench::kernels::{KERNELS, Kernel, Size};
 use scoria_harness::{Buffer, Commands, DescriptorSet, Fence, Gpu, Pipeline, Submission, shader, vk};
 use serde::{Deserialize, Serialize};
 
 use crate::images::{IMAGE_ROWS, NewState, STATES};
+use crate::scenes::{self, Frames, SCENES};
 use crate::worker::Failure;
 
 const CALLS: u32 = 10_000;
 
-/// Names a workload. An index is a place in [`KERNELS`], [`IMAGE_ROWS`] or [`STATES`].
+/// Names a workload. An index is a place in [`KERNELS`], [`IMAGE_ROWS`], [`STATES`] or [`SCENES`].
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Task {
     Kernel(usize, Size),
@@ -26,6 +28,10 @@ pub enum Task {
     Fill(usize),
     Image(usize, Size),
     NewState(usize),
+    Scene(usize, Size),
+    FirstFrame(usize),
+    /// One draw of this many million triangles.
+    Triangles(u32),
 }
 
 /// A workload, or what the device lacks for it.
@@ -50,9 +56,16 @@ impl Task {
         }
     }
 
+    pub fn draws(self) -> bool {
+        matches!(self, Self::Scene(..) | Self::FirstFrame(_) | Self::Triangles(_))
+    }
+
     pub fn prepare(self, gpu: &Gpu) -> Prepared<'_> {
         if let Some(feature) = self.kernel().and_then(|kernel| kernel.missing_feature(&gpu.features)) {
             return Err(Failure::Lacks(feature.into()));
+        }
+        if self.draws() && !gpu.has_graphics_queue {
+            return Err(Failure::Lacks("a graphics queue".into()));
         }
         Ok(match self {
             Self::Kernel(index, size) => Box::new(Dispatch::new(gpu, &KERNELS[index], size)),
@@ -63,6 +76,9 @@ impl Task {
             Self::Fill(bytes) => Box::new(Transfer::fill(gpu, bytes)),
             Self::Image(index, size) => (IMAGE_ROWS[index].prepare)(gpu, size)?,
             Self::NewState(index) => NewState::prepare(gpu, STATES[index].1)?,
+            Self::Scene(index, size) => Box::new(Frames::steady(SCENES[index].1(gpu, size))),
+            Self::FirstFrame(index) => Box::new(Frames::first(SCENES[index].1(gpu, Size::Small))),
+            Self::Triangles(millions) => Box::new(Frames::steady(scenes::sheets(gpu, millions))),
         })
     }
 }
@@ -73,6 +89,17 @@ pub trait Workload {
 
     /// Runs once from the initial state, and judges the result.
     fn check(&mut self) -> Result<()>;
+
+    /// Writes what the last check drew as a PNG, for a peer to judge.
+    fn save(&self, _: &Path) -> Result<()> {
+        bail!("nothing was drawn")
+    }
+}
+
+/// A module that differs from all before it cannot come from a cache.
+pub fn make_new(spirv: &mut [u32]) {
+    const ID_BOUND: usize = 3;
+    spirv[ID_BOUND] += 1;
 }
 
 pub fn timed(work: impl FnOnce()) -> Duration {
@@ -164,10 +191,8 @@ struct FirstResult<'g>(Dispatch<'g>);
 
 impl Workload for FirstResult<'_> {
     fn run(&mut self) -> Duration {
-        const ID_BOUND: usize = 3;
         self.0.pipeline = None;
-        // A module that differs from all before it cannot come from a cache.
-        self.0.spirv[ID_BOUND] += 1;
+        make_new(&mut self.0.spirv);
         timed(|| _ = self.0.run())
     }
 

@@ -58,7 +58,7 @@ fn filter_tolerance(gpu: &Gpu, blends_levels: bool) -> f32 {
 }
 
 /// A sampler that filters linearly within levels and between them.
-fn linear_sampler(mode: vk::SamplerAddressMode) -> vk::SamplerCreateInfo<'static> {
+pub fn linear_sampler(mode: vk::SamplerAddressMode) -> vk::SamplerCreateInfo<'static> {
     let filters = vk::SamplerCreateInfo::default().mag_filter(vk::Filter::LINEAR).min_filter(vk::Filter::LINEAR);
     let levels = filters.mipmap_mode(vk::SamplerMipmapMode::LINEAR).max_lod(vk::LOD_CLAMP_NONE);
     levels.address_mode_u(mode).address_mode_v(mode).address_mode_w(mode)
