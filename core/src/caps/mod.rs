@@ -37,6 +37,8 @@ bitflags::bitflags! {
         const SHARED_LAYOUT = 1 << 16;
         /// Descriptors may change after their set is bound, and those that are not used may be invalid.
         const UPDATE_AFTER_BIND = 1 << 17;
+        /// Vertex and fragment shaders, with all that they may declare.
+        const DRAWING = 1 << 18;
     }
 }
 
@@ -115,6 +117,18 @@ fn needed_for(capability: Capability) -> Option<Features> {
         | C::StorageImageArrayDynamicIndexing
         | C::UniformTexelBufferArrayDynamicIndexing
         | C::StorageTexelBufferArrayDynamicIndexing => Features::empty(),
+        C::SampleRateShading
+        | C::InterpolationFunction
+        | C::ClipDistance
+        | C::CullDistance
+        | C::InputAttachmentArrayDynamicIndexing
+        | C::InputAttachmentArrayNonUniformIndexing
+        | C::DrawParameters
+        | C::ShaderLayer
+        | C::ShaderViewportIndex
+        | C::ShaderViewportIndexLayerEXT
+        | C::MultiViewport
+        | C::StorageInputOutput16 => Features::DRAWING,
         C::Int8 => Features::INT8,
         C::Int16 => Features::INT16,
         C::Int64 => Features::INT64,

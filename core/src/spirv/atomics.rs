@@ -29,7 +29,8 @@ impl Translator<'_, '_, '_> {
 
     pub(super) fn barrier(&mut self, Instruction { op, operands }: Instruction) -> Result {
         let [scope] = operands.take()?;
-        let waits = op == Spv::ControlBarrier && self.constant_u32(scope)? <= Scope::Workgroup as u32;
+        let waits =
+            self.is_compute() && op == Spv::ControlBarrier && self.constant_u32(scope)? <= Scope::Workgroup as u32;
         self.effect(if waits { Op::Barrier } else { Op::Fence });
         Ok(())
     }
@@ -62,8 +63,10 @@ impl Translator<'_, '_, '_> {
         let target = self.atomic_target(pointer)?;
         let value = self.atomic_operand(target, value)?;
         self.fence_if(semantics, RELEASING)?;
-        self.b.store(Access { flags: Flags::VOLATILE, ..target.access }, value);
-        Ok(())
+        self.unless_helper(target.access.space, |this| {
+            this.b.store(Access { flags: Flags::VOLATILE, ..target.access }, value);
+            Ok(())
+        })
     }
 
     pub(super) fn atomic(&mut self, operation: Operation) -> Result {
@@ -73,7 +76,7 @@ impl Translator<'_, '_, '_> {
             self.atomic_load(target)
         } else {
             self.fence_if(semantics, RELEASING)?;
-            self.modify(operation.op, target, rest)?
+            self.unless_helper(target.access.space, |this| this.modify(operation.op, target, rest))?
         };
         self.fence_if(semantics, ACQUIRING)?;
         self.define(operation, &[old])

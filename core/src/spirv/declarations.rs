@@ -11,6 +11,8 @@ use super::translator::Translator;
 #[derive(Default)]
 pub(super) struct EntryPoint {
     function: Option<u32>,
+    /// Where its `OpEntryPoint` is.
+    position: usize,
     /// Where its `LocalSize` or `LocalSizeId` is.
     size_mode: Option<usize>,
     /// The constant decorated as `WorkgroupSize`, which overrides that.
@@ -20,6 +22,7 @@ pub(super) struct EntryPoint {
     pub is_exact: bool,
     /// Whether 32-bit denormals must be kept.
     pub keeps_denormals: bool,
+    pub tests_early: bool,
     pub may_lay_out_shared: bool,
     /// How much of shared memory starts as zero.
     pub cleared_shared_bytes: u32,
@@ -33,7 +36,7 @@ pub(super) fn is_ignored(op: Op) -> bool {
         || matches!(op, DecorateId | DecorateString | MemberDecorateString | AssumeTrueKHR)
 }
 
-impl Translator<'_, '_, '_> {
+impl<'a> Translator<'a, '_, '_> {
     pub(super) fn read_declarations(&mut self) -> Result {
         let mut cursor = HEADER_WORDS;
         while cursor < self.binary.words.len() {
@@ -99,6 +102,7 @@ impl Translator<'_, '_, '_> {
                 | Capability::WorkgroupMemoryExplicitLayout8BitAccessKHR
                 | Capability::WorkgroupMemoryExplicitLayout16BitAccessKHR
         );
+        self.discards.forbids_lingering |= capability == Capability::PhysicalStorageBufferAddresses;
         if (self.options.accepts)(capability) { Ok(()) } else { Cause::Capability(capability).into() }
     }
 
@@ -117,10 +121,18 @@ impl Translator<'_, '_, '_> {
 
     fn declare_entry_point(&mut self, operands: Operands) -> Result {
         let ([model, function], name) = operands.split()?;
-        if model == ExecutionModel::GLCompute as u32 && name.string().eq(self.options.entry_point.iter().copied()) {
-            self.entry.function.get_or_insert(function);
+        let is_wanted =
+            model == self.options.model as u32 && name.string().eq(self.options.entry_point.iter().copied());
+        if is_wanted && self.entry.function.is_none() {
+            (self.entry.function, self.entry.position) = (Some(function), self.position);
         }
         Ok(())
+    }
+
+    /// The ids of the variables that the entry point lists.
+    pub(super) fn listed_variables(&self) -> Result<&'a [u32]> {
+        let name = self.binary.read(&mut { self.entry.position })?.operands.split::<2>()?.1;
+        Ok(name.0.get(name.string().count() / 4 + 1..).unwrap_or_default())
     }
 
     fn declare_mode(&mut self, operands: Operands) -> Result {
@@ -130,7 +142,10 @@ impl Translator<'_, '_, '_> {
             Some(LocalSize | LocalSizeId) => self.entry.size_mode = Some(self.position),
             Some(SignedZeroInfNanPreserve | ContractionOff | FPFastMathDefault) => self.entry.is_exact = true,
             Some(DenormPreserve) => self.entry.keeps_denormals |= operands.take()? == [32],
-            Some(mode @ (DenormFlushToZero | RoundingModeRTZ)) => return Cause::ExecutionMode(mode).into(),
+            Some(EarlyFragmentTests) => self.entry.tests_early = true,
+            Some(mode @ (DenormFlushToZero | RoundingModeRTZ | OriginLowerLeft | PixelCenterInteger)) => {
+                return Cause::ExecutionMode(mode).into();
+            }
             _ => {}
         }
         Ok(())
@@ -152,7 +167,14 @@ impl Translator<'_, '_, '_> {
         Ok(function)
     }
 
+    pub(super) fn is_compute(&self) -> bool {
+        self.options.model == ExecutionModel::GLCompute
+    }
+
     fn group_size(&mut self) -> Result<[u32; 3]> {
+        if !self.is_compute() {
+            return Ok([1; 3]);
+        }
         if let Some(constant) = self.entry.size_constant {
             let sides = self.integers(constant)?;
             require(sides.len() == 3, "WorkgroupSize does not have three components")?;

@@ -1,6 +1,6 @@
-//! The decorations that change what a compute shader does.
+//! The decorations that change what a shader does.
 
-use spirv::{BuiltIn, Decoration, FPFastMathMode, FPRoundingMode, Op};
+use spirv::{BuiltIn, Decoration, ExecutionModel, FPFastMathMode, FPRoundingMode, Op};
 
 use super::error::{Cause, Result};
 use super::reader::{Instruction, Operands};
@@ -9,7 +9,7 @@ use super::translator::Translator;
 bitflags::bitflags! {
     /// The decorations that need no number.
     #[derive(Clone, Copy, Default, PartialEq, Eq)]
-    pub(super) struct Qualifiers: u8 {
+    pub(super) struct Qualifiers: u16 {
         const BLOCK = 1;
         const BUFFER_BLOCK = 2;
         const ROW_MAJOR = 4;
@@ -19,6 +19,13 @@ bitflags::bitflags! {
         const RESTRICT = 32;
         const EXACT = 64;
         const TOWARD_ZERO = 128;
+        const FLAT = 1 << 8;
+        const NO_PERSPECTIVE = 1 << 9;
+        const CENTROID = 1 << 10;
+        const SAMPLE = 1 << 11;
+        const INVARIANT = 1 << 12;
+        /// `Index 1`
+        const SECOND_SOURCE = 1 << 13;
 
         /// Those that hold for all that an object contains.
         const INHERITED = Self::VOLATILE.bits() | Self::NON_WRITABLE.bits() | Self::RESTRICT.bits();
@@ -36,6 +43,9 @@ pub(super) struct Decorations {
     pub offset: Option<u32>,
     /// Of an array or a pointer; on a member, of its matrices.
     pub stride: Option<u32>,
+    /// These two saturate.
+    pub location: Option<u8>,
+    pub component: Option<u8>,
 }
 
 /// An id's own decorations head a chain of those of its members.
@@ -51,6 +61,7 @@ impl Decorations {
     fn parse(operands: Operands, on_member: bool) -> Result<Option<Self>> {
         let ([decoration], rest) = operands.split()?;
         let number = || rest.take().map(|[number]| number);
+        let small = || number().map(|number| u8::try_from(number).unwrap_or(u8::MAX));
         let mut parsed = Self::default();
         match Decoration::from_u32(decoration) {
             Some(Decoration::BuiltIn) => parsed.built_in = BuiltIn::from_u32(number()?),
@@ -60,6 +71,14 @@ impl Decorations {
             Some(Decoration::Offset) => parsed.offset = Some(number()?),
             Some(Decoration::ArrayStride) if !on_member => parsed.stride = Some(number()?),
             Some(Decoration::MatrixStride) => parsed.stride = Some(number()?),
+            Some(Decoration::Location) => parsed.location = Some(small()?),
+            Some(Decoration::Component) => parsed.component = Some(small()?),
+            Some(Decoration::Index) => parsed.qualifiers.set(Qualifiers::SECOND_SOURCE, number()? != 0),
+            Some(Decoration::Flat) => parsed.qualifiers = Qualifiers::FLAT,
+            Some(Decoration::NoPerspective) => parsed.qualifiers = Qualifiers::NO_PERSPECTIVE,
+            Some(Decoration::Centroid) => parsed.qualifiers = Qualifiers::CENTROID,
+            Some(Decoration::Sample) => parsed.qualifiers = Qualifiers::SAMPLE,
+            Some(Decoration::Invariant) => parsed.qualifiers = Qualifiers::INVARIANT,
             Some(Decoration::Block) => parsed.qualifiers = Qualifiers::BLOCK,
             Some(Decoration::BufferBlock) => parsed.qualifiers = Qualifiers::BUFFER_BLOCK,
             Some(Decoration::RowMajor) => parsed.qualifiers = Qualifiers::ROW_MAJOR,
@@ -89,6 +108,8 @@ impl Decorations {
         self.binding = other.binding.or(self.binding);
         self.offset = other.offset.or(self.offset);
         self.stride = other.stride.or(self.stride);
+        self.location = other.location.or(self.location);
+        self.component = other.component.or(self.component);
     }
 }
 
@@ -114,6 +135,8 @@ impl Translator<'_, '_, '_> {
 
     fn decorate(&mut self, id: u32, member: Option<u32>, decorations: Decorations) -> Result {
         self.has_volatile |= decorations.qualifiers.contains(Qualifiers::VOLATILE);
+        self.entry.is_exact |=
+            decorations.qualifiers.contains(Qualifiers::INVARIANT) && self.options.model == ExecutionModel::Vertex;
         let entry = self.ids.entry_mut(id)?;
         if entry.decorations == 0 {
             entry.decorations = self.decorated.len() as u32;

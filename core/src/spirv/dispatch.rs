@@ -32,7 +32,11 @@ pub(super) fn is_atomic(op: Op) -> bool {
     within(op, Op::AtomicLoad, Op::AtomicXor) || matches!(op, Op::AtomicFAddEXT | Op::AtomicFMinEXT | Op::AtomicFMaxEXT)
 }
 
-fn is_subgroup(op: Op) -> bool {
+pub(super) fn is_derivative(op: Op) -> bool {
+    within(op, Op::DPdx, Op::FwidthCoarse)
+}
+
+pub(super) fn is_subgroup(op: Op) -> bool {
     within(op, Op::GroupNonUniformElect, Op::GroupNonUniformQuadSwap)
         || within(op, Op::SubgroupBallotKHR, Op::SubgroupFirstInvocationKHR)
         || within(op, Op::SubgroupAllKHR, Op::SubgroupReadInvocationKHR)
@@ -63,6 +67,7 @@ impl<'a, 'w> Translator<'a, '_, 'w> {
             CopyMemory => return self.copy_memory(operands),
             AtomicStore => return self.atomic_store(operands),
             ImageWrite => return self.image_write(operands),
+            DemoteToHelperInvocation => return self.demote(),
             ControlBarrier | MemoryBarrier => return self.barrier(instruction),
             SelectionMerge | LoopMerge | FunctionParameter => return Ok(()),
             ExtInst if self.is_ignored_extension(operands)? => return Ok(()),
@@ -74,6 +79,8 @@ impl<'a, 'w> Translator<'a, '_, 'w> {
             PtrEqual | PtrNotEqual | PtrDiff => Self::compare_pointers,
             FunctionCall => Self::call,
             Phi => Self::phi,
+            IsHelperInvocationEXT => Self::ask_if_helper,
+            _ if is_derivative(op) => Self::differentiate,
             _ if is_atomic(op) => Self::atomic,
             _ if is_image_operation(op) => Self::image_operation,
             _ if is_subgroup(op) => Self::subgroup,

@@ -88,9 +88,9 @@ impl fmt::Display for Cause {
             Self::Unknown(what, number) => write!(f, "unknown {what} {number}"),
             Self::Capability(capability) => write!(f, "the device lacks capability {capability:?}"),
             Self::Instruction(op) => write!(f, "Op{op:?} is not supported here"),
-            Self::BuiltIn(input) => write!(f, "built-in {input:?} is not supported in a compute shader"),
+            Self::BuiltIn(input) => write!(f, "built-in {input:?} is not supported here"),
             Self::ExecutionMode(mode) => write!(f, "execution mode {mode:?} is not supported"),
-            Self::NoEntryPoint => f.write_str("no compute entry point has the name asked for"),
+            Self::NoEntryPoint => f.write_str("no entry point of this stage has the name asked for"),
             Self::NoBinding { set, binding, wanted } => {
                 write!(f, "the pipeline layout has no {wanted} at set {set}, binding {binding}")
             }

@@ -32,6 +32,8 @@ pub(super) struct Block {
     /// Where a branch to it jumps, while that IR block is open.
     pub label: Option<Label>,
     is_translated: bool,
+    /// Whether a branch has jumped to it. An invocation that lingers comes with none.
+    is_branched_to: bool,
     pub ranking: Ranking,
     pub ways_in: WaysIn,
 }
@@ -71,6 +73,9 @@ pub(super) struct Flow<'a> {
     pub tasks: List<'a, Task>,
     /// Those not yet tested, of each switch that is open.
     pub cases: List<'a, Case>,
+    /// Where a return jumps.
+    pub exit: Label,
+    open_loops: u32,
 }
 
 impl<'a> Flow<'a> {
@@ -80,6 +85,8 @@ impl<'a> Flow<'a> {
             moves: arena.list(words / 2, "SPIR-V phis")?,
             tasks: arena.list(3 * blocks + 1, "nested SPIR-V constructs")?,
             cases: arena.list(words / 2, "SPIR-V switch cases")?,
+            exit: Value::NONE,
+            open_loops: 0,
         })
     }
 }
@@ -140,6 +147,7 @@ impl Translator<'_, '_, '_> {
             terminator: None,
             label: None,
             is_translated: false,
+            is_branched_to: false,
             ranking,
             ways_in: WaysIn::None,
         })?)
@@ -165,21 +173,26 @@ impl Translator<'_, '_, '_> {
     /// Translates the blocks. A return writes the slots of `result`, and arrives at the end.
     pub(super) fn translate_body(&mut self, result: Object) -> Result {
         let b = self.b;
-        let exit = b.begin_block();
+        self.flow.exit = b.begin_block();
         self.flow.tasks.push(Task::Enter(0))?;
         while let Some(task) = self.flow.tasks.pop() {
             match task {
-                Task::Enter(block) => self.enter(block, result, exit)?,
+                Task::Enter(block) => self.enter(block, result)?,
                 Task::Branch { from, to } => self.branch(from, to)?,
                 Task::EndIf => b.end(),
                 Task::Switch(switch) => self.test_next_case(switch)?,
                 Task::Arrive(block) => {
                     self.block(block).label = None;
                     b.end();
-                    self.flow.tasks.push(Task::Enter(block))?;
+                    if self.block(block).is_branched_to {
+                        self.flow.tasks.push(Task::Enter(block))?;
+                    } else if b.is_reachable() {
+                        self.go_on_killed()?;
+                    }
                 }
                 Task::Repeat(header) => {
                     self.block(header).label = None;
+                    self.flow.open_loops -= 1;
                     b.end();
                     b.repeat();
                     b.end();
@@ -199,7 +212,7 @@ impl Translator<'_, '_, '_> {
         Ok(())
     }
 
-    fn enter(&mut self, index: BlockIndex, result: Object, exit: Label) -> Result {
+    fn enter(&mut self, index: BlockIndex, result: Object) -> Result {
         let b = self.b;
         if !b.is_reachable() {
             return Ok(b.status()?);
@@ -224,9 +237,32 @@ impl Translator<'_, '_, '_> {
             Op::Switch => return self.switch(index, operands),
             Op::ReturnValue => self.write_slots(result, operands.take::<1>()?[0])?,
             Op::Return | Op::Unreachable => {}
-            _ => return Cause::Instruction(op).into(),
+            _ => {
+                self.require_fragment()?;
+                self.set_killed(true);
+                return self.go_on_killed();
+            }
         }
-        b.jump(exit);
+        b.jump(self.flow.exit);
+        Ok(())
+    }
+
+    pub(super) fn may_linger(&self) -> bool {
+        self.discards.lingers() && self.flow.open_loops == 0
+    }
+
+    /// Leaves the function, or if the invocation may linger, only the innermost construct.
+    fn go_on_killed(&mut self) -> Result {
+        let mut label = None;
+        if self.may_linger() {
+            let tasks = &self.flow.tasks;
+            let nearest = tasks.iter().rposition(|task| matches!(task, Task::Arrive(_))).unwrap_or(0);
+            if let Some(&Task::Arrive(block)) = tasks.get(nearest) {
+                label = self.flow.blocks[block as usize].label;
+            }
+            self.spend(tasks.len() - nearest)?;
+        }
+        self.b.jump(label.unwrap_or(self.flow.exit));
         Ok(())
     }
 
@@ -240,6 +276,10 @@ impl Translator<'_, '_, '_> {
             return Ok(Some(merge));
         }
         require(merge != header, "a loop is its own merge block")?;
+        if self.may_linger() {
+            self.return_if_killed();
+        }
+        self.flow.open_loops += 1;
         self.open(merge)?;
         self.b.begin_loop(Flags::empty());
         self.block(header).label = Some(self.b.begin_block());
@@ -261,6 +301,7 @@ impl Translator<'_, '_, '_> {
             self.write_slots(slots, value)?;
             next += 1;
         }
+        self.block(to).is_branched_to = true;
         match self.block(to).label {
             Some(label) => self.b.jump(label),
             None => self.flow.tasks.push(Task::Enter(to))?,

@@ -18,6 +18,8 @@ pub(super) struct Function {
     result: TypeId,
     parameters: Members,
     pub visit: Visit,
+    /// Whether it, or any that it calls, can kill the invocation.
+    pub kills: bool,
     /// Its id in the IR, once it is called.
     id: Option<u32>,
 }
@@ -37,7 +39,7 @@ impl Translator<'_, '_, '_> {
             return Cause::Id(ty, "a function type").into();
         };
         self.ids.define(id, Definition::Function(self.functions.len() as u32))?;
-        Ok(self.functions.push(Function { start, result, parameters, visit: Visit::NotYet, id: None })?)
+        Ok(self.functions.push(Function { start, result, parameters, visit: Visit::NotYet, kills: false, id: None })?)
     }
 
     pub(super) fn function(&self, id: u32) -> Result<u32> {
@@ -78,9 +80,13 @@ impl Translator<'_, '_, '_> {
         let result = self.declare_slots(function.result)?;
         self.scan_body(body)?;
         if id == 0 {
+            self.set_killed(false);
             self.initialise_globals()?;
         }
         self.translate_body(result)?;
+        if id == 0 {
+            self.give_outputs()?;
+        }
         let values = self.read_slots(result)?;
         self.scalars[self.range(values)].iter().for_each(|&value| b.arg(value));
         b.ret();
@@ -111,7 +117,7 @@ impl Translator<'_, '_, '_> {
         let b = self.b;
         let ([callee], arguments) = operation.operands.split()?;
         let index = self.function(callee)?;
-        let Function { result, parameters, .. } = self.functions[index as usize];
+        let Function { result, parameters, kills, .. } = self.functions[index as usize];
         require(arguments.0.len() == parameters.len as usize, "a call has the wrong number of arguments")?;
         // Nothing may be emitted between two arguments, so all are made first.
         self.parts.clear();
@@ -123,6 +129,9 @@ impl Translator<'_, '_, '_> {
         self.parts.iter().flat_map(|&part| &self.scalars[self.range(part)]).for_each(|&value| b.arg(value));
         b.call(self.request(index)?);
         let values = self.generate(result, |width| b.param(width))?;
+        if kills && !self.may_linger() {
+            self.return_if_killed();
+        }
         self.define_pushed(operation.id, Object { ty: operation.ty, ..values })
     }
 

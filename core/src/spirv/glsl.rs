@@ -72,6 +72,7 @@ impl Translator<'_, '_, '_> {
                 self.geometric_function(operation, function)
             }
             Modf | ModfStruct | Frexp | FrexpStruct => self.decompose(operation, function),
+            InterpolateAtCentroid | InterpolateAtSample | InterpolateAtOffset => self.interpolate(operation, function),
             Ldexp => self.ldexp(operation),
             PackSnorm4x8 | PackUnorm4x8 | PackSnorm2x16 | PackUnorm2x16 | PackHalf2x16 => {
                 self.pack(operation, function)
@@ -141,7 +142,7 @@ impl Translator<'_, '_, '_> {
             Glsl::NMin => binary(&|[x, y]| math.numeric_extreme(Op::FMin, x, y)),
             Glsl::NMax => binary(&|[x, y]| math.numeric_extreme(Op::FMax, x, y)),
             Glsl::Step => binary(&|[edge, x]| b.select(b.flt(x, edge), math.like(x, 0.0), 1.0)),
-            _ => Cause::Unsupported("IMix or interpolation in a compute shader").into(),
+            _ => Cause::Unsupported("IMix").into(),
         }
     }
 

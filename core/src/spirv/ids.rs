@@ -40,6 +40,8 @@ pub(super) struct Entry {
     pub decorations: u32,
     /// The variable that a pointer leads into, or that a constant was first made a table for.
     pub variable: Option<u32>,
+    /// For such a pointer into a struct: which of its members, as `survey::member_bit` has it. Else all bits.
+    pub members: u32,
     /// Whether it is a 64-bit integer. Kept only in functions that have a switch.
     pub is_wide: bool,
 }
@@ -58,7 +60,14 @@ impl<'a> Ids<'a> {
     pub fn new(bound: usize, capacity: usize, arena: &mut Arena<'a>) -> Result<Self> {
         let mut entries = arena.list(capacity + 1, "SPIR-V ids")?;
         let definition = Definition::Unset;
-        entries.push(Entry { definition, scope: Self::GLOBAL, decorations: 0, variable: None, is_wide: false })?;
+        entries.push(Entry {
+            definition,
+            scope: Self::GLOBAL,
+            decorations: 0,
+            variable: None,
+            members: u32::MAX,
+            is_wide: false,
+        })?;
         Ok(Self { slots: arena.slice(bound, 0, "SPIR-V ids")?, entries, scope: Self::GLOBAL })
     }
 

@@ -4,11 +4,13 @@ use spirv::{Dim, ImageOperands as Given, Op as Spv};
 
 use super::dispatch::{self, within};
 use super::error::{Cause, Result, require};
+use super::fragments::derivative;
 use super::reader::Operands;
 use super::translator::Translator;
 use super::types::{Kind, Number};
 use super::values::{MISMATCH, Numbers, WRONG_RESULT};
-use crate::ir::{Op, Type, Value};
+use crate::ir::stage::Input;
+use crate::ir::{Op, Space, Type, Value};
 use crate::kernels::image::{Action, Arguments, Dimension, Operation, SAMPLES};
 
 #[derive(Clone, Copy)]
@@ -21,9 +23,10 @@ pub(super) enum Resource {
 
 #[derive(Clone, Copy)]
 pub(super) struct ImageType {
-    /// `None` for those that a compute shader cannot use.
+    /// `None` for those that no shader can use.
     dimension: Option<Dimension>,
     is_arrayed: bool,
+    is_attachment: bool,
     is_multisampled: bool,
     is_float: bool,
     is_storage: bool,
@@ -38,6 +41,12 @@ impl Resource {
 
 pub(super) fn is_image_operation(op: Spv) -> bool {
     within(op, Spv::SampledImage, Spv::ImageQuerySamples) || op == Spv::ImageTexelPointer
+}
+
+pub(super) fn has_implicit_level(op: Spv) -> bool {
+    use Spv::*;
+    matches!(op, ImageSampleImplicitLod | ImageSampleDrefImplicitLod | ImageQueryLod)
+        || matches!(op, ImageSampleProjImplicitLod | ImageSampleProjDrefImplicitLod)
 }
 
 /// An operation that is being put together.
@@ -65,14 +74,15 @@ impl Translator<'_, '_, '_> {
         let [dim, _, arrayed, multisampled, sampled] = rest.take()?;
         let dimension = match Dim::from_u32(dim).filter(|_| inner.number.is_some_and(|(_, width)| width == Type::B32)) {
             Some(Dim::Dim1D | Dim::DimBuffer) => Some(Dimension::Line),
-            Some(Dim::Dim2D | Dim::DimRect) => Some(Dimension::Plane),
+            Some(Dim::Dim2D | Dim::DimRect | Dim::DimSubpassData) => Some(Dimension::Plane),
             Some(Dim::Dim3D) => Some(Dimension::Volume),
             Some(Dim::DimCube) => Some(Dimension::Cube),
             _ => None,
         };
         let is_float = inner.number.is_some_and(|(number, _)| number == Number::Float);
         let (is_arrayed, is_multisampled, is_storage) = (arrayed != 0, multisampled != 0, sampled != 1);
-        Ok(Resource::Image(ImageType { dimension, is_arrayed, is_multisampled, is_float, is_storage }))
+        let is_attachment = dim == Dim::DimSubpassData as u32;
+        Ok(Resource::Image(ImageType { dimension, is_arrayed, is_attachment, is_multisampled, is_float, is_storage }))
     }
 
     /// A resource's scalars, which have the widths of its type.
@@ -84,7 +94,7 @@ impl Translator<'_, '_, '_> {
     }
 
     fn request_on(&self, resource: Resource, scalars: &[Value], action: Action) -> Result<Request> {
-        let samples = action == Action::Sample || Action::GATHERS.contains(&action);
+        let samples = matches!(action, Action::Sample | Action::Lod) || Action::GATHERS.contains(&action);
         let ty = match resource {
             Resource::Image(ty) if !samples => ty,
             Resource::Sampled(ty) => ty,
@@ -111,7 +121,7 @@ impl Translator<'_, '_, '_> {
     }
 
     /// Numbers at 32 bits, at least `count` of them.
-    fn words(&mut self, id: u32, wanted: Number, count: usize) -> Result<Numbers> {
+    pub(super) fn words(&mut self, id: u32, wanted: Number, count: usize) -> Result<Numbers> {
         let (b, numbers) = (self.b, self.numbers(id, wanted)?);
         require(numbers.len() >= count, "an operand of an image operation has too few components")?;
         Ok(numbers.map(|number| match wanted {
@@ -136,6 +146,14 @@ impl Translator<'_, '_, '_> {
         if has_layer {
             request.arguments.layer = numbers[axes];
         }
+        if request.ty.is_attachment {
+            self.require_fragment()?;
+            let (b, Arguments { coordinates, layer, .. }) = (self.b, &mut request.arguments);
+            for (axis, coordinate) in (0..2).zip(coordinates) {
+                *coordinate = b.add(b.convert(Op::FToS, Type::B32, b.stage_input(Input::FragCoord, axis)), *coordinate);
+            }
+            *layer = b.stage_input(Input::Layer, 0);
+        }
         Ok(numbers)
     }
 
@@ -158,7 +176,7 @@ impl Translator<'_, '_, '_> {
         {
             let id = next()?;
             match operand {
-                // With no derivatives, the level that a bias moves is zero.
+                // Outside a fragment shader, the level that a bias moves is zero.
                 Given::BIAS | Given::LOD => arguments.level = self.words(id, level, 1)?[0],
                 Given::SAMPLE => arguments.level = self.words(id, Number::Integer, 1)?[0],
                 Given::MIN_LOD => arguments.min_lod = self.words(id, Number::Float, 1)?[0],
@@ -198,8 +216,10 @@ impl Translator<'_, '_, '_> {
         let texel = self.words(texel, if request.ty.is_float { Number::Float } else { Number::Integer }, 1)?;
         request.arguments.texel.iter_mut().zip(texel.iter()).for_each(|(channel, &given)| *channel = given);
         self.take_optional(&mut request, optional, Number::Integer)?;
-        request.operation.call(self.b, &request.arguments);
-        Ok(())
+        self.unless_helper(Space::Buffer, |this| {
+            request.operation.call(this.b, &request.arguments);
+            Ok(())
+        })
     }
 
     pub(super) fn image_operation(&mut self, operation: dispatch::Operation) -> Result {
@@ -228,6 +248,15 @@ impl Translator<'_, '_, '_> {
                 let (mut request, ([position], optional)) = (self.request_for(image, Action::Read)?, rest.split()?);
                 self.take_coordinates(&mut request, position, Number::Integer)?;
                 self.take_optional(&mut request, optional, Number::Integer)?;
+                request
+            }
+            Spv::ImageQueryLod => {
+                self.require_fragment()?;
+                let mut request = self.request_for(image, Action::Lod)?;
+                // The coordinates have no layer.
+                request.ty.is_arrayed = false;
+                self.take_coordinates(&mut request, rest.take::<1>()?[0], Number::Float)?;
+                self.take_gradients(&mut request);
                 request
             }
             op if within(op, Spv::ImageSampleImplicitLod, Spv::ImageDrefGather) => self.sampling(op, image, rest)?,
@@ -272,7 +301,21 @@ impl Translator<'_, '_, '_> {
             coordinates.iter_mut().chain([reference]).for_each(|number| *number = b.fdiv(*number, divisor));
         }
         self.take_optional(&mut request, rest, Number::Float)?;
+        if has_implicit_level(op) && self.is_fragment() {
+            request.operation.action = Action::SampleWithGradients;
+            self.take_gradients(&mut request);
+        }
         Ok(request)
+    }
+
+    /// They are coarse, so that a quad reads one level.
+    fn take_gradients(&self, Request { operation, arguments, .. }: &mut Request) {
+        let count = operation.dimension.axes() + usize::from(operation.dimension == Dimension::Cube);
+        for (axis, gradient) in arguments.gradients.iter_mut().enumerate() {
+            for (change, &coordinate) in gradient.iter_mut().zip(&arguments.coordinates[..count]) {
+                *change = derivative(self.b, coordinate, axis, false);
+            }
+        }
     }
 
     /// Each texel is the last of a gather at its own offset.

@@ -66,8 +66,8 @@ impl Translator<'_, '_, '_> {
 
     pub(super) fn read_through(&mut self, pointer: Pointer) -> Result<Object> {
         let (b, object) = (self.b, self.begin_object(pointer.place.ty));
-        if let Root::Input(input) = pointer.root {
-            return self.read_input(input, pointer).map(|()| object);
+        if let Root::Input(reach) = pointer.root {
+            return self.read_input(reach, pointer, None).map(|()| object);
         }
         if let Root::Images { binding, index } = pointer.root {
             let Kind::Resource(resource) = self.info(object.ty).kind else {
@@ -101,7 +101,8 @@ impl Translator<'_, '_, '_> {
         match (pointer.root, self.ids.get(value)) {
             // The survey saw that this is the constant which the table holds.
             (Root::Memory { space: Space::Table, .. }, _) => Ok(()),
-            (_, Definition::Null(_)) => self.clear(pointer),
+            (Root::Memory { space, .. }, Definition::Null(_)) => self.unless_helper(space, |this| this.clear(pointer)),
+            (_, Definition::Null(_)) => self.unless_helper(Space::Buffer, |this| this.clear(pointer)),
             _ => self.object(value).and_then(|object| self.write(pointer, object)),
         }
     }
@@ -123,10 +124,12 @@ impl Translator<'_, '_, '_> {
     pub(super) fn write(&mut self, pointer: Pointer, object: Object) -> Result {
         let count = self.list_leaves(pointer.place)?;
         let (scalars, access) = (self.fitting_leaves(object, count)?, self.writable_access(pointer)?);
-        for (index, &value) in self.scalars[scalars].iter().enumerate() {
-            self.write_leaf(access, self.leaf(index), value);
-        }
-        Ok(())
+        self.unless_helper(access.space, |this| {
+            for (index, &value) in this.scalars[scalars].iter().enumerate() {
+                this.write_leaf(access, this.leaf(index), value);
+            }
+            Ok(())
+        })
     }
 
     fn write_leaf(&self, object: Access, leaf: Leaf, value: Value) {

@@ -14,15 +14,18 @@ mod decorations;
 mod dispatch;
 mod error;
 mod flow;
+mod fragments;
 mod functions;
 mod glsl;
 mod ids;
 mod images;
 mod inputs;
+mod interface;
 mod layout;
 mod linear;
 mod math;
 mod memory;
+mod outputs;
 mod pointers;
 mod reader;
 mod subgroups;
@@ -61,7 +64,7 @@ pub struct Options<'a> {
     pub max_shared_bytes: u32,
 }
 
-/// Writes one compute entry point of a module, in either byte order, to a fresh builder.
+/// Writes one entry point of a module, in either byte order, to a fresh builder.
 ///
 /// After an error the builder holds nothing of use.
 pub fn translate(words: &[u32], options: &Options, out: &Builder, mut arena: Arena) -> Result<(), Error> {

@@ -5,12 +5,13 @@
 
 use core::ops::Range;
 
-use spirv::{BuiltIn, Op as Spv, StorageClass};
+use spirv::{Op as Spv, StorageClass};
 
 use super::decorations::Qualifiers;
 use super::dispatch::Operation;
 use super::error::{Cause, Result, require};
 use super::ids::{Definition, Ids};
+use super::inputs::Reach;
 use super::layout::{Layout, Place};
 use super::translator::Translator;
 use super::types::{Kind, Number, TypeId};
@@ -35,7 +36,7 @@ pub(super) enum Root {
     },
     /// The whole array of the variable with this number, known only at run time.
     ChosenBuffers(Value),
-    Input(BuiltIn),
+    Input(Reach),
     /// An element of a binding of images or samplers, or an array of such elements.
     Images {
         binding: Value,
@@ -98,7 +99,10 @@ impl Translator<'_, '_, '_> {
             }
             StorageClass::PushConstant => (memory(Space::Push, Value::NONE), Layout::Explicit),
             StorageClass::Workgroup => (memory(Space::Shared, Value::NONE), self.shared_layout),
-            StorageClass::Function | StorageClass::Private => (memory(Space::Private, scalars[0]), Layout::Private),
+            StorageClass::Input => (Root::Input(Reach::ALL), Layout::Private),
+            StorageClass::Function | StorageClass::Private | StorageClass::Output => {
+                (memory(Space::Private, scalars[0]), Layout::Private)
+            }
             StorageClass::UniformConstant => (Root::Images { binding: scalars[0], index: scalars[1] }, Layout::Private),
             _ => return Cause::Unsupported("a variable pointer into this storage class").into(),
         };
@@ -134,11 +138,13 @@ impl Translator<'_, '_, '_> {
             }
             Root::Buffers { variable, index } if b.as_constant(index) == Some(0) => [not_null, b.u32(variable)],
             Root::ChosenBuffers(variable) => [not_null, variable],
-            Root::Memory { space: Space::Table, .. } | Root::Buffers { .. } | Root::Input(_) => {
+            Root::Memory { space: Space::Table, .. } | Root::Buffers { .. } => {
                 return Cause::Unsupported("a variable pointer to this kind of variable").into();
             }
             Root::Images { binding, index } => [binding, index],
-            Root::Memory { space: Space::Shared | Space::Push, .. } => [not_null, self.whole_offset(pointer)],
+            Root::Memory { space: Space::Shared | Space::Push, .. } | Root::Input(_) => {
+                [not_null, self.whole_offset(pointer)]
+            }
             Root::Memory { .. } | Root::Buffer { .. } => [self.access(pointer)?.handle, self.whole_offset(pointer)],
         };
         self.scalars.extend_from_slice(&scalars)?;
@@ -270,7 +276,16 @@ impl Translator<'_, '_, '_> {
                 let handle = self.chosen_buffer_handle(chosen, array, b.resize(index, Type::B32, true))?;
                 (pointer.root, pointer.offset) = (Root::Memory { space: Space::Buffer, handle }, None);
             }
-            Root::Input(_) => self.advance(pointer, index, 1),
+            Root::Input(reach) if b.as_constant(index).is_none() => {
+                let end = (pointer.displacement as u32).saturating_add(self.info(array).sizes[Layout::Private]);
+                let is_first = pointer.offset.is_none();
+                pointer.root = Root::Input(if is_first {
+                    Reach { step: elements.stride, end }
+                } else {
+                    Reach { step: 1, ..reach }
+                });
+                self.advance(pointer, index, elements.stride);
+            }
             _ => self.advance(pointer, index, elements.stride),
         }
         Ok(())

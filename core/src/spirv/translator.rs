@@ -5,8 +5,10 @@ use super::declarations::EntryPoint;
 use super::decorations::Decorated;
 use super::error::{Cause, Result};
 use super::flow::Flow;
+use super::fragments::Discards;
 use super::functions::Function;
 use super::ids::Ids;
+use super::interface::{MAX_SLOTS, Slot};
 use super::layout::{Frame, Layout, Step};
 use super::pointers::Pointer;
 use super::reader::{Binary, Instruction};
@@ -34,12 +36,15 @@ pub(super) struct Translator<'a, 'o, 'w> {
     pub has_volatile: bool,
     pub shared_layout: Layout,
     pub private_bytes: u32,
+    pub discards: Discards,
 
     pub ids: Ids<'a>,
     pub decorated: List<'a, Decorated>,
     pub types: List<'a, TypeInfo>,
     pub members: List<'a, Member>,
     pub variables: List<'a, Variable>,
+    /// The scalars of the inputs that are used, by offset.
+    pub slots: List<'a, Slot>,
     pub functions: List<'a, Function>,
     /// Indices of the functions that are called, by their id in the IR.
     pub called: List<'a, u32>,
@@ -79,7 +84,9 @@ impl<'a, 'o, 'w> Translator<'a, 'o, 'w> {
             has_volatile: false,
             shared_layout: Layout::Packed,
             private_bytes: 0,
+            discards: Discards::default(),
             decorated,
+            slots: arena.list(MAX_SLOTS, "SPIR-V inputs and outputs")?,
             ids: Ids::new(binary.id_bound, ids(1), arena)?,
             types: arena.list(ids(2), "SPIR-V types")?,
             variables: arena.list(ids(4), "SPIR-V variables")?,
@@ -100,6 +107,7 @@ impl<'a, 'o, 'w> Translator<'a, 'o, 'w> {
         let entry = self.resolve_entry_point()?;
         self.survey(entry)?;
         self.place_globals()?;
+        self.place_discards();
         self.translate_functions(entry)
     }
 

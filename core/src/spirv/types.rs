@@ -80,6 +80,8 @@ pub(super) struct TypeInfo {
     pub kind: Kind,
     /// What a scalar, vector or matrix is made of.
     pub number: Option<(Number, Type)>,
+    /// Whether those are integers with a sign, which matters only where a stage widens them.
+    pub is_signed: bool,
     /// How many IR values an object has.
     pub scalars: u32,
     pub sizes: Sizes,
@@ -124,7 +126,15 @@ impl PointerType {
 
 impl TypeInfo {
     fn empty(kind: Kind) -> Self {
-        Self { kind, number: None, scalars: 0, sizes: Sizes::all(0), alignment: 1, qualifiers: Qualifiers::empty() }
+        Self {
+            kind,
+            number: None,
+            is_signed: false,
+            scalars: 0,
+            sizes: Sizes::all(0),
+            alignment: 1,
+            qualifiers: Qualifiers::empty(),
+        }
     }
 
     fn scalar(number: Number, width: Type) -> Self {
@@ -251,7 +261,9 @@ fn number_type(op: Op, operands: Operands) -> Result<TypeInfo> {
     let ([bits], rest) = operands.split()?;
     let width = [Type::B8, Type::B16, Type::B32, Type::B64].into_iter().find(|width| width.bits() == bits);
     match (op, width) {
-        (Op::TypeInt, Some(width)) => Ok(TypeInfo::scalar(Number::Integer, width)),
+        (Op::TypeInt, Some(width)) => {
+            Ok(TypeInfo { is_signed: rest.0 == [1], ..TypeInfo::scalar(Number::Integer, width) })
+        }
         (_, Some(width)) if width != Type::B8 && rest.0.is_empty() => Ok(TypeInfo::scalar(Number::Float, width)),
         _ => Cause::Unsupported("a number of this width or encoding").into(),
     }

@@ -6,6 +6,7 @@ use super::decorations::Qualifiers;
 use super::dispatch::Operation;
 use super::error::{Cause, Result, require};
 use super::ids::{Definition, Ids};
+use super::inputs::Reach;
 use super::layout::{Layout, Place, align_up};
 use super::pointers::{Pointer, Root};
 use super::reader::Operands;
@@ -24,14 +25,16 @@ const CACHE_LINE: u32 = 64;
 
 #[derive(Clone, Copy)]
 pub(super) struct Variable {
-    id: u32,
-    position: usize,
+    pub id: u32,
+    pub position: usize,
     /// Its pointer type.
     pub ty: TypeId,
-    pointee: TypeId,
-    class: StorageClass,
+    pub pointee: TypeId,
+    pub class: StorageClass,
     initialiser: Option<u32>,
     pub usage: Usage,
+    /// The members that may be written, as `survey::member_bit` has them. Not zero if any part of another type may.
+    pub written: u32,
     home: Home,
 }
 
@@ -41,11 +44,17 @@ enum Home {
     Local(Value),
     Table(u32),
     Shared(u32),
+    /// Among the offsets of `Translator::slots`.
+    Input(u32),
     Buffers(BufferBinding),
     Images(ImageBinding),
 }
 
 impl Variable {
+    pub fn local(&self) -> Option<Value> {
+        if let Home::Local(handle) = self.home { Some(handle) } else { None }
+    }
+
     pub fn is_bound_as(&self, pointee: TypeId) -> bool {
         self.pointee == pointee && matches!(self.home, Home::Buffers(_))
     }
@@ -61,7 +70,7 @@ impl Translator<'_, '_, '_> {
         require(is_local == (class == StorageClass::Function), "a variable is in the wrong storage class")?;
         let (index, initialiser) = (self.variables.len() as u32, rest.0.first().copied());
         let (position, usage, home) = (self.position, Usage::Unused, Home::None);
-        self.variables.push(Variable { id, position, ty, pointee, class, initialiser, usage, home })?;
+        self.variables.push(Variable { id, position, ty, pointee, class, initialiser, usage, written: 0, home })?;
         self.ids.define(id, Definition::Variable(index))?;
         self.ids.entry_mut(id)?.variable = Some(index);
         Ok(())
@@ -98,9 +107,7 @@ impl Translator<'_, '_, '_> {
                 }
                 (self.buffer_root(index, self.b.u32(0), pointee), Layout::Explicit, 0)
             }
-            (_, StorageClass::Input) => {
-                (Root::Input(decorations.built_in.ok_or(Cause::Id(id, "a built-in input"))?), Layout::Packed, 0)
-            }
+            (Home::Input(start), _) => (Root::Input(Reach::ALL), Layout::Private, start),
             (Home::Images(found), _) => (
                 Root::Images { binding: self.b.constant(Type::B64, found.to_bits()), index: self.b.u32(0) },
                 Layout::Private,
@@ -110,16 +117,35 @@ impl Translator<'_, '_, '_> {
                 let (set, binding) = self.set_and_binding(id);
                 return Cause::NoBinding { set, binding, wanted: "image or sampler" }.into();
             }
-            _ => return Cause::Id(id, "a variable that a compute shader can use here").into(),
+            _ => return Cause::Id(id, "a variable that a shader of this stage can use here").into(),
         };
         Ok(Pointer { displacement: start as i32, ..Pointer::new(ty, Place::new(pointee, layout, qualifiers), root) })
     }
 
     /// Places the global variables that the entry point uses.
     pub(super) fn place_globals(&mut self) -> Result {
+        for &id in self.listed_variables()? {
+            if let Definition::Variable(index) = self.ids.get(id)
+                && let variable @ Variable { class: StorageClass::Output, initialiser: Some(_), .. } =
+                    &mut self.variables[index as usize]
+            {
+                (variable.usage, variable.written) = (Usage::Any, u32::MAX);
+            }
+        }
         for index in 0..self.variables.len() {
-            let Variable { id, class, usage, .. } = self.variables[index];
+            let Variable { id, class, usage, pointee, position, .. } = self.variables[index];
             match class {
+                StorageClass::Input if usage != Usage::Unused => {
+                    let start =
+                        self.slots.last().map_or(0, |last| last.offset + Layout::Private.scalar_bytes(last.width));
+                    (self.position, self.variables[index].home) = (position, Home::Input(start));
+                    self.list_slots(id, pointee, class, start)?;
+                }
+                StorageClass::Output if usage != Usage::Unused && !self.is_compute() => {
+                    // Even if it is only ever given a constant, it is no table.
+                    self.variables[index].usage = Usage::Any;
+                    self.place_private(index)?;
+                }
                 StorageClass::Private => self.place_private(index)?,
                 StorageClass::StorageBuffer | StorageClass::Uniform if usage != Usage::Unused => {
                     let (set, binding) = self.set_and_binding(id);
@@ -133,12 +159,14 @@ impl Translator<'_, '_, '_> {
                 _ => {}
             }
         }
-        let shared_bytes = self.place_shared()?;
-        self.b.set_interface(Interface { group_size: self.entry.group_size, shared_bytes });
+        if self.is_compute() {
+            let shared_bytes = self.place_shared()?;
+            self.b.set_interface(Interface { group_size: self.entry.group_size, shared_bytes });
+        }
         Ok(())
     }
 
-    /// Places a Function or Private variable.
+    /// Places a Function, Private or Output variable.
     pub(super) fn place_private(&mut self, index: usize) -> Result {
         let variable = self.variables[index];
         self.position = variable.position;
@@ -246,7 +274,7 @@ impl Translator<'_, '_, '_> {
     /// Runs at the start of the entry point.
     pub(super) fn initialise_globals(&mut self) -> Result {
         for index in 0..self.variables.len() {
-            if self.variables[index].class == StorageClass::Private {
+            if matches!(self.variables[index].class, StorageClass::Private | StorageClass::Output) {
                 self.initialise(index as u32)?;
             }
         }

@@ -22,10 +22,12 @@ pub enum Action {
     /// Gives the width, height, and depth or number of layers.
     Size,
     Levels,
+    /// Gives the level that sampling with the gradients would read, and the level of detail before it is clamped.
+    Lod,
 }
 
 impl Action {
-    const ALL: [Self; 11] = {
+    const ALL: [Self; 12] = {
         use Action::*;
         [
             Read,
@@ -39,6 +41,7 @@ impl Action {
             GatherAlpha,
             Size,
             Levels,
+            Lod,
         ]
     };
     pub const GATHERS: [Self; 4] = [Self::GatherRed, Self::GatherGreen, Self::GatherBlue, Self::GatherAlpha];
@@ -145,7 +148,7 @@ pub struct Arguments {
     pub coordinates: [Value; 3],
     /// As an integer, it counts the faces of cubes.
     pub layer: Value,
-    /// Of a multisampled image, the sample.
+    /// Of a multisampled image, the sample. With gradients, a bias.
     pub level: Value,
     pub min_lod: Value,
     pub reference: Value,

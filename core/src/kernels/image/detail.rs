@@ -4,7 +4,7 @@
 use core::array::from_fn;
 use core::mem::offset_of;
 
-use super::descriptor::{MAX_ANISOTROPY, SamplerInfo, SamplerState};
+use super::descriptor::{MAX_ANISOTROPY, MAX_LOD_BIAS, SamplerInfo, SamplerState};
 use super::filter::{Filter, SUBTEXELS, add_weighted, empty_sum};
 use super::texel::Channels;
 use crate::ir::{Access, Op, Type, Value};
@@ -16,7 +16,10 @@ use crate::kernels::flow::{choose, fold};
 pub enum Footprint {
     Lod(Value),
     /// How the coordinates change along the screen's x, and along its y.
-    Gradients([[Value; 3]; 2]),
+    Gradients {
+        gradients: [[Value; 3]; 2],
+        bias: Value,
+    },
 }
 
 pub struct Sampler<'a, 'w> {
@@ -30,14 +33,10 @@ impl Sampler<'_, '_> {
         self.filter.view.b.load(Type::B32, self.info.displaced(field as i32))
     }
 
-    /// Unscaled. The level is never below `min_lod`.
-    pub fn sample(&self, coordinates: [Value; 3], footprint: Footprint, min_lod: Value) -> Channels {
+    /// The level of detail and the number of taps, and whether those lie along x.
+    fn measure(&self, gradients: [[Value; 3]; 2]) -> ([Value; 2], Value) {
         let Filter { view, state, .. } = self.filter;
         let b = view.b;
-        let gradients = match footprint {
-            Footprint::Lod(lod) => return self.sample_levels(coordinates, lod, min_lod),
-            Footprint::Gradients(gradients) => gradients,
-        };
         let size = view.level(b.u32(0)).size;
         let [along_x, along_y] = gradients.map(|gradient| {
             let in_texels = (0..self.filter.axes).map(|axis| b.times(gradient[axis], b.to_float(size[axis])));
@@ -55,7 +54,43 @@ impl Sampler<'_, '_> {
             let taps = b.to_integer(b.unary(Op::Ceil, b.minus(b.sqrt(ratio), 1.0 / SUBTEXELS)));
             [lod_of(b.fdiv(longer, ratio)), taps]
         };
-        let [lod, taps] = choose(b, is_anisotropic, stretched, || [lod_of(longer), b.u32(1)]);
+        (choose(b, is_anisotropic, stretched, || [lod_of(longer), b.u32(1)]), b.flt(along_y, along_x))
+    }
+
+    /// Adds the sampler's bias, and the shader's.
+    fn biased(&self, lod: Value, bias: Value) -> Value {
+        let (b, own) = (self.filter.view.b, self.number(offset_of!(SamplerInfo, lod_bias)));
+        let most = f64::from(MAX_LOD_BIAS);
+        b.plus(lod, if b.as_constant(bias) == Some(0) { own } else { b.clamp(b.plus(own, bias), -most, most) })
+    }
+
+    /// A biased level of detail within the sampler's range, and then within the view's too.
+    fn clamped(&self, lod: Value, min_lod: Value) -> [Value; 2] {
+        let (view, b) = (self.filter.view, self.filter.view.b);
+        let [least, most] =
+            [offset_of!(SamplerInfo, min_lod), offset_of!(SamplerInfo, max_lod)].map(|field| self.number(field));
+        let lod = b.clamp(lod, b.fmax(min_lod, least), most);
+        [lod, b.clamp(lod, 0.0, b.to_float(b.sub(view.levels(), 1)))]
+    }
+
+    /// See `Action::Lod`.
+    pub fn query(&self, gradients: [[Value; 3]; 2]) -> Channels {
+        let (b, zero) = (self.filter.view.b, self.filter.view.b.u32(0));
+        let lod = self.biased(self.measure(gradients).0[0], zero);
+        let [_, depth] = self.clamped(lod, b.float(Type::B32, f64::NEG_INFINITY));
+        let nearest = b.fabs(b.unary(Op::Ceil, b.minus(depth, 0.5)));
+        [b.select(SamplerState::BLENDS_LEVELS.is_set(b, self.filter.state), depth, nearest), lod, zero, zero]
+    }
+
+    /// Unscaled. The level is never below `min_lod`.
+    pub fn sample(&self, coordinates: [Value; 3], footprint: Footprint, min_lod: Value) -> Channels {
+        let b = self.filter.view.b;
+        let (gradients, bias) = match footprint {
+            Footprint::Lod(lod) => return self.sample_levels(coordinates, self.biased(lod, b.u32(0)), min_lod),
+            Footprint::Gradients { gradients, bias } => (gradients, bias),
+        };
+        let ([lod, taps], is_longer_along_x) = self.measure(gradients);
+        let lod = self.biased(lod, bias);
         if b.as_constant(taps) == Some(1) {
             return self.sample_levels(coordinates, lod, min_lod);
         }
@@ -64,7 +99,7 @@ impl Sampler<'_, '_> {
             let along = b.fma(b.to_float(b.add(tap, 1)), spacing, -0.5);
             let moved = from_fn(|axis| {
                 let moved = b.fma(
-                    b.select(b.flt(along_y, along_x), gradients[0][axis], gradients[1][axis]),
+                    b.select(is_longer_along_x, gradients[0][axis], gradients[1][axis]),
                     along,
                     coordinates[axis],
                 );
@@ -78,16 +113,12 @@ impl Sampler<'_, '_> {
     fn sample_levels(&self, coordinates: [Value; 3], lod: Value, min_lod: Value) -> Channels {
         let Filter { view, state, .. } = self.filter;
         let b = view.b;
-        let [bias, least, most] =
-            [offset_of!(SamplerInfo, lod_bias), offset_of!(SamplerInfo, min_lod), offset_of!(SamplerInfo, max_lod)]
-                .map(|field| self.number(field));
-        let lod = b.clamp(b.plus(lod, bias), b.fmax(min_lod, least), most);
+        let [lod, depth] = self.clamped(lod, min_lod);
         let [magnified, minified] =
             [SamplerState::MAGNIFIES_LINEARLY, SamplerState::MINIFIES_LINEARLY].map(|bit| bit.is_set(b, state));
         let is_linear = b.select(b.fle(lod, 0.0), magnified, minified);
         let read = |level| self.filter.either(&view.level(level), coordinates, is_linear);
 
-        let depth = b.clamp(lod, 0.0, b.to_float(b.sub(view.levels(), 1)));
         let nearest = b.to_integer(b.unary(Op::Ceil, b.minus(depth, 0.5)));
         let blends = b.and(
             b.and(SamplerState::BLENDS_LEVELS.is_set(b, state), view.has_levels()),

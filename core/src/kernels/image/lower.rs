@@ -211,9 +211,12 @@ impl<'a, 'w> Call<'a, 'w> {
         let footprint = if action == Action::Sample {
             Footprint::Lod(self.arguments.level)
         } else {
-            Footprint::Gradients(gradients)
+            Footprint::Gradients { gradients, bias: self.arguments.level }
         };
         let sampler = Sampler { filter, info };
+        if action == Action::Lod {
+            return sampler.query(gradients);
+        }
         sampler.filter.finish(sampler.sample(coordinates, footprint, self.arguments.min_lod))
     }
 }
