@@ -4,10 +4,12 @@ use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use scoria_core::abi::{BufferBinding, DescriptorTable};
+use scoria_core::ir::stage::Output;
 use scoria_core::ir::{Builder, Inst, Module, Op, Scoping, Space, validate};
-use scoria_core::spirv::{Cause, Error, Options, translate};
+use scoria_core::kernels::image::ImageBinding;
+use scoria_core::spirv::{Cause, Error, ExecutionModel, Options, translate};
 use scoria_core::storage::Arena;
-use scoria_harness::shader::{assembly, glsl, glsl_for, optimised};
+use scoria_harness::shader::{assembly, glsl, optimised, stage};
 
 const CAPACITY: usize = 100_000;
 const HEADER_WORDS: usize = 5;
@@ -19,17 +21,21 @@ impl Workspace {
         Self(Box::new_uninit_slice(64 << 20))
     }
 
-    /// The instructions of a module that is accepted. Panics unless they are valid.
     fn translate(&mut self, words: &[u32]) -> Result<Vec<Inst>, Error> {
+        self.translate_as(ExecutionModel::GLCompute, words)
+    }
+
+    /// The instructions of a module that is accepted. Panics unless they are valid.
+    fn translate_as(&mut self, model: ExecutionModel, words: &[u32]) -> Result<Vec<Inst>, Error> {
         let mut arena = Arena::new(&mut self.0);
         let (mut module, builder) = (Module::new(&mut arena, CAPACITY)?, Builder::new(&mut arena, CAPACITY)?);
         let buffers = BufferBinding { table: DescriptorTable::Set(0), offset: 0, count: 2 };
         let options = Options {
-            model: scoria_core::spirv::ExecutionModel::GLCompute,
+            model,
             entry_point: b"main",
             specialization: &|_| None,
             binding: &|set, _| (set == 0).then_some(buffers),
-            image_binding: &|_, _| None,
+            image_binding: &|set, _| (set == 2).then_some(ImageBinding { set: 2, offset: 0, count: 1 }),
             image_states: &|_, _| Default::default(),
             accepts: &|capability| capability != spirv::Capability::Kernel,
             max_group_size: [1024; 3],
@@ -45,9 +51,18 @@ impl Workspace {
     }
 }
 
-fn samples() -> Vec<Vec<u32>> {
-    let sources = [include_str!("shaders/flow.comp"), include_str!("shaders/numbers.comp")];
-    sources.iter().flat_map(|source| [glsl_for("vulkan1.1", source), glsl(source), optimised(&glsl(source))]).collect()
+fn samples() -> Vec<(ExecutionModel, Vec<u32>)> {
+    let sources = [
+        (ExecutionModel::GLCompute, "comp", include_str!("shaders/flow.comp")),
+        (ExecutionModel::GLCompute, "comp", include_str!("shaders/numbers.comp")),
+        (ExecutionModel::Vertex, "vert", include_str!("shaders/stage.vert")),
+        (ExecutionModel::Fragment, "frag", include_str!("shaders/stage.frag")),
+    ];
+    let forms = |(model, kind, source)| {
+        let [old, new] = ["vulkan1.1", "vulkan1.3"].map(|environment| stage(kind, environment, source));
+        [old, optimised(&new), new].map(|words| (model, words))
+    };
+    sources.into_iter().flat_map(forms).collect()
 }
 
 fn instruction_starts(words: &[u32]) -> Vec<usize> {
@@ -100,18 +115,18 @@ fn refusal(words: &[u32]) -> String {
 #[test]
 fn both_byte_orders_give_the_same_code() {
     let mut workspace = Workspace::new();
-    for words in samples() {
+    for (model, words) in samples() {
         let swapped: Vec<u32> = words.iter().map(|word| word.swap_bytes()).collect();
-        assert_eq!(workspace.translate(&words).unwrap(), workspace.translate(&swapped).unwrap());
+        assert_eq!(workspace.translate_as(model, &words).unwrap(), workspace.translate_as(model, &swapped).unwrap());
     }
 }
 
 #[test]
 fn truncated_modules_are_refused() {
     let mut workspace = Workspace::new();
-    for words in samples() {
+    for (model, words) in samples() {
         for len in 0..words.len() {
-            assert!(matches!(workspace.translate(&words[..len]), Err(Error::Refused { .. })), "{len} words");
+            assert!(matches!(workspace.translate_as(model, &words[..len]), Err(Error::Refused { .. })), "{len} words");
         }
     }
 }
@@ -120,13 +135,13 @@ fn truncated_modules_are_refused() {
 fn mutated_modules_give_an_error_or_valid_code() {
     let seeds = if std::env::var_os("SCORIA_TEST_FULL").is_some() { 100_000 } else { 4_000 };
     let mut workspace = Workspace::new();
-    for (sample, original) in samples().iter().enumerate() {
+    for (sample, (model, original)) in samples().iter().enumerate() {
         let starts = instruction_starts(original);
         let mut accepted = 0;
         for seed in 0..seeds {
             let (mut words, mut random) = (original.clone(), fastrand::Rng::with_seed(seed));
             (0..random.u32(1..=3)).for_each(|_| mutate(&mut words, &starts, &mut random));
-            let outcome = catch_unwind(AssertUnwindSafe(|| workspace.translate(&words)));
+            let outcome = catch_unwind(AssertUnwindSafe(|| workspace.translate_as(*model, &words)));
             accepted += u64::from(outcome.unwrap_or_else(|_| panic!("sample {sample}, seed {seed}")).is_ok());
         }
         assert!((seeds / 50..seeds / 2).contains(&accepted), "{accepted} mutants of sample {sample} were accepted");
@@ -201,4 +216,48 @@ fn constant_arrays_are_never_copied() {
         .unwrap();
     assert_eq!(insts.iter().filter(|inst| inst.op == Op::Load && inst.space == Space::Table).count(), 2);
     assert!(insts.iter().all(|inst| inst.op != Op::Local));
+}
+
+fn stage_code(model: ExecutionModel, source: &str) -> Result<Vec<Inst>, Error> {
+    let kind = if model == ExecutionModel::Vertex { "vert" } else { "frag" };
+    Workspace::new().translate_as(model, &stage(kind, "vulkan1.3", &format!("#version 460\n{source}")))
+}
+
+#[test]
+fn a_stage_gives_only_what_it_writes() {
+    let outputs = |model, source| -> Vec<_> {
+        stage_code(model, source).unwrap().iter().filter(|inst| inst.op == Op::Output).filter_map(Output::of).collect()
+    };
+    let vertex = "layout(location = 1) out vec4 unused;
+        layout(location = 2, component = 1) out float used[2];
+        void main() { gl_PointSize = gl_Position.x; used[gl_VertexIndex] = 1; }";
+    assert_eq!(
+        outputs(ExecutionModel::Vertex, vertex),
+        [(Output::PointSize, 0), (Output::Varying, 9), (Output::Varying, 13)]
+    );
+    let plain = "layout(location = 0) sample in float unused; void main() { gl_FragDepth = 0; }";
+    assert_eq!(outputs(ExecutionModel::Fragment, plain), [(Output::Depth, 0)]);
+    let choosy = "void main() { if (gl_SampleID == 1) discard; }";
+    assert_eq!(outputs(ExecutionModel::Fragment, choosy), [(Output::IsDiscarded, 0), (Output::PerSample, 0)]);
+}
+
+#[test]
+fn locations_past_the_limits_are_refused_by_name() {
+    for (model, source, name) in [
+        (
+            ExecutionModel::Vertex,
+            "layout(location = 29) in mat4 m; void main() { gl_Position = m[0]; }",
+            "vertex input",
+        ),
+        (ExecutionModel::Vertex, "layout(location = 31) out dvec3 d; void main() { d.x = 0; }", "between stages"),
+        (
+            ExecutionModel::Fragment,
+            "layout(location = 300) in float f; void main() { gl_FragDepth = f; }",
+            "between stages",
+        ),
+        (ExecutionModel::Fragment, "layout(location = 8) out float f; void main() { f = 0; }", "colour output"),
+    ] {
+        let error = stage_code(model, source).expect_err(source).to_string();
+        assert!(error.contains(name), "{error}");
+    }
 }
