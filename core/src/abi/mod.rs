@@ -2,6 +2,7 @@
 
 pub mod draw;
 pub mod gen9;
+pub mod raster;
 mod uses;
 
 use core::ops::Range;

@@ -162,6 +162,10 @@ records! {
     }
 }
 
+impl BindIndexBuffer {
+    pub const NONE: Self = Self { address: 0, bytes: 0, index_bytes: 4 };
+}
+
 impl DrawIndirect {
     /// Of the parameters of one draw.
     pub fn words(&self) -> u64 {

@@ -51,7 +51,15 @@ impl<P: Platform> Engine<P> {
         unsafe { self.share_if_faster(leader, kernel.code, &work) }
     }
 
-    unsafe fn call(&self, kernel: &BindKernel, arguments: &KernelArguments, run: &GroupRun, scratch: *mut u8) {
+    /// # Safety
+    /// The kernel and arguments must be valid for this engine, and `scratch` as large as the kernel asks.
+    pub(super) unsafe fn call(
+        &self,
+        kernel: &BindKernel,
+        arguments: &KernelArguments,
+        run: &GroupRun,
+        scratch: *mut u8,
+    ) {
         let code = pointer::<u8>(kernel.code);
         // SAFETY: the code was compiled for this engine's `isa`, and machine code is executable.
         unsafe {

@@ -8,6 +8,7 @@
 mod compute;
 mod crew;
 mod pace;
+mod raster;
 mod seat;
 mod share;
 mod stream;
@@ -37,6 +38,7 @@ pub struct Engine<P: Platform> {
     /// One [`Worker`] for each thread.
     workers: Mapping<P>,
     ledger: Ledger,
+    raster: raster::Storage<P>,
     /// Zeroes: the largest set of empty buffers.
     empty_set: Mapping<P>,
     is_stopping: AtomicBool,
@@ -58,6 +60,7 @@ impl<P: Platform> Engine<P> {
             threads,
             workers: map(threads * size_of::<Worker<P>>())?,
             ledger: Ledger::new(),
+            raster: raster::Storage::new(),
             empty_set: map(
                 (capabilities.max_set_descriptors * BUFFERS_PER_IMAGE) as usize * size_of::<BufferDescriptor>()
             )?,

@@ -1,22 +1,27 @@
-//! Walks a stream. Each command is over before the next starts, so barriers cost nothing.
+//! Walks a stream. Each command is over before the next starts, so barriers cost nothing; only draws are gathered.
 
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::crew::Leader;
+use super::raster::Renderer;
 use super::{Engine, pointer};
 use crate::abi::{KernelArguments, MAX_DESCRIPTOR_SETS};
 use crate::command::{BindKernel, Command, CopyBytes, Cycles, Dispatch, FillWords, Reader, ResultFormat};
 use crate::platform::{FOREVER, Platform};
 use crate::queue::{Event, Query, SUBMIT_BUDGET};
 
+/// The address and size of each.
+type Sets = [(u64, u32); MAX_DESCRIPTOR_SETS];
+
 /// A leader's way through one stream, with what its commands have bound so far.
 pub(crate) struct Walk<'e, 's, P: Platform> {
     engine: &'e Engine<P>,
     leader: Leader,
     kernel: Option<&'s BindKernel>,
-    /// The address and size of each.
-    sets: [(u64, u32); MAX_DESCRIPTOR_SETS],
+    sets: Sets,
     arguments: KernelArguments,
+    /// From the first command of drawing on.
+    renderer: Option<Renderer<'e, 's, P>>,
 }
 
 impl<P: Platform> Engine<P> {
@@ -27,10 +32,21 @@ impl<P: Platform> Engine<P> {
         for command in Reader::new(stream).take_while(|_| self.queue.check().is_ok()) {
             match command {
                 // SAFETY: the reader has checked the command, and the caller vouches for its addresses.
-                Ok(command) => unsafe { walk.run(command) },
+                Ok(command) => unsafe {
+                    walk.make_way(command);
+                    walk.run(command);
+                },
                 Err(_) => self.queue.lose("a command buffer is malformed"),
             }
         }
+        // SAFETY: as above.
+        unsafe { walk.finish() };
+    }
+
+    /// Each set that is as long as a kernel needs, and the empty one in place of the others.
+    #[inline]
+    fn choose_sets(&self, sets: &Sets, needed: [u32; MAX_DESCRIPTOR_SETS]) -> [u64; MAX_DESCRIPTOR_SETS] {
+        core::array::from_fn(|set| if sets[set].1 >= needed[set] { sets[set].0 } else { self.empty_set.address() })
     }
 }
 
@@ -38,7 +54,8 @@ impl<'e, 's, P: Platform> Walk<'e, 's, P> {
     #[inline(always)]
     fn new(engine: &'e Engine<P>, leader: Leader, host_locks: u64) -> Self {
         let sets = [(engine.empty_set.address(), 0); MAX_DESCRIPTOR_SETS];
-        let mut walk = Self { engine, leader, kernel: None, sets, arguments: KernelArguments::new_zeroed() };
+        let mut walk =
+            Self { engine, leader, kernel: None, sets, arguments: KernelArguments::new_zeroed(), renderer: None };
         walk.arguments.cancel_flag = engine.queue.cancel_flag().as_ptr().expose_provenance() as u64;
         walk.arguments.host_locks = host_locks;
         walk
@@ -56,6 +73,10 @@ impl<'e, 's, P: Platform> Walk<'e, 's, P> {
         self.arguments.cancel_flag
     }
 
+    pub(crate) fn kernel(&self) -> Option<&'s BindKernel> {
+        self.kernel
+    }
+
     pub(crate) fn group_cost(&self) -> Cycles {
         self.kernel.map_or(Cycles(0), |kernel| Cycles(kernel.group_cost))
     }
@@ -64,8 +85,33 @@ impl<'e, 's, P: Platform> Walk<'e, 's, P> {
         self.sets[index] = (self.engine.empty_set.address(), 0);
     }
 
+    /// Finishes the draws before a command, if that may need them done.
+    ///
     /// # Safety
-    /// The command must be sound, and its addresses valid for what it does with them.
+    /// As for [`Self::finish`].
+    #[inline]
+    pub(crate) unsafe fn make_way(&mut self, command: Command) {
+        use Command::*;
+        let Some(renderer) = &mut self.renderer else { return };
+        match command {
+            BindSet(..) | PushSet(..) | BindDynamicBuffers(..) | PushConstants(..) => renderer.rebind(),
+            _ if matches!(command, BindKernel(..)) || command.is_graphics() => {}
+            // SAFETY: as the caller promises.
+            _ => unsafe { renderer.flush() },
+        }
+    }
+
+    /// Finishes every draw.
+    ///
+    /// # Safety
+    /// The addresses of the commands that have been run must still be valid.
+    pub(crate) unsafe fn finish(&mut self) {
+        // SAFETY: as the caller promises.
+        self.renderer.iter_mut().for_each(|renderer| unsafe { renderer.flush() });
+    }
+
+    /// # Safety
+    /// The command must be sound, its way made, and its addresses valid for what it does with them.
     #[inline]
     pub(crate) unsafe fn run(&mut self, command: Command<'s>) {
         let queue = &self.engine.queue;
@@ -116,9 +162,25 @@ impl<'e, 's, P: Platform> Walk<'e, 's, P> {
                         copy.stride,
                     );
                 }
-                _ => {}
+                _ => self.draw(command),
             }
         }
+    }
+
+    #[inline(never)]
+    unsafe fn draw(&mut self, command: Command<'s>) {
+        let Self { engine, leader, kernel, sets, arguments, renderer } = self;
+        if renderer.is_none() {
+            // SAFETY: this thread leads while the walk lasts.
+            *renderer = unsafe { Renderer::new(engine, *leader) };
+        }
+        let Some(renderer) = renderer else { return engine.queue.lose("there is no memory for drawing") };
+        let mut arguments = |needed| {
+            arguments.sets = engine.choose_sets(sets, needed);
+            *arguments
+        };
+        // SAFETY: the caller vouches for the command.
+        unsafe { renderer.run(command, *kernel, &mut arguments) }
     }
 
     unsafe fn dispatch(&mut self, grid: &Dispatch) {
@@ -136,10 +198,11 @@ impl<'e, 's, P: Platform> Walk<'e, 's, P> {
             log::error!("ignored a dispatch with no pipeline bound");
             return None;
         };
-        for ((argument, &(address, bytes)), needed) in
-            self.arguments.sets.iter_mut().zip(&self.sets).zip(kernel.set_bytes)
-        {
-            *argument = if bytes >= needed { address } else { self.engine.empty_set.address() };
+        self.arguments.sets = self.engine.choose_sets(&self.sets, kernel.set_bytes);
+        if let Some(renderer) = &mut self.renderer {
+            renderer.count_invocations(
+                grid.count.into_iter().map(u64::from).fold(kernel.invocations.into(), u64::wrapping_mul),
+            );
         }
         self.arguments.group_count = grid.count;
         Some((kernel, &self.arguments))

@@ -89,6 +89,11 @@ impl Format {
         table::FAMILIES.iter().find_map(|family| family.member(number))
     }
 
+    /// That of every stencil plane.
+    pub fn stencil() -> Self {
+        Self::of(table::STENCIL).expect("the table has it")
+    }
+
     /// Every format that has one plane.
     pub fn all() -> impl Iterator<Item = Self> {
         table::FAMILIES.iter().flat_map(|family| (family.first..).map_while(|number| family.member(number)))

@@ -105,13 +105,19 @@ pub enum Space {
     Push,
     /// The module's constant tables. No handle; read only; zero out of range.
     Table,
+    /// What the engine lends a stage of drawing. The handle is a `B64` address, and nothing is checked: the places of
+    /// all lanes can be read, active or not, and a store may write the old content back to those of the others.
+    /// Unless the access is `READ_ONLY`, the handle starts a cache line.
+    Engine,
     /// A back end's own memory, which no `Load` or `Store` reaches.
     Frame,
 }
 
 impl Space {
-    pub const ALL: [Space; 7] =
-        [Space::Buffer, Space::Address, Space::Shared, Space::Private, Space::Push, Space::Table, Space::Frame];
+    pub const ALL: [Space; 8] = {
+        use Space::*;
+        [Buffer, Address, Shared, Private, Push, Table, Engine, Frame]
+    };
 
     /// This space as a member of a set.
     #[inline]

@@ -124,7 +124,7 @@ fn check_combine(inst: &Inst) -> Verdict {
 
 fn check_access(inst: &Inst, [handle, offset, value, expected]: [Type; 4]) -> Verdict {
     let wanted_handle = match inst.space {
-        Space::Buffer | Space::Address => B64,
+        Space::Buffer | Space::Address | Space::Engine => B64,
         Space::Private => B32,
         Space::Shared | Space::Push | Space::Table => Void,
         Space::Frame => return require(false, "reaches memory that belongs to the back end"),

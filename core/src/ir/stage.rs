@@ -14,6 +14,7 @@ macro_rules! ports {
 
         impl $name {
             const ALL: &[Self] = &[$(Self::$variant,)*];
+            pub const COUNT: usize = Self::ALL.len();
 
             fn imm(self, index: u32) -> u64 {
                 self as u64 * PORT_SPACING + u64::from(index)

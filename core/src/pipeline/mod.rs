@@ -157,13 +157,16 @@ impl Request<'_> {
     }
 }
 
-/// Compiles a compute shader. `listing` takes what `request.debug` asks to be written.
+/// Compiles a kernel. `listing` takes what `request.debug` asks to be written.
 pub fn compile<'w>(
     request: &Request,
     workspace: &'w mut [MaybeUninit<u8>],
     listing: &mut dyn fmt::Write,
 ) -> Result<Kernel<'w>, Error> {
     let mut program = Program::read(request, workspace, listing)?;
+    if let Source::Stage { stage, .. } = request.source {
+        wrap(&mut program, stage)?;
+    }
     if program.module.contains(Inst::is_image_operation) {
         resolve_images(&mut program, request)?;
     }
@@ -178,6 +181,16 @@ pub fn compile<'w>(
     let uses = if target == Target::Imci { uses::find(&program.module) } else { Uses::UNKNOWN };
     let layout = lower_to_lanes(&mut program, request, target)?;
     generate(program, layout, uses)
+}
+
+/// Inlines until the shader's inputs are all in its entry point, and puts its stage's fixed function around that.
+fn wrap(program: &mut Program, stage: &Stage) -> Result<(), Error> {
+    join_functions(program)?;
+    program.run("prune", passes::prune)?;
+    let mut linkage = Linkage::NONE;
+    program.run("wrap_stage", |ir, out, arena| stage.wrap(ir, out, arena).map(|found| linkage = found))?;
+    program.linkage = linkage;
+    Ok(())
 }
 
 /// Inlines until each operation on an image names its binding, and then spells it out.
@@ -252,7 +265,8 @@ fn optimise(program: &mut Program) -> Result<(), Error> {
 fn lower_to_lanes(program: &mut Program, request: &Request, target: Target) -> Result<Layout, Error> {
     let mut layout = Layout::new(&program.module, target, program.arena.scope())?;
     layout.is_memory_padded = request.is_memory_padded;
-    layout.has_aligned_buffers &= matches!(request.source, Source::Spirv { .. } | Source::IrText(_));
+    layout.has_aligned_buffers &=
+        matches!(request.source, Source::Spirv { .. } | Source::Stage { .. } | Source::IrText(_));
     program.run("split_into_regions", |ir, out, arena| simd::split_into_regions(ir, out, arena, &mut layout))?;
     program.run("vectorise", |ir, out, arena| simd::vectorise(ir, out, arena, &mut layout))?;
     program.run("build_ssa", passes::build_ssa)?;

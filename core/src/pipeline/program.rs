@@ -47,7 +47,8 @@ impl<'a, 'w> Program<'a, 'w> {
                 ParseError::Exhausted(what) => Error::Workspace(what),
                 error => Error::Text(error),
             })?,
-            Source::Stage { shader: None, .. } | Source::Raster(_) => {
+            Source::Raster(kernel) => kernel.build(&builder, request.isa.subgroup_size()),
+            Source::Stage { shader: None, .. } => {
                 builder.begin_function(0);
                 builder.ret();
                 builder.end();

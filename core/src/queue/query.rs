@@ -24,6 +24,15 @@ impl Query {
         self.available.store(1, Release);
     }
 
+    /// Takes a counter's running total, which [`Self::finish_counting`] subtracts.
+    pub fn start_counting(&self, total: u64) {
+        self.value.store(total, Relaxed);
+    }
+
+    pub fn finish_counting(&self, total: u64) {
+        self.finish(total.wrapping_sub(self.value.load(Relaxed)));
+    }
+
     pub fn is_available(&self) -> bool {
         self.available.load(Acquire) != 0
     }

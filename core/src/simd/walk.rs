@@ -62,7 +62,8 @@ impl Walk {
                     || inst.flags.contains(Flags::VOLATILE)
                     || inst.operands().iter().any(|&operand| module[operand].op == Op::Atomic)
             });
-        let sees_groups = may_wait || module.contains(|inst| inst.op == Op::Barrier || inst.space == Space::Shared);
+        let sees_groups = may_wait
+            || module.contains(|inst| inst.op == Op::Barrier || matches!(inst.space, Space::Shared | Space::Engine));
         let sees_group_columns =
             module.contains(|inst| matches!((inst.op, inst.imm), (Op::LocalId | Op::GroupId | Op::LocalIndex, 0)));
         let along_x = size[0] > 1 || size == [1; 3];

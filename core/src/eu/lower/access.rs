@@ -116,7 +116,7 @@ impl Lowering<'_, '_> {
                 let flags = Flags::READ_ONLY;
                 in_words(b, &inst.with_access(Access { space: Space::Buffer, handle, flags, ..access }))
             }
-            Space::Shared | Space::Frame => in_words(b, inst),
+            Space::Shared | Space::Engine | Space::Frame => in_words(b, inst),
         }
     }
 

@@ -60,6 +60,7 @@ impl Group<'_> {
                 let distance = i64::from(offset as i32) * i64::from(access.scale) + i64::from(access.displacement);
                 return Some(Place { at: handle.wrapping_add_signed(distance) as *mut u8, bytes });
             }
+            Space::Engine => return Some(Place { at: (handle + u64::from(start)) as *mut u8, bytes }),
             Space::Buffer => {
                 let buffer = self.descriptor(handle);
                 (buffer.address as *const u8, buffer.size as usize)

@@ -76,7 +76,9 @@ pub(super) fn set_field<'t>(inst: &mut Inst, word: &'t str) -> Result<(), Fault<
         };
     } else if let Some(ty) = type_named(word) {
         inst.ty = ty;
-    } else if let Some(space) = Space::ALL.into_iter().find(|&space| space_name(space) == word) {
+    } else if let Some(space) =
+        Space::ALL.into_iter().find(|&space| space != Space::Engine && space_name(space) == word)
+    {
         inst.space = space;
     } else if let Some(flag) = Flags::from_name(word) {
         inst.flags |= flag;

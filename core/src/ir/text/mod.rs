@@ -62,6 +62,7 @@ fn space_name(space: Space) -> &'static str {
         Space::Private => "private",
         Space::Push => "push",
         Space::Table => "table",
+        Space::Engine => "engine",
         Space::Frame => "frame",
     }
 }

@@ -23,4 +23,5 @@ pub use descriptor::{
     SamplerState, States, Swizzle, ViewInfo, ViewState,
 };
 pub use lower::{KnownStates, lower_images};
+pub(super) use texel::{Channels, Encoding, Words};
 pub use transfer::{ImageTransfer, Job, RowCopy, TransferParameters};

@@ -130,6 +130,12 @@ pub enum Shape {
     Triangle,
 }
 
+impl Shape {
+    pub const fn corners(self) -> usize {
+        [1, 2, 2, 3][self as usize]
+    }
+}
+
 /// How primitives become pixels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rasteriser {

@@ -17,7 +17,7 @@ const NO_GROUP: u32 = u32::MAX;
 
 /// Where each lane's copy of a group's bytes can be read unchecked.
 #[derive(Clone, Copy)]
-enum Source {
+pub(super) enum Source {
     /// A pointer for each row, as lane 0 would use it.
     Strided { rows: [Option<Pointer>; MAX_ROWS], stride: i32 },
     /// Its index holds an offset for each lane.
@@ -25,7 +25,7 @@ enum Source {
 }
 
 impl Source {
-    fn strided(start: Pointer, stride: i32) -> Self {
+    pub fn strided(start: Pointer, stride: i32) -> Self {
         Self::Strided { rows: core::array::from_fn(|row| (row == 0).then_some(start)), stride }
     }
 }
@@ -358,7 +358,7 @@ impl Vectoriser<'_, '_> {
     }
 
     /// The value that is `position` bytes into a group of `span`.
-    fn read_member(&self, source: Source, span: i32, position: i32, stored: Type) -> Value {
+    pub(super) fn read_member(&self, source: Source, span: i32, position: i32, stored: Type) -> Value {
         let b = self.b;
         let (rows, stride) = match source {
             Source::Strided { rows, stride } => (rows, stride),

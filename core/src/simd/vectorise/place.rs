@@ -124,6 +124,12 @@ impl Vectoriser<'_, '_> {
                 let start = Pointer::new(b, access.space, address, access.flags).at(access.displacement);
                 return Place { start, offset: b.u32(0), size: None };
             }
+            Space::Engine => {
+                let is_aligned = self.target.aligns_elements() && !access.flags.contains(Flags::READ_ONLY);
+                let address = if is_aligned { b.unary(Op::LineAligned, access.handle) } else { access.handle };
+                let start = Pointer::new(b, access.space, address, access.flags).at(access.displacement);
+                return Place { start, offset: access.offset, size: None };
+            }
             Space::Shared | Space::Private | Space::Frame => return self.locate_shared(access),
         };
         let flags = if access.space == Space::Table { Flags::READ_ONLY } else { access.flags };

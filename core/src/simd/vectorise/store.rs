@@ -3,7 +3,7 @@
 use super::Vectoriser;
 use super::each_lane::{FIRST_OPERAND, Spread};
 use super::interleave::permutable_words;
-use super::load::{likely_stride, transposed};
+use super::load::{Source, likely_stride, transposed};
 use super::place::{MAX_GROUP_SPAN, Place};
 use crate::ir::{Access, Builder, Flags, Inst, Op, Space, Type, Value};
 use crate::simd::frame::Pointer;
@@ -89,7 +89,14 @@ impl Vectoriser<'_, '_> {
         let (b, inst) = (self.b, self.source[store]);
         let value = self.lanes(inst.args[2]);
         if inst.stored != Type::B32 {
-            let write = |_: &Self, to: Pointer| to.write_run(b, inst.stored, value, b.bool(true));
+            let write = |this: &Self, to: Pointer| {
+                to.write_run(
+                    b,
+                    inst.stored,
+                    this.over_old(inst.space, value, || to.read_run(b, inst.stored)),
+                    b.bool(true),
+                )
+            };
             return self.store_whole_or_each_lane(&[store], inst.stored.bytes() as i32, write);
         }
         for row in 0..self.walk.rows() {
@@ -102,7 +109,7 @@ impl Vectoriser<'_, '_> {
 
     fn store_words(&self, place: Place, words: Value, mask: Value, space: Space) {
         let b = self.b;
-        if space == Space::Shared {
+        if matches!(space, Space::Shared | Space::Engine) {
             return self.write_own(place.unchecked(b), words, mask);
         }
         // Without mask registers, a masked store is slow; with them, making the mask may still be saved.
@@ -143,10 +150,22 @@ impl Vectoriser<'_, '_> {
         let Some(words) = self.pack_words(stores).filter(|_| transposes && span <= stride) else {
             return self.store_each_lane(stores);
         };
-        self.store_whole_or_each_lane(stores, stride, |this, to| match this.target.aligns_elements() {
-            true => this.write_columns(to, &words),
-            false => write_transposed(b, to, stride, &words),
+        let space = self.source[stores[0]].space;
+        self.store_whole_or_each_lane(stores, stride, |this, to| {
+            let old = |position| this.read_member(Source::strided(to, stride), span, position, Type::B32);
+            let words: Words =
+                (0..).step_by(4).zip(words).map(|(at, word)| this.over_old(space, word, || old(at))).collect();
+            if this.target.aligns_elements() {
+                this.write_columns(to, &words)
+            } else {
+                write_transposed(b, to, stride, &words)
+            }
         });
+    }
+
+    /// What a whole vector stores. In the engine's memory it may have lanes that are not active, and they keep theirs.
+    fn over_old(&self, space: Space, new: Value, old: impl FnOnce() -> Value) -> Value {
+        if space == Space::Engine { self.b.select(self.mask, new, old()) } else { new }
     }
 
     /// The stored values as 32-bit words, if none straddles two.
@@ -175,7 +194,8 @@ impl Vectoriser<'_, '_> {
         }
         let (b, access) = (self.b, self.row_access(stores[0], 0));
         let place = self.locate(access);
-        let fits = place.fits_and(b, self.extent(stride, self.span(stores)).1, self.all_active());
+        let is_whole = if access.space == Space::Engine { b.bool(true) } else { self.all_active() };
+        let fits = place.fits_and(b, self.extent(stride, self.span(stores)).1, is_whole);
         self.store_if(fits, Flags::COLD, stores, |this| write(this, place.unchecked(b)));
     }
 

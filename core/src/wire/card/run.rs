@@ -6,8 +6,8 @@ use super::stage::Stage;
 use super::transfer::Transfers;
 use crate::abi::{HOST_LOCK_BYTES, MEMORY_PADDING};
 use crate::command::{
-    BindSet, Command, Cycles, Dispatch, EndQuery, QUERY_BYTES, Reader, ResultFormat, WaitEvent, WriteEvent,
-    WriteTimestamp,
+    BindIndexBuffer, BindSet, Command, Cycles, Dispatch, EndQuery, QUERY_BYTES, Reader, ResultFormat, SetTargets,
+    WaitEvent, WriteEvent, WriteTimestamp,
 };
 use crate::engine::Walk;
 use crate::platform::{FOREVER, Mapping, Platform};
@@ -72,7 +72,7 @@ impl<P: Platform, L: CardLink> Session<'_, P, L> {
     }
 }
 
-impl<'a, P: Platform, L: CardLink> Leader<'a, P, L> {
+impl<P: Platform, L: CardLink> Leader<'_, P, L> {
     fn run(&mut self, stream: &[u64], cost: Cycles) -> Result<(), Failure> {
         // SAFETY: this thread alone uses the engine.
         let mut walk = unsafe { Walk::led_by_caller(self.session.engine, cost, self.host_locks.address()) };
@@ -81,13 +81,17 @@ impl<'a, P: Platform, L: CardLink> Leader<'a, P, L> {
         for command in Reader::new(stream) {
             let command = command.or(Err(Failure::Malformed))?;
             self.inbox.spend(command.cost(walk.group_cost()))?;
+            // SAFETY: the addresses of earlier commands were checked, and memory is not freed under a stream.
+            unsafe { walk.make_way(command) };
             self.run_command(&mut walk, command)?;
             self.session.check_engine()?;
         }
-        Ok(())
+        // SAFETY: as above.
+        unsafe { walk.finish() };
+        self.session.check_engine()
     }
 
-    fn run_command<'s>(&mut self, walk: &mut Walk<'a, 's, P>, command: Command<'s>) -> Result<(), Failure> {
+    fn run_command<'s>(&mut self, walk: &mut Walk<'_, 's, P>, command: Command<'s>) -> Result<(), Failure> {
         let session = self.session;
         match command {
             // Binding a destroyed set is harmless for as long as nothing reads it.
@@ -136,13 +140,40 @@ impl<'a, P: Platform, L: CardLink> Leader<'a, P, L> {
                 let span = ResultFormat::from_bits_truncate(copy.format).span(copy.count, copy.stride);
                 self.will_write(copy.destination, span.ok_or(Failure::Malformed)?)?;
             }
-            Command::BindKernel(..)
+            Command::Count(count, _) => {
+                session.require(count.query, QUERY_BYTES)?;
+                self.inbox.note_news();
+            }
+            Command::UseKernel(..) => _ = walk.kernel().map(|kernel| session.uses_of(kernel)).transpose()?,
+            Command::SetTargets(SetTargets { targets }, _) => {
+                for plane in targets.planes.iter().filter(|plane| plane.address != 0) {
+                    session.require(plane.address, plane.bytes(targets.layers).ok_or(Failure::Malformed)?.into())?;
+                }
+            }
+            // As for a set.
+            Command::BindIndexBuffer(bind, tail) if !session.holds(bind.address, bind.bytes) => {
+                // SAFETY: it names no memory.
+                unsafe { walk.run(Command::BindIndexBuffer(&BindIndexBuffer::NONE, tail)) };
+                return Ok(());
+            }
+            Command::DrawIndirect(draw, _) => {
+                session.require(draw.address, draw.span(draw.count))?;
+                session.require(draw.count_address, if draw.count_address == 0 { 0 } else { 4 })?;
+                self.stage.forget_all();
+            }
+            // These read the host's memory in place, and may write any of it.
+            Command::Draw(..) | Command::ClearTarget(..) => self.stage.forget_all(),
+            Command::Link(..)
+            | Command::SetDrawState(..)
+            | Command::SetViewports(..)
+            | Command::BindVertexBuffers(..)
+            | Command::BindIndexBuffer(..)
+            | Command::BindKernel(..)
             | Command::BindSet(..)
             | Command::PushSet(..)
             | Command::BindDynamicBuffers(..)
             | Command::PushConstants(..)
             | Command::Barrier(..) => {}
-            _ => return Ok(()),
         }
         // SAFETY: all that the command touches is the client's.
         unsafe { walk.run(command) };

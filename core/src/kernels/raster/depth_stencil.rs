@@ -1,0 +1,115 @@
+//! The depth and stencil tests. What the pipeline fixes is a constant, and folds.
+
+use core::mem::offset_of;
+
+use super::pixel::{Pixel, Sample};
+use super::record::{encoding, number};
+use super::{FragmentStage, Test};
+use crate::abi::draw::{DEPTH_TARGET, DrawState, STENCIL_TARGET, StencilFace};
+use crate::format::{Format, Numeric};
+use crate::ir::{Builder, Op, Value};
+use crate::kernels::flow::{choose, pick};
+
+pub struct Tester<'a, 'w> {
+    pub stage: &'a FragmentStage,
+    pub pixel: Pixel<'a, 'w>,
+    /// One for a primitive that faces away.
+    pub face: Value,
+}
+
+impl<'w> Tester<'_, 'w> {
+    fn b(&self) -> &Builder<'w> {
+        self.pixel.call.b
+    }
+
+    fn field(&self, field: Test) -> Value {
+        let (b, (shift, mask)) = (self.b(), field.place());
+        let is_dynamic = self.stage.dynamic_tests.0 >> shift & mask != 0;
+        let word = if is_dynamic {
+            self.pixel.call.state().word(offset_of!(DrawState, tests))
+        } else {
+            b.u32(self.stage.tests.0)
+        };
+        b.and(b.ushr(word, shift), mask)
+    }
+
+    fn is(&self, field: Test) -> Value {
+        self.b().ne(self.field(field), 0)
+    }
+
+    fn of_face(&self, field: fn(u32) -> Test) -> Value {
+        self.b().select(self.b().eq(self.face, 0), self.field(field(0)), self.field(field(1)))
+    }
+
+    pub fn may_test_stencil(&self) -> bool {
+        self.stage.has_stencil && self.b().as_constant(self.field(Test::TestsStencil)) != Some(0)
+    }
+
+    /// Whether the sample is alive after the tests. Unless it is a `trial`, the targets are updated.
+    pub fn test(&self, sample: Sample, depth: Value, is_trial: bool) -> Value {
+        let b = self.b();
+        let (mut is_alive, mut is_near_enough, mut write_depth) = (sample.is_alive, b.bool(true), None);
+        if let Some(format) = &self.stage.depth {
+            let (encoding, texel) = (encoding(b, format), self.pixel.texel(DEPTH_TARGET, format, sample.number));
+            let stored = |depth| encoding.encode([depth; 4]);
+            let old = b.and(encoding.load(texel)[0], u32::MAX >> (32 - format.fields[0].bits));
+            let ops =
+                if format.numeric == Numeric::Float { [Op::FLt, Op::FLe, Op::FEq] } else { [Op::SLt, Op::SLe, Op::Eq] };
+            let [least, most] =
+                self.pixel.call.state().words(offset_of!(DrawState, depth_bounds)).map(|bound| stored(bound)[0]);
+            let is_within = b.and(b.binary(ops[1], least, old), b.binary(ops[1], old, most));
+            is_alive = b.and(is_alive, b.or(b.not(self.is(Test::TestsBounds)), is_within));
+            let (tests, new) = (self.is(Test::TestsDepth), stored(depth));
+            is_near_enough = b.or(b.not(tests), compare(b, self.field(Test::DepthCompare), ops, new[0], old));
+            let writes = b.and(tests, self.is(Test::WritesDepth));
+            write_depth = Some(move |passes| b.when(b.and(passes, writes), || encoding.store(texel, new)));
+        }
+        if self.may_test_stencil() {
+            let test = || [number(b, self.stencil(Sample { is_alive, ..sample }, is_near_enough))];
+            is_alive = b.and(is_alive, b.ne(choose(b, self.is(Test::TestsStencil), test, || [b.u32(1)])[0], 0));
+        }
+        let passes = b.and(is_alive, is_near_enough);
+        write_depth.filter(|_| !is_trial).inspect(|write| write(passes));
+        passes
+    }
+
+    fn stencil(&self, sample: Sample, is_near_enough: Value) -> Value {
+        let (b, format) = (self.b(), Format::stencil());
+        let (encoding, texel) = (encoding(b, &format), self.pixel.texel(STENCIL_TARGET, &format, sample.number));
+        let face = self.pixel.call.state().at(offset_of!(DrawState, stencil)).nth::<StencilFace>(self.face);
+        let [compare_mask, write_mask, reference] = face.words(0).map(|word| b.and(word, 0xff));
+        let old = encoding.load(texel)[0];
+        let [wanted, found] = [reference, old].map(|value| b.and(value, compare_mask));
+        let passes = compare(b, self.of_face(Test::StencilCompare), [Op::SLt, Op::SLe, Op::Eq], wanted, found);
+        let ops = [Test::OnStencilFail, Test::OnDepthFail, Test::OnPass].map(|field| self.of_face(field));
+        let [failed, hidden, shown] = ops.map(|op| stencil_op(b, op, old, reference));
+        let new = b.select(passes, b.select(is_near_enough, shown, hidden), failed);
+        if new != old {
+            let masked = b.xor(old, b.and(b.xor(old, new), b.select(sample.is_alive, write_mask, 0)));
+            encoding.store(texel, [masked; 4]);
+        }
+        passes
+    }
+}
+
+/// By a `VkCompareOp`, whose bits say whether less, equal and greater pass.
+fn compare(b: &Builder, op: Value, [less, at_most, equal]: [Op; 3], new: Value, old: Value) -> Value {
+    let cases = [b.binary(less, new, old), b.binary(equal, new, old), b.binary(less, old, new)];
+    match b.as_constant(op) {
+        Some(3) => b.binary(at_most, new, old),
+        Some(5) => b.not(cases[1]),
+        Some(6) => b.binary(at_most, old, new),
+        Some(7) => b.bool(true),
+        _ => (0..3).fold(b.bool(false), |any, bit| b.or(any, b.and(cases[bit], b.ne(b.and(op, 1u32 << bit), 0)))),
+    }
+}
+
+/// Every `VkStencilOp` masks, flips, adds and clamps, each by a number that all lanes share.
+fn stencil_op(b: &Builder, op: Value, old: Value, reference: Value) -> Value {
+    let by_op = |numbers: [i32; 8]| pick(b, op, &numbers.map(|number| b.u32(number as u32)));
+    let flipped = b.or(by_op([0, 0, 0, 0, 0, 0xff, 0, 0]), b.and(reference, by_op([0, 0, -1, 0, 0, 0, 0, 0])));
+    let new =
+        b.add(b.xor(b.and(old, by_op([-1, 0, 0, -1, -1, -1, -1, -1])), flipped), by_op([0, 0, 0, 1, -1, 0, 1, -1]));
+    let clamps = b.ult(b.sub(op, 3), 2);
+    b.select(clamps, b.smin(b.smax(new, 0), 0xff), new)
+}

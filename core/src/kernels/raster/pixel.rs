@@ -1,0 +1,54 @@
+//! Where the pixels of a block are, and their samples and texels.
+
+use core::mem::offset_of;
+
+use super::record::Record;
+use crate::abi::draw::{Target, Targets};
+use crate::abi::raster::{Call, GROUP_SIZE};
+use crate::format::Format;
+use crate::ir::{Access, Builder, Value};
+
+/// Vulkan's standard four, in sixteenths of a pixel from its centre.
+pub const SAMPLE_PLACES: [[i32; 2]; 4] = [[-2, -6], [6, -2], [-6, 2], [2, 6]];
+
+/// The x and y of the pixel that is at `index` in a block's memory.
+pub fn place_in_block(b: &Builder, index: Value) -> [Value; 2] {
+    [index, b.ushr(index, 1)].map(|bits| b.or(b.and(bits, 1), b.and(b.ushr(bits, 1), 2)))
+}
+
+/// The texel at `index` in block number `block` of a plane.
+pub fn texel(plane: Record, format: &Format, block: Value, index: Value) -> Access {
+    let b = plane.b;
+    plane.moved(b.mul(b.add(b.mul(block, GROUP_SIZE), index), u32::from(format.bytes))).access
+}
+
+/// One invocation's pixel, in every target.
+#[derive(Clone, Copy)]
+pub struct Pixel<'a, 'w> {
+    pub call: Record<'a, 'w>,
+    /// Of its block.
+    pub column: Value,
+    pub row: Value,
+    pub index: Value,
+    pub layer: Value,
+    pub samples: u32,
+}
+
+impl Pixel<'_, '_> {
+    pub fn texel(&self, target: usize, format: &Format, sample: Value) -> Access {
+        let (b, field) = (self.call.b, offset_of!(Targets, planes) + target * size_of::<Target>());
+        let target = self.call.behind(offset_of!(Call, targets)).at(field);
+        let slice =
+            b.mul(b.add(b.mul(self.layer, self.samples), sample), target.word(offset_of!(Target, slice_blocks)));
+        let row = b.add(slice, b.mul(self.row, target.word(offset_of!(Target, row_blocks))));
+        texel(target.behind(offset_of!(Target, address)).writable(), format, b.add(row, self.column), self.index)
+    }
+}
+
+/// One of a pixel's samples.
+#[derive(Clone, Copy)]
+pub struct Sample {
+    pub number: Value,
+    /// Whether it is covered, and has passed every test so far.
+    pub is_alive: Value,
+}

@@ -1,0 +1,219 @@
+//! Projects a primitive, decides its fate, and describes it for the tiles.
+
+use core::array::from_fn;
+use core::mem::offset_of;
+
+use super::clip::Volume;
+use super::record::{Record, item, number};
+use super::shapes::{self, Figure, PIXEL, Pair, over};
+use super::{Rasteriser, Shape};
+use crate::abi::draw::{DrawState, GUARD_BAND, Rectangle, SUBPIXEL_BITS, Targets, Viewport};
+use crate::abi::raster::{
+    Call, Corners, EXTRAS_PLANE, Extras, FIRST_CULL_BIT, Interpolation, Outline, POSITION_PLANE, PRIMITIVE_SLOTS, fate,
+};
+use crate::ir::{Builder, Value};
+use crate::kernels::floats::Floats;
+
+/// How far a sample may be from its pixel's centre, in sub-pixels.
+const SAMPLE_REACH: i32 = 96;
+const CUTTING_BITS: u32 = (1 << FIRST_CULL_BIT) - 1;
+
+struct Setup<'a, 'w> {
+    b: &'a Builder<'w>,
+    rasteriser: Rasteriser,
+    call: Record<'a, 'w>,
+    viewport: Record<'a, 'w>,
+    corners: [Value; 4],
+    positions: [[Value; 4]; 3],
+}
+
+/// A vertex on the screen.
+#[derive(Clone, Copy)]
+struct Projected {
+    at: Pair,
+    depth: Value,
+    inverse_w: Value,
+}
+
+pub fn build(b: &Builder, rasteriser: Rasteriser) {
+    let (call, item) = (Record::call(b), item(b));
+    let mut corners: [Value; 4] = call.input().nth::<Corners>(item).words(0);
+    let provoked =
+        |field| if rasteriser.has_extras { call.vertex(corners[3], EXTRAS_PLANE).word(field) } else { b.u32(0) };
+    let layer = b.add(call.word(offset_of!(Call, view)), provoked(offset_of!(Extras, layer)));
+    let viewport_number = match rasteriser.has_extras {
+        true => b.umin(provoked(offset_of!(Extras, viewport)), call.word(offset_of!(Call, last_viewport))),
+        false => b.u32(0),
+    };
+    let viewport = call.behind(offset_of!(Call, viewports)).nth::<Viewport>(viewport_number);
+    let positions = from_fn(|corner| call.vertex(corners[corner], POSITION_PLANE).words(0));
+    let setup = Setup { b, rasteriser, call, viewport, corners, positions };
+
+    let count = rasteriser.shape.corners();
+    let projected: [Projected; 3] = from_fn(|corner| setup.project(positions[if corner < count { corner } else { 0 }]));
+    let figure = setup.figure(projected.map(|vertex| vertex.at));
+    let mut depths = projected.map(|vertex| vertex.depth);
+    (1..3).for_each(|corner| depths[corner] = b.minus(depths[corner], depths[0]));
+    let (is_back, is_culled) = match setup.polygon(&figure, depths) {
+        Some((area, slopes)) => {
+            depths[0] = b.plus(depths[0], setup.bias(slopes, projected.map(|vertex| vertex.depth)));
+            setup.facing(area)
+        }
+        None => (b.bool(false), b.bool(false)),
+    };
+
+    let [start, end] = setup.bounds(&figure);
+    let outside = setup.outside();
+    let layers = call.behind(offset_of!(Call, targets)).word(offset_of!(Targets, layers));
+    // All of these fail for a NaN.
+    let is_in_front = positions[..count].iter().map(|position| b.flt(b.f32(0.0), position[3]));
+    let is_finite = projected[..count].iter().flat_map(|vertex| vertex.at).map(|at| b.flt(b.fabs(at), f64::INFINITY));
+    let shows =
+        [b.flt(b.f32(0.0), b.fabs(figure.extent)), b.not(is_culled), b.slt(start[0], end[0]), b.slt(start[1], end[1])];
+    let shows =
+        shows.into_iter().chain(is_in_front).chain(is_finite).fold(b.bool(true), |all, truth| b.and(all, truth));
+    let fate = b.select(b.ult(layer, layers), setup.fate(outside, shows), fate::DROPPED);
+
+    let (zero, packed) = (b.u32(0), |[x, y]: Pair| b.or(x, b.shl(y, 16)));
+    let mut outline = [zero; 16];
+    figure.corners.iter().flatten().zip(&mut outline).for_each(|(&at, word)| *word = b.to_integer(at));
+    outline[offset_of!(Outline, start) / 4..][..3].copy_from_slice(&[packed(start), packed(end), fate]);
+    outline[offset_of!(Outline, outside) / 4..][..3].copy_from_slice(&outside);
+    if rasteriser.shape == Shape::Point {
+        corners = [corners[0], corners[0], corners[0], corners[3]];
+    }
+    let origin = figure.origin.map(|at| b.times(at, 1.0 / PIXEL));
+    let ratios = [1, 2]
+        .map(|corner| if corner < count { b.times(positions[0][3], projected[corner].inverse_w) } else { b.f32(1.0) });
+    let route = b.or(b.or(number(b, is_back), b.shl(viewport_number, 8)), b.shl(layer, 16));
+    let interpolation = [&corners[..], &origin, figure.gradients.as_flattened(), &depths, &ratios, &[route]];
+    let interpolation: heapless::Vec<Value, 16> = interpolation.into_iter().flatten().copied().collect();
+    const _: () = assert!(size_of::<Outline>() == 64 && size_of::<Interpolation>() == 64);
+    let to = call.output().nth::<Outline>(item);
+    to.set_words(0, &outline);
+    to.set_words(PRIMITIVE_SLOTS * size_of::<Outline>(), &interpolation);
+}
+
+impl Setup<'_, '_> {
+    fn state(&self, field: usize) -> Value {
+        self.call.state().word(field)
+    }
+
+    fn project(&self, position: [Value; 4]) -> Projected {
+        let (b, inverse_w) = (self.b, over(self.b, self.b.f32(1.0), position[3]));
+        let [scale, offset] =
+            [offset_of!(Viewport, scale), offset_of!(Viewport, offset)].map(|field| self.viewport.words::<3>(field));
+        let [x, y, depth] = from_fn(|axis| b.fma(b.times(position[axis], inverse_w), scale[axis], offset[axis]));
+        Projected { at: [x, y].map(|at| b.round_even(at)), depth, inverse_w }
+    }
+
+    fn figure(&self, at: [Pair; 3]) -> Figure {
+        let b = self.b;
+        match self.rasteriser.shape {
+            Shape::Triangle => {
+                // Rounding may leave a cut's vertex well outside the guard band, if it is very near the eye.
+                let [least, most] = [GUARD_BAND[0] - 1023, GUARD_BAND[1] + 1023].map(|edge| f64::from(edge) * PIXEL);
+                shapes::triangle(b, at.map(|at| at.map(|at| b.clamp(at, least, most))))
+            }
+            Shape::Point if self.rasteriser.has_extras => shapes::point(
+                b,
+                at[0],
+                self.call.vertex(self.corners[0], EXTRAS_PLANE).word(offset_of!(Extras, point_size)),
+            ),
+            Shape::Point => shapes::point(b, at[0], b.f32(1.0)),
+            shape => shapes::line(
+                b,
+                [at[0], at[1]],
+                self.state(offset_of!(DrawState, line_width)),
+                shape == Shape::SteppedLine,
+            ),
+        }
+    }
+
+    /// For a triangle or a part of one: a number that is positive if it runs clockwise, and its depth's change for
+    /// each pixel across and down.
+    fn polygon(&self, figure: &Figure, depths: [Value; 3]) -> Option<(Value, Pair)> {
+        let b = self.b;
+        if self.rasteriser.shape == Shape::Triangle {
+            let [second, third] = figure.gradients;
+            return Some((
+                figure.extent,
+                from_fn(|axis| b.fma(depths[1], second[axis], b.times(depths[2], third[axis]))),
+            ));
+        }
+        self.rasteriser.outlines.then(|| {
+            let ((area, slopes), scale) =
+                (shapes::plane_of(b, self.positions), self.viewport.words::<3>(offset_of!(Viewport, scale)));
+            let per_pixel = |axis: usize| over(b, b.times(b.times(slopes[axis], scale[2]), PIXEL), scale[axis]);
+            (b.times(area, scale[1]), from_fn(|axis| b.select(b.feq(area, 0.0), b.u32(0), per_pixel(axis))))
+        })
+    }
+
+    /// Whether it faces away, and whether it is culled.
+    fn facing(&self, area: Value) -> (Value, Value) {
+        let b = self.b;
+        let flip = b.shl(b.xor(self.state(offset_of!(DrawState, front_is_clockwise)), 1), 31);
+        let is_back = b.fle(b.xor(area, flip), 0.0);
+        (is_back, b.ne(b.and(b.select(is_back, b.u32(2), 1), self.state(offset_of!(DrawState, culls))), 0))
+    }
+
+    fn bias(&self, slopes: Pair, depths: [Value; 3]) -> Value {
+        let b = self.b;
+        let [constant, slope, limit, step] = self.call.state().words(offset_of!(DrawState, bias_constant));
+        const _: () = assert!(offset_of!(DrawState, depth_step) == offset_of!(DrawState, bias_constant) + 12);
+        let greatest = depths.map(|depth| b.fabs(depth)).into_iter().reduce(|x, y| b.fmax(x, y)).unwrap_or(step);
+        let float_step = b.times(b.and(greatest, f32::INFINITY.to_bits()), f64::from(f32::EPSILON));
+        let steepest = b.fmin(b.fmax(b.fabs(slopes[0]), b.fabs(slopes[1])), f64::from(f32::MAX));
+        let bias = b.fma(steepest, slope, b.times(b.select(b.eq(step, 0), float_step, step), constant));
+        let most = b.select(b.flt(b.f32(0.0), limit), limit, f64::INFINITY);
+        b.clamp(bias, b.select(b.flt(limit, 0.0), limit, f64::NEG_INFINITY), most)
+    }
+
+    /// The first pixel that has a sample within the figure's box, and one past the last.
+    fn bounds(&self, figure: &Figure) -> [Pair; 2] {
+        let b = self.b;
+        let reach = if self.rasteriser.covers_samples() { SAMPLE_REACH } else { 0 };
+        // Wide lines and points may pass the edge of their viewport.
+        let own = if self.rasteriser.shape == Shape::Triangle {
+            offset_of!(Viewport, inside)
+        } else {
+            offset_of!(Viewport, scissor)
+        };
+        let limits = [self.viewport.at(own), self.call.behind(offset_of!(Call, targets)).at(offset_of!(Targets, area))];
+        let edge = |axis: usize, extreme: &dyn Fn(Value, Value) -> Value, reach: i32| {
+            let at = figure.corners.iter().map(|corner| b.to_integer(corner[axis])).reduce(extreme).unwrap_or(b.u32(0));
+            b.sshr(b.add(at, (1 << (SUBPIXEL_BITS - 1)) - 1 + reach), SUBPIXEL_BITS)
+        };
+        let [starts, ends] = [offset_of!(Rectangle, start), offset_of!(Rectangle, end)]
+            .map(|field| limits.map(|limit| limit.words::<2>(field)));
+        let (start, end): (Pair, Pair) = (
+            from_fn(|axis| b.umax(starts[0][axis], starts[1][axis])),
+            from_fn(|axis| b.umin(ends[0][axis], ends[1][axis])),
+        );
+        [
+            from_fn(|axis| b.smax(edge(axis, &|x, y| b.smin(x, y), -reach), b.umin(start[axis], end[axis]))),
+            from_fn(|axis| b.smin(edge(axis, &|x, y| b.smax(x, y), reach), end[axis])),
+        ]
+    }
+
+    fn outside(&self) -> [Value; 3] {
+        let (b, Rasteriser { shape, outlines, has_extras, .. }) = (self.b, self.rasteriser);
+        let volume = Volume::new(self.call, self.viewport, shape == Shape::Triangle);
+        from_fn(|corner| {
+            let corner = if corner < shape.corners() || outlines { corner } else { 0 };
+            let extras = || self.call.vertex(self.corners[corner], EXTRAS_PLANE).word(offset_of!(Extras, outside));
+            let bits = b.or(volume.outside(self.positions[corner]), if has_extras { extras() } else { b.u32(0) });
+            b.and(bits, self.call.word(offset_of!(Call, planes)))
+        })
+    }
+
+    /// `shows` is whether it has pixels, if it needs no cut.
+    fn fate(&self, outside: [Value; 3], shows: Value) -> Value {
+        let (b, own) = (self.b, &outside[..self.rasteriser.shape.corners()]);
+        let all = |bits: &[Value]| bits[1..].iter().fold(bits[0], |all, &more| b.and(all, more));
+        let any = own[1..].iter().fold(own[0], |any, &more| b.or(any, more));
+        let gone = if self.rasteriser.outlines { b.or(all(&outside), b.and(all(own), CUTTING_BITS)) } else { all(own) };
+        let whole = b.select(shows, b.u32(fate::DRAWN), fate::DROPPED);
+        b.select(b.eq(gone, 0), b.select(b.eq(b.and(any, CUTTING_BITS), 0), whole, fate::CUT), fate::DROPPED)
+    }
+}
