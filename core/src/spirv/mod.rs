@@ -64,6 +64,20 @@ pub struct Options<'a> {
     pub max_shared_bytes: u32,
 }
 
+/// The stage of the entry point with this name, in a module that has the host's byte order. Of several, the one that
+/// computes, or else the first.
+pub fn model_of(words: &[u32], name: &[u8]) -> Option<ExecutionModel> {
+    let (binary, mut cursor) = (reader::Binary { words, id_bound: 0 }, reader::HEADER_WORDS);
+    let instructions = core::iter::from_fn(|| binary.read(&mut cursor).ok());
+    let entry_points = instructions.filter(|instruction| instruction.op == spirv::Op::EntryPoint);
+    let named = entry_points
+        .filter_map(|entry| entry.operands.split().ok())
+        .filter(|(_, rest)| rest.string().eq(name.iter().copied()));
+    named
+        .filter_map(|([model, _], _)| ExecutionModel::from_u32(model))
+        .min_by_key(|&model| model != ExecutionModel::GLCompute)
+}
+
 /// Writes one entry point of a module, in either byte order, to a fresh builder.
 ///
 /// After an error the builder holds nothing of use.

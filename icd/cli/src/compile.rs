@@ -5,14 +5,18 @@ use std::fs;
 use std::io::{Cursor, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use ash::vk;
 use clap::ValueEnum;
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
+use scoria_core::abi::draw::Varyings;
 use scoria_core::abi::{BufferBinding, BufferDescriptor, DescriptorTable, Isa, MAX_DESCRIPTOR_SETS, gen9};
-use scoria_core::caps::{self, Capabilities};
+use scoria_core::caps::{self, Capabilities, Features};
+use scoria_core::format::Format;
 use scoria_core::kernels::image::{ImageBinding, ImageDescriptor};
+use scoria_core::kernels::raster::{Attribute, ColourTarget, FragmentStage, Stage, Tests, VertexStage};
 use scoria_core::pipeline::{self, Debug, Kernel, Request, Source};
-use scoria_core::spirv;
+use scoria_core::spirv::{self, ExecutionModel};
 
 const SPIRV_MAGIC: u32 = 0x0723_0203;
 
@@ -79,20 +83,7 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
 fn compile_file(arguments: &Arguments, bytes: &[u8]) -> Result<Vec<u8>> {
     if bytes.starts_with(&SPIRV_MAGIC.to_le_bytes()) || bytes.starts_with(&SPIRV_MAGIC.to_be_bytes()) {
         let words = ash::util::read_spv(&mut Cursor::new(bytes)).context("the SPIR-V module is cut short")?;
-        let (_, device) = arguments.target.device();
-        let options = spirv::Options {
-            model: scoria_core::spirv::ExecutionModel::GLCompute,
-            entry_point: arguments.entry.as_bytes(),
-            specialization: &|_| None,
-            binding: &|set, binding| assumed_binding(&device, set, binding),
-            image_binding: &|set, binding| assumed_image_binding(&device, set, binding),
-            image_states: &|_, _| Default::default(),
-            accepts: &|capability| device.accepts(capability),
-            max_group_size: device.max_group_size,
-            max_invocations: device.max_invocations,
-            max_shared_bytes: device.max_shared_bytes,
-        };
-        return compile(arguments, Source::Spirv { words: &words, options });
+        return compile_module(arguments, &words);
     }
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     if text.contains('\0') {
@@ -103,6 +94,57 @@ fn compile_file(arguments: &Arguments, bytes: &[u8]) -> Result<Vec<u8>> {
         () if text.contains("#version") => anyhow!("this is GLSL; make SPIR-V of it first, with glslangValidator -V"),
         () if text.contains("OpMemoryModel") => anyhow!("this is SPIR-V assembly; assemble it first, with spirv-as"),
         () => error,
+    })
+}
+
+fn compile_module(arguments: &Arguments, words: &[u32]) -> Result<Vec<u8>> {
+    let (_, device) = arguments.target.device();
+    let options = spirv::Options {
+        model: spirv::model_of(words, arguments.entry.as_bytes()).unwrap_or(ExecutionModel::GLCompute),
+        entry_point: arguments.entry.as_bytes(),
+        specialization: &|_| None,
+        binding: &|set, binding| assumed_binding(&device, set, binding),
+        image_binding: &|set, binding| assumed_image_binding(&device, set, binding),
+        image_states: &|_, _| Default::default(),
+        accepts: &|capability| device.accepts(capability),
+        max_group_size: device.max_group_size,
+        max_invocations: device.max_invocations,
+        max_shared_bytes: device.max_shared_bytes,
+    };
+    let stage = match options.model {
+        ExecutionModel::GLCompute => return compile(arguments, Source::Spirv { words, options }),
+        ExecutionModel::Vertex => assumed_vertex_stage(),
+        ExecutionModel::Fragment => assumed_fragment_stage(),
+        other => bail!("{other:?} shaders are not supported"),
+    };
+    ensure!(device.features.contains(Features::DRAWING), "this target takes only compute shaders");
+    compile(arguments, Source::Stage { shader: Some((words, options)), stage: &stage })
+}
+
+/// Each location has four floats in a buffer of its own, and the fragment shader reads every varying.
+fn assumed_vertex_stage() -> Stage {
+    let format = Format::of(vk::Format::R32G32B32A32_SFLOAT.as_raw() as u32);
+    let attribute =
+        |location| format.map(|format| Attribute { format, binding: location as u32, offset: 0, divisor: None });
+    Stage::Vertex(VertexStage { attributes: std::array::from_fn(attribute), varyings: Varyings([0b1111; _]) })
+}
+
+/// Each target has four bytes to a pixel, with no blending and no tests.
+fn assumed_fragment_stage() -> Stage {
+    let format = Format::of(vk::Format::R8G8B8A8_UNORM.as_raw() as u32);
+    Stage::Fragment(FragmentStage {
+        colours: [format.map(|format| ColourTarget { format, write_mask: 0b1111, blend: None }); _],
+        logic_op: None,
+        depth: None,
+        has_stencil: false,
+        tests: Tests::default(),
+        dynamic_tests: Tests::default(),
+        clamps_depth: false,
+        is_multisampled: false,
+        sample_mask: u32::MAX,
+        shades_samples: false,
+        alpha_to_coverage: false,
+        alpha_to_one: false,
     })
 }
 
