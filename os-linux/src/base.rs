@@ -8,7 +8,6 @@ use rustix::thread::futex;
 use rustix::time::{ClockId, Timespec};
 use scoria_core::platform::FOREVER;
 
-pub const PAGE_BYTES: usize = 4 << 10;
 pub const HUGE_PAGE_BYTES: usize = 2 << 20;
 const NANOSECONDS_PER_SECOND: u64 = 1_000_000_000;
 
@@ -74,3 +73,39 @@ pub fn memory_bytes() -> u64 {
     let info = rustix::system::sysinfo();
     info.totalram * u64::from(info.mem_unit)
 }
+
+/// What the `Platform` of the host and that of the card have in common. Their threads have `spawn` and `join`.
+macro_rules! shared_platform_functions {
+    () => {
+        fn map(bytes: usize) -> Option<core::ptr::NonNull<u8>> {
+            $crate::base::map(bytes)
+        }
+
+        unsafe fn unmap(start: core::ptr::NonNull<u8>, bytes: usize) {
+            // SAFETY: the caller's promises are the same.
+            unsafe { $crate::base::unmap(start, bytes) }
+        }
+
+        unsafe fn spawn<T: scoria_core::platform::Task>(task: &T) -> Option<Self::Thread> {
+            // SAFETY: the caller's promises are the same.
+            unsafe { Self::Thread::spawn(task) }
+        }
+
+        fn join(thread: Self::Thread) {
+            thread.join();
+        }
+
+        fn wait(word: &core::sync::atomic::AtomicU32, expected: u32, deadline: u64) {
+            $crate::base::wait(word, expected, deadline);
+        }
+
+        fn wake_all(word: &core::sync::atomic::AtomicU32) {
+            $crate::base::wake_all(word);
+        }
+
+        fn now() -> u64 {
+            $crate::base::now()
+        }
+    };
+}
+pub(crate) use shared_platform_functions;

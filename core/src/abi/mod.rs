@@ -16,6 +16,8 @@ pub const MAX_DYNAMIC_BUFFERS: usize = 32;
 pub const MAX_PUSH_CONSTANT_BYTES: usize = 256;
 /// Generated code treats offsets as signed 32-bit numbers, so no bound range is longer.
 pub const MAX_BUFFER_RANGE: u32 = 1 << 31;
+/// The unit in which the host, a card and a GPU all map memory.
+pub const PAGE_BYTES: u64 = 4 << 10;
 /// Bytes before and after every allocation of device memory that generated code may read and ignore.
 pub const MEMORY_PADDING: usize = 64;
 /// Alignment of a kernel's code and of its scratch memory.

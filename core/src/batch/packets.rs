@@ -1,10 +1,9 @@
 //! The command streamer's commands, and the state that they point to, as 32-bit words.
 
 use super::Hardware;
-use crate::abi::BufferDescriptor;
 use crate::abi::gen9::{Header, REGISTER_BYTES};
+use crate::abi::{BufferDescriptor, PAGE_BYTES};
 
-pub const PAGE_BYTES: u64 = 4096;
 /// Entry 2 of the kernel's table of cache settings: write back, in every cache.
 const CACHED: u32 = 2 << 1;
 

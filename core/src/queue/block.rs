@@ -4,6 +4,7 @@ use core::ptr::NonNull;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
+use crate::abi::PAGE_BYTES;
 use crate::platform::{Mapping, Platform};
 
 /// What a block is for. Each kind but `Memory` starts as zeroes, and is coherent with the host.
@@ -61,9 +62,8 @@ impl Block {
 /// Arrays that start at the same place in a page compete for cache sets, and their loads wait on each other's
 /// stores. So allocations start at different ones.
 pub fn next_stagger() -> usize {
-    const PAGE_BYTES: usize = 4 << 10;
     /// An odd number of cache lines.
     const STEP: usize = 9 * 64;
     static COUNT: AtomicUsize = AtomicUsize::new(0);
-    COUNT.fetch_add(1, Relaxed).wrapping_mul(STEP) % PAGE_BYTES
+    COUNT.fetch_add(1, Relaxed).wrapping_mul(STEP) % PAGE_BYTES as usize
 }

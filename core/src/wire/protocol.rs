@@ -5,9 +5,9 @@ use core::sync::atomic::AtomicU64;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, TryFromBytes};
 
 use super::{Channel, Fault};
+use crate::abi::PAGE_BYTES;
 use crate::command::BindKernel;
 
-pub const PAGE_BYTES: u64 = 4 << 10;
 /// No kernel's code is longer.
 pub const MAX_CODE_BYTES: u64 = 1 << 30;
 /// No stream is longer.

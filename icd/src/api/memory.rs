@@ -3,8 +3,8 @@
 use core::ffi::c_void;
 
 use ash::vk;
+use scoria_core::abi::PAGE_BYTES;
 use scoria_core::queue::Purpose;
-use scoria_os_linux::base::PAGE_BYTES;
 
 use super::{Allocation, Device, OUT_OF_DEVICE_MEMORY};
 use crate::Result;
@@ -18,7 +18,7 @@ pub type Memory = Allocation;
 /// The one kind of external memory.
 pub const HOST_MEMORY_HANDLE: vk::ExternalMemoryHandleTypeFlags =
     vk::ExternalMemoryHandleTypeFlags::HOST_ALLOCATION_EXT;
-pub const IMPORT_ALIGNMENT: u64 = PAGE_BYTES as u64;
+pub const IMPORT_ALIGNMENT: u64 = PAGE_BYTES;
 
 /// Whether the device can import this pointer.
 fn check_import(device: &Device, handle: vk::ExternalMemoryHandleTypeFlags, address: u64, bytes: u64) -> Result {

@@ -4,14 +4,12 @@ pub mod processors;
 mod thread;
 
 use core::arch::asm;
-use core::ptr::NonNull;
-use core::sync::atomic::AtomicU32;
 
 use linux_raw_sys::general::{__NR_clock_gettime, __NR_exit_group, __NR_fork};
 use rustix::io::Errno;
 use rustix::process::Pid;
 use rustix::time::{ClockId, Timespec};
-use scoria_core::platform::{Platform, Task};
+use scoria_core::platform::Platform;
 
 use crate::base;
 
@@ -25,35 +23,7 @@ unsafe impl Platform for Card {
     /// Reading the clock is a system call here.
     const POLLS_PER_CLOCK_READ: u32 = 64;
 
-    fn map(bytes: usize) -> Option<NonNull<u8>> {
-        base::map(bytes)
-    }
-
-    unsafe fn unmap(start: NonNull<u8>, bytes: usize) {
-        // SAFETY: the caller's promises are the same.
-        unsafe { base::unmap(start, bytes) }
-    }
-
-    unsafe fn spawn<T: Task>(task: &T) -> Option<Self::Thread> {
-        // SAFETY: the caller's promises are the same.
-        unsafe { thread::Thread::spawn(task) }
-    }
-
-    fn join(thread: Self::Thread) {
-        thread.join();
-    }
-
-    fn wait(word: &AtomicU32, expected: u32, deadline: u64) {
-        base::wait(word, expected, deadline);
-    }
-
-    fn wake_all(word: &AtomicU32) {
-        base::wake_all(word);
-    }
-
-    fn now() -> u64 {
-        base::now()
-    }
+    base::shared_platform_functions!();
 
     /// The card's Rust code has no floats, and a panic ends the client's process.
     fn contain(work: impl FnOnce()) -> bool {

@@ -10,10 +10,10 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::sync::Once;
 
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
-use scoria_core::abi::HOST_MEMORY;
+use scoria_core::abi::{HOST_MEMORY, PAGE_BYTES};
 use scoria_core::wire::{Channel, Fault, HostLink, Link};
 
-use crate::base::{self, HUGE_PAGE_BYTES, PAGE_BYTES};
+use crate::base::{self, HUGE_PAGE_BYTES};
 use crate::scif::Endpoint;
 
 const MAX_LINKS: usize = 1024;
@@ -112,7 +112,7 @@ pub fn map_for_card(bytes: u64) -> Option<u64> {
     static CURSOR: AtomicU64 = AtomicU64::new(0);
     let span = HOST_MEMORY.end - HOST_MEMORY.start;
     let is_huge = bytes >= HUGE_PAGE_BYTES as u64;
-    let alignment = if is_huge { HUGE_PAGE_BYTES } else { PAGE_BYTES } as u64;
+    let alignment = if is_huge { HUGE_PAGE_BYTES as u64 } else { PAGE_BYTES };
     let (access, len) = (ProtFlags::READ | ProtFlags::WRITE, usize::try_from(bytes).ok().filter(|_| bytes < span)?);
     for failures in 0..TRIES {
         // Each failure takes a longer step past whatever is in the way.

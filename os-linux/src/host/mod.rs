@@ -10,11 +10,9 @@ pub mod link;
 pub mod phi;
 mod thread;
 
-use core::ptr::NonNull;
-use core::sync::atomic::AtomicU32;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use scoria_core::platform::{Platform, Task};
+use scoria_core::platform::Platform;
 
 use crate::base;
 pub use crate::base::memory_bytes;
@@ -26,35 +24,7 @@ pub struct Host;
 unsafe impl Platform for Host {
     type Thread = thread::Thread;
 
-    fn map(bytes: usize) -> Option<NonNull<u8>> {
-        base::map(bytes)
-    }
-
-    unsafe fn unmap(start: NonNull<u8>, bytes: usize) {
-        // SAFETY: the caller's promises are the same.
-        unsafe { base::unmap(start, bytes) }
-    }
-
-    unsafe fn spawn<T: Task>(task: &T) -> Option<Self::Thread> {
-        // SAFETY: the caller's promises are the same.
-        unsafe { thread::Thread::spawn(task) }
-    }
-
-    fn join(thread: Self::Thread) {
-        thread.join();
-    }
-
-    fn wait(word: &AtomicU32, expected: u32, deadline: u64) {
-        base::wait(word, expected, deadline);
-    }
-
-    fn wake_all(word: &AtomicU32) {
-        base::wake_all(word);
-    }
-
-    fn now() -> u64 {
-        base::now()
-    }
+    base::shared_platform_functions!();
 
     fn contain(work: impl FnOnce()) -> bool {
         floats::with_default_state(|| catch_unwind(AssertUnwindSafe(work)).is_ok())

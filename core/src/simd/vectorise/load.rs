@@ -2,7 +2,7 @@
 
 use super::Vectoriser;
 use super::interleave::permutable_words;
-use super::place::{MAX_GROUP_SPAN, PAGE_BYTES, Place};
+use super::place::{MAX_GROUP_SPAN, Place, page_goes_on};
 use super::predict::Prediction;
 use crate::ir::uniformity::{Shape, Uniformity};
 use crate::ir::{Access, Builder, Class, Flags, Inst, Module, Op, Space, Type, Value, possible_bits};
@@ -224,10 +224,9 @@ impl Vectoriser<'_, '_> {
             Some(direct) if access.space == Space::Address && stride != 0 => {
                 let mut is_whole = b.and(self.all_active(), self.keeps_stride(load));
                 if overreach > 0 {
-                    // The page that the last byte is in can be read to its end.
                     let (lowest, bytes) = self.extent(stride, span);
                     let last = b.resize(direct.at(lowest + bytes as i32 - 1).address(b), Type::B32, false);
-                    is_whole = b.and(is_whole, b.ult(b.and(last, PAGE_BYTES - 1), PAGE_BYTES - overreach));
+                    is_whole = b.and(is_whole, page_goes_on(b, last, overreach));
                 }
                 self.source_or_copy(load, [before, span, stride], direct, is_whole)
             }

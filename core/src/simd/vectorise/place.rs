@@ -4,6 +4,7 @@ use core::mem::offset_of;
 
 use super::Vectoriser;
 use super::predict::less_or_zero;
+use crate::abi::PAGE_BYTES;
 use crate::abi::{BufferDescriptor, DescriptorTable, KernelArguments, MAX_PUSH_CONSTANT_BYTES};
 use crate::ir::{Access, Builder, Flags, Inst, Module, Op, Space, Type, Value};
 use crate::simd::Layout;
@@ -13,7 +14,6 @@ use crate::simd::frame::Pointer;
 pub(super) const MAX_WINDOW: i64 = 4096;
 /// The most bytes that neighbouring accesses of one lane may span and be treated as one.
 pub(super) const MAX_GROUP_SPAN: i32 = 64;
-pub(super) const PAGE_BYTES: i32 = 4 << 10;
 /// Room for the operands of a group of stores, and for a result.
 const LANE_BUFFERS: u64 = MAX_GROUP_SPAN as u64 + 4;
 
@@ -85,7 +85,7 @@ impl Place {
     pub fn stretched(&self, b: &Builder, extra: i32) -> Self {
         let stretch = |size| {
             let last = b.add(b.resize(self.start.address(b), Type::B32, false), b.sub(size, 1));
-            b.select(b.ult(b.and(last, PAGE_BYTES - 1), PAGE_BYTES - extra), b.add(size, extra), size)
+            b.select(page_goes_on(b, last, extra), b.add(size, extra), size)
         };
         if extra == 0 { *self } else { Self { size: self.size.map(stretch), ..*self } }
     }
@@ -245,4 +245,9 @@ impl Vectoriser<'_, '_> {
         let element = b.mul(b.resize(inst.args[0], Type::B64, false), size_of::<BufferDescriptor>() as u32);
         b.add(b.add(table, element), offset)
     }
+}
+
+/// Whether `extra` more bytes share a page with the byte whose address ends in the 32 bits `last`, and so can be read.
+pub(super) fn page_goes_on(b: &Builder, last: Value, extra: i32) -> Value {
+    b.ult(b.and(last, PAGE_BYTES as i32 - 1), PAGE_BYTES as i32 - extra)
 }

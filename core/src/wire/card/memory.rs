@@ -3,8 +3,8 @@
 use core::sync::atomic::Ordering::{Acquire, Release};
 
 use super::{Kind, Region, Session};
+use crate::abi::PAGE_BYTES;
 use crate::platform::Platform;
-use crate::wire::protocol::PAGE_BYTES;
 use crate::wire::{CardLink, SECOND, is_host, pieces, unmap};
 
 /// Memory is backed in pieces, between which other clients' claims and cancellation are seen.

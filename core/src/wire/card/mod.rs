@@ -17,12 +17,10 @@ use keeper::{Errands, Keeper, Question};
 pub use memory::usable_bytes;
 use zerocopy::IntoBytes;
 
-use super::protocol::{
-    self, Failure, MAX_CODE_BYTES, Movers, News, Notice, PAGE_BYTES, RING_BYTES, Request, Status, Verb,
-};
+use super::protocol::{self, Failure, MAX_CODE_BYTES, Movers, News, Notice, RING_BYTES, Request, Status, Verb};
 use super::regions::Regions;
 use super::{CardLink, Fault, SECOND, is_host, pieces, pointer};
-use crate::abi::Uses;
+use crate::abi::{PAGE_BYTES, Uses};
 use crate::command::BindKernel;
 use crate::engine::Engine;
 use crate::platform::{FOREVER, Mutex, Platform, Task};

@@ -7,10 +7,12 @@ use core::ops::Range;
 use core::sync::atomic::Ordering::Release;
 
 use super::{Kind, Region, Session};
-use crate::abi::{BufferDescriptor, DescriptorTable, DescriptorUse, KernelArguments, MEMORY_PADDING, Touch, Uses};
+use crate::abi::{
+    BufferDescriptor, DescriptorTable, DescriptorUse, KernelArguments, MEMORY_PADDING, PAGE_BYTES, Touch, Uses,
+};
 use crate::command::{BindKernel, Cycles};
 use crate::platform::Platform;
-use crate::wire::protocol::{Failure, PAGE_BYTES};
+use crate::wire::protocol::Failure;
 use crate::wire::{CardLink, is_host, pointer};
 
 const LINE_BYTES: u64 = MEMORY_PADDING as u64;

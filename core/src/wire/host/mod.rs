@@ -12,10 +12,10 @@ use slabs::{Pitch, Slab, Slabs};
 use zerocopy::IntoBytes;
 
 use super::protocol::{
-    self, Label, MAX_CODE_BYTES, MAX_STREAM_WORDS, Movers, News, Notice, PAGE_BYTES, RING_BYTES, Request, Status, Verb,
+    self, Label, MAX_CODE_BYTES, MAX_STREAM_WORDS, Movers, News, Notice, RING_BYTES, Request, Status, Verb,
 };
 use super::{Fault, HostLink, SECOND, is_host, pointer, unmap};
-use crate::abi::{MEMORY_PADDING, Uses};
+use crate::abi::{MEMORY_PADDING, PAGE_BYTES, Uses};
 use crate::command::{BindKernel, Cycles};
 use crate::platform::{FOREVER, Mutex, Platform};
 use crate::queue::{Block, Coprocessor, Queue, Runner, next_stagger};

@@ -1,10 +1,9 @@
 //! Small blocks, as equal slots of larger ones. Pages of their own would cost each a window and a round trip.
 
 use super::Side;
-use crate::abi::MEMORY_PADDING;
+use crate::abi::{MEMORY_PADDING, PAGE_BYTES};
 use crate::platform::Platform;
 use crate::wire::is_host;
-use crate::wire::protocol::PAGE_BYTES;
 use crate::wire::regions::{Region, Regions};
 
 const LINE_BYTES: u64 = MEMORY_PADDING as u64;

@@ -7,10 +7,10 @@ use std::ops::Range;
 use std::os::fd::AsRawFd;
 
 use scoria_core::abi::MEMORY_PADDING;
+use scoria_core::abi::PAGE_BYTES;
 use scoria_core::batch::{Hardware, Pool};
 
 use super::uapi::{self, CloseObject, CreateObject, GetMapOffset, Plain, SetCaching};
-use crate::base::PAGE_BYTES;
 
 const SHARED_OBJECT_BYTES: u64 = 4 << 20;
 /// A larger block has an object to itself.
@@ -33,7 +33,7 @@ pub struct Object {
 
 impl Object {
     fn new(file: &File, hardware: &Hardware, pool: Pool, bytes: u64) -> Option<Self> {
-        let size = bytes.checked_next_multiple_of(PAGE_BYTES as u64)?;
+        let size = bytes.checked_next_multiple_of(PAGE_BYTES)?;
         let handle = CreateObject { size, ..Default::default() }.ask(file).ok()?.handle;
         let Some(start) = map(file, hardware, pool, handle, size) else {
             _ = CloseObject { handle, pad: 0 }.ask(file);
