@@ -11,10 +11,14 @@ use crate::allocator::{Allocator, Array};
 use crate::api::{Allocation, Device};
 
 const SMALLEST_CHUNK_BYTES: usize = 64 << 10;
+/// A longer block has pages of its own. Those of the host cost nothing until they are touched.
+const LONGEST_CUT_BYTES: usize = 256 << 10;
 
 /// Blocks are powers of two, and a freed one serves the next of its size, so nothing fragments.
 pub struct Heap {
     chunks: Array<Allocation>,
+    /// Each holds one long block, and in the padding before that its own index.
+    long: Array<Allocation>,
     /// The chunk that new blocks are cut from, and how much of it is gone.
     current: usize,
     used: usize,
@@ -24,14 +28,31 @@ pub struct Heap {
 
 impl Heap {
     pub fn new(allocator: Allocator) -> Self {
-        Self { chunks: Array::new(allocator), current: 0, used: 0, free: [None; _] }
+        Self { chunks: Array::new(allocator), long: Array::new(allocator), current: 0, used: 0, free: [None; _] }
     }
 
     fn size_class(bytes: usize) -> usize {
         bytes.max(MEMORY_PADDING).next_power_of_two().ilog2() as usize
     }
 
-    pub fn allocate(&mut self, device: &Device, bytes: usize) -> Result<NonNull<u8>> {
+    pub fn allocate_zeroed(&mut self, device: &Device, bytes: usize) -> Result<NonNull<u8>> {
+        if bytes <= LONGEST_CUT_BYTES {
+            // SAFETY: the block is this long, and new.
+            return self.cut(device, bytes).inspect(|block| unsafe { block.write_bytes(0, bytes) });
+        }
+        self.long.push(device.allocate(Purpose::Descriptors, (bytes + 2 * MEMORY_PADDING) as u64)?)?;
+        NonNull::new(self.label_long(self.long.len() - 1)).ok_or(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY)
+    }
+
+    /// Tells a long block its index, and returns its start.
+    fn label_long(&mut self, index: usize) -> *mut u8 {
+        let label = self.long[index].host_pointer();
+        // SAFETY: the host reaches all memory for descriptors, and it is aligned.
+        unsafe { label.cast::<usize>().write(index) };
+        label.wrapping_add(MEMORY_PADDING)
+    }
+
+    fn cut(&mut self, device: &Device, bytes: usize) -> Result<NonNull<u8>> {
         let class = Self::size_class(bytes);
         if let Some(block) = self.free[class] {
             // SAFETY: `free` wrote the link.
@@ -59,12 +80,20 @@ impl Heap {
     /// # Safety
     /// This heap must have given `block` for `bytes` since its last reset, and it must have no further use.
     pub unsafe fn free(&mut self, block: NonNull<u8>, bytes: usize) {
+        if bytes > LONGEST_CUT_BYTES {
+            // SAFETY: a long block follows its label.
+            let (index, last) = (unsafe { block.sub(MEMORY_PADDING).cast().read() }, self.long.len() - 1);
+            self.long.swap(index, last);
+            self.label_long(index);
+            return drop(self.long.pop());
+        }
         // SAFETY: the block is aligned and large enough for a link.
         unsafe { block.cast().write(self.free[Self::size_class(bytes)].replace(block)) };
     }
 
-    /// Frees every block, and keeps the memory.
+    /// Frees every block, and keeps the chunks.
     pub fn reset(&mut self) {
+        while self.long.pop().is_some() {}
         (self.current, self.used, self.free) = (0, 0, [None; _]);
     }
 }

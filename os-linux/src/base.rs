@@ -66,6 +66,10 @@ pub fn now() -> u64 {
     let time = rustix::time::clock_gettime(ClockId::Monotonic);
     #[cfg(not(feature = "host"))]
     let time = crate::card::clock_gettime(ClockId::Monotonic);
+    nanoseconds(time)
+}
+
+pub(crate) fn nanoseconds(time: Timespec) -> u64 {
     time.tv_sec as u64 * NANOSECONDS_PER_SECOND + time.tv_nsec as u64
 }
 

@@ -5,9 +5,9 @@ use zerocopy::{FromZeros, IntoBytes};
 use super::chunks::{Chunks, STATE_ALIGNMENT};
 use super::pointer;
 use crate::abi::{
-    BufferDescriptor, DescriptorTable, MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS, MAX_PUSH_CONSTANT_BYTES,
+    BufferDescriptor, DescriptorTable, MAX_BUFFER_RANGE, MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS,
+    MAX_PUSH_CONSTANT_BYTES,
 };
-use crate::caps::gen9::MAX_BUFFER_RANGE;
 use crate::command::{BindKernel, DESCRIPTOR_BYTES};
 
 #[derive(Clone, Copy, FromZeros)]

@@ -68,6 +68,10 @@ impl<P: Platform, C: Context> Device<P, C> {
         self.watcher.lock().take().into_iter().for_each(P::join);
     }
 
+    pub fn context(&self) -> &C {
+        &self.context
+    }
+
     pub fn queue(&self) -> &Queue<P> {
         &self.queue
     }

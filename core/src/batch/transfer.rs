@@ -7,7 +7,7 @@ use super::cut::Pace;
 use super::pipe::Kernel;
 use super::writer::{Halt, Writer};
 use crate::abi::BufferDescriptor;
-use crate::caps::gen9::MAX_BUFFER_RANGE;
+use crate::abi::MAX_BUFFER_RANGE;
 use crate::command::{BindKernel, Cycles, Dispatch};
 use crate::kernels::{Transfer, Unit};
 use crate::platform::Platform;

@@ -4,8 +4,6 @@ use super::{CPU, Capabilities, Features};
 use crate::abi::gen9::{SUBGROUP_SIZE, Target};
 
 pub const MAX_GROUP_COUNT: [u32; 3] = CPU.max_group_count;
-/// The longest RAW surface.
-pub const MAX_BUFFER_RANGE: u32 = 1 << 30;
 pub const MAX_SHARED_BYTES: u32 = 64 << 10;
 /// What a binding table has room for, beside the compiler's own surfaces and inline blocks.
 const TABLE_BUFFERS: u32 = 200;
@@ -25,7 +23,6 @@ pub fn capabilities(target: &Target) -> Capabilities {
         max_group_size: [max_invocations; 3],
         max_invocations,
         max_shared_bytes: MAX_SHARED_BYTES,
-        max_buffer_range: MAX_BUFFER_RANGE,
         max_stage_resources: if target.pinned { CPU.max_stage_resources } else { TABLE_BUFFERS },
         max_stage_images: if target.pinned { CPU.max_stage_images } else { TABLE_IMAGES },
         ..CPU

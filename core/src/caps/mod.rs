@@ -129,6 +129,8 @@ fn needed_for(capability: Capability) -> Option<Features> {
         | C::ShaderViewportIndexLayerEXT
         | C::MultiViewport
         | C::StorageInputOutput16 => Features::DRAWING,
+        // Hints, which the front end drops.
+        C::ExpectAssumeKHR => Features::empty(),
         C::Int8 => Features::INT8,
         C::Int16 => Features::INT16,
         C::Int64 => Features::INT64,

@@ -25,7 +25,9 @@ pub enum Verb {
     Load,
     /// Maps whole pages that the host has shared.
     Map,
-    /// Undoes any of the three above. This and the rest get no reply.
+    /// The reply is the time on the clock of timestamp queries.
+    Clock,
+    /// Undoes `Allocate`, `Load` or `Map`. This and the rest get no reply.
     Free,
     /// [`Movers`] follow.
     Equip,
@@ -62,7 +64,7 @@ pub struct Movers {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, TryFromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(u64)]
 pub enum News {
-    /// `value` is an address, or zero if there was no memory.
+    /// `value` is a time or an address, or zero if there was no memory.
     Reply = 1,
     /// [`Status`] or a query has changed.
     Progress,

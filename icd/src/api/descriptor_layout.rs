@@ -32,9 +32,28 @@ pub struct SetLayout {
     fixed_samplers: Array<(usize, SamplerPart)>,
 }
 
-fn is_supported(device: &Device, bindings: &[vk::DescriptorSetLayoutBinding]) -> bool {
-    let descriptors = bindings.iter().map(|binding| kind_of(binding.descriptor_type).weight(binding.descriptor_count));
-    descriptors.sum::<u64>() <= device.adapter().capabilities.max_set_descriptors.into()
+/// What some bindings leave of a set's limit. `None` if they exceed it.
+fn room_left<'a>(
+    device: &Device,
+    bindings: impl IntoIterator<Item = &'a vk::DescriptorSetLayoutBinding<'a>>,
+) -> Option<u32> {
+    let weights = bindings.into_iter().map(|binding| kind_of(binding.descriptor_type).weight(binding.descriptor_count));
+    device.adapter().capabilities.max_set_descriptors.checked_sub(weights.sum::<u64>().try_into().ok()?)
+}
+
+/// The bindings, and the flags of each if it has any.
+///
+/// # Safety
+/// The pointers in `info` must be valid.
+unsafe fn bindings_of<'a>(
+    info: &'a vk::DescriptorSetLayoutCreateInfo,
+) -> (&'a [vk::DescriptorSetLayoutBinding<'a>], &'a [vk::DescriptorBindingFlags]) {
+    // SAFETY: as the caller promises.
+    unsafe {
+        let flags = chained::<vk::DescriptorSetLayoutBindingFlagsCreateInfo>(info.p_next).as_ref();
+        let flags = flags.map_or(&[][..], |flags| slice(flags.p_binding_flags, flags.binding_count));
+        (slice(info.p_bindings, info.binding_count), flags)
+    }
 }
 
 /// # Safety
@@ -105,15 +124,10 @@ pub unsafe fn create_descriptor_set_layout(
     out: Out<vk::DescriptorSetLayout>,
 ) -> Result {
     // SAFETY: valid usage.
-    let bindings = unsafe { slice(info.p_bindings, info.binding_count) };
-    if !is_supported(device, bindings) {
+    let (bindings, flags) = unsafe { bindings_of(info) };
+    if room_left(device, bindings).is_none() {
         return refuse(OUT_OF_MEMORY, "a descriptor set layout has more than maxPerSetDescriptors");
     }
-    // SAFETY: valid usage.
-    let flags = unsafe {
-        let flags = chained::<vk::DescriptorSetLayoutBindingFlagsCreateInfo>(info.p_next).as_ref();
-        flags.map_or(&[][..], |flags| slice(flags.p_binding_flags, flags.binding_count))
-    };
     let flags = flags.iter().fold(vk::DescriptorBindingFlags::empty(), |all, &flags| all | flags);
     // SAFETY: valid usage.
     device.create(callbacks, out, unsafe { SetLayout::new(device.allocator(callbacks), bindings, flags) }?)
@@ -125,11 +139,22 @@ pub unsafe fn get_descriptor_set_layout_support(
     out: &mut vk::DescriptorSetLayoutSupport,
 ) {
     // SAFETY: valid usage.
-    unsafe {
-        out.supported = is_supported(device, slice(info.p_bindings, info.binding_count)).into();
-        if let Some(variable) = chained::<vk::DescriptorSetVariableDescriptorCountLayoutSupport>(out.p_next).as_mut() {
-            variable.max_variable_descriptor_count = 0;
-        }
+    let (bindings, flags) = unsafe { bindings_of(info) };
+    out.supported = room_left(device, bindings).is_some().into();
+    let variable = flags.iter().position(|flags| flags.contains(vk::DescriptorBindingFlags::VARIABLE_DESCRIPTOR_COUNT));
+    let most = variable.and_then(|index| {
+        let room = room_left(device, bindings[..index].iter().chain(&bindings[index + 1..]))?;
+        Some(match kind_of(bindings[index].descriptor_type) {
+            DescriptorKind::InlineBlock => {
+                (room.checked_sub(1)? * DESCRIPTOR_BYTES).min(device.adapter().capabilities.max_inline_uniform_bytes)
+            }
+            _ => room,
+        })
+    });
+    // SAFETY: valid usage.
+    if let Some(out) = unsafe { chained::<vk::DescriptorSetVariableDescriptorCountLayoutSupport>(out.p_next).as_mut() }
+    {
+        out.max_variable_descriptor_count = most.unwrap_or(0);
     }
 }
 

@@ -1,4 +1,6 @@
 //! Descriptor pools and sets. A pool grows as needed, whatever sizes it was created with.
+//!
+//! Kernels clamp an index to the layout's count, so a binding of variable size has all the elements of its layout too.
 
 use core::mem::MaybeUninit;
 
@@ -46,11 +48,10 @@ pub struct DescriptorPool {
 
 impl DescriptorPool {
     fn allocate(&mut self, device: &Device, layout: &SetLayout) -> Result<vk::DescriptorSet> {
-        let block = self.heap.allocate(device, DescriptorSet::block_bytes(layout.size, &layout.bindings))?;
+        let block = self.heap.allocate_zeroed(device, DescriptorSet::block_bytes(layout.size, &layout.bindings))?;
         // SAFETY: the block has room for the three parts, and each starts at a multiple of a descriptor's size.
         unsafe {
             let memory = block.as_ptr().add(DescriptorSet::MEMORY_OFFSET);
-            memory.write_bytes(0, layout.size.total_bytes as usize);
             layout.write_fixed_samplers(memory);
             let address = memory.expose_provenance() as u64;
             for (offset, descriptor) in layout.bindings.iter().filter_map(|binding| binding.inline_descriptor(address))

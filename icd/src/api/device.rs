@@ -3,6 +3,7 @@
 use core::mem::ManuallyDrop;
 use core::ops::Deref;
 use core::ptr::NonNull;
+use core::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ash::vk;
@@ -73,13 +74,23 @@ impl Device {
         self.backend.runner()
     }
 
+    /// What a timestamp query would give now.
+    pub fn timestamp(&self) -> Result<u64> {
+        self.backend.timestamp().ok_or(vk::Result::ERROR_DEVICE_LOST)
+    }
+
     /// Returns once submitted work no longer uses an object.
     pub fn retire(&self, last_use: &LastUse) {
         self.queue().retire(self.runner(), last_use);
     }
 
     pub fn allocate(&self, purpose: Purpose, bytes: u64) -> Result<Allocation> {
-        self.own(|| self.backend.allocate(purpose, bytes))
+        let mut allocation = self.own(|| self.backend.allocate(purpose, bytes))?;
+        if let Purpose::Memory(index) = purpose {
+            self.physical().usage_of(index).fetch_add(allocation.bytes, Relaxed);
+            allocation.memory_type = Some(index);
+        }
+        Ok(allocation)
     }
 
     /// Compiles for this device. The kernel lasts only while `place` has it.
@@ -119,7 +130,7 @@ impl Device {
     /// Tries again if blocks that the application has freed were still in the way.
     fn own(&self, allocate: impl Fn() -> Option<Block>) -> Result<Allocation> {
         match allocate().or_else(|| self.queue().reclaim(self.runner()).then(&allocate)?) {
-            Some(block) => Ok(Allocation { block: ManuallyDrop::new(block), device: self.into() }),
+            Some(block) => Ok(Allocation { block: ManuallyDrop::new(block), device: self.into(), memory_type: None }),
             None => Err(self.allocation_error()),
         }
     }
@@ -140,6 +151,8 @@ impl Device {
 pub struct Allocation {
     block: ManuallyDrop<Block>,
     device: NonNull<Device>,
+    /// Where it counts against a heap.
+    memory_type: Option<u32>,
 }
 
 impl Deref for Allocation {
@@ -155,6 +168,7 @@ impl Drop for Allocation {
         // SAFETY: a device outlives its objects, and the block is its own.
         unsafe {
             let device = self.device.as_ref();
+            self.memory_type.inspect(|&index| _ = device.physical().usage_of(index).fetch_sub(self.bytes, Relaxed));
             device.queue().release(device.runner(), ManuallyDrop::take(&mut self.block));
         }
     }

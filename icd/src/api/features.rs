@@ -21,19 +21,25 @@ fn needed_for(feature: Feature) -> Option<Features> {
         | HostQueryReset
         | InlineUniformBlock
         | Maintenance4
+        | NullDescriptor
         | PipelineCreationCacheControl
+        | PipelineRobustness
         | PrivateData
         | RobustBufferAccess
+        | RobustBufferAccess2
         | ScalarBlockLayout
+        | ShaderExpectAssume
         | ShaderStorageBufferArrayDynamicIndexing
         | ShaderUniformBufferArrayDynamicIndexing
         | ShaderZeroInitializeWorkgroupMemory
         | SubgroupSizeControl
         | Synchronization2
+        | TexelBufferAlignment
         | TimelineSemaphore
         | UniformBufferStandardLayout => Features::empty(),
         ImageCubeArray
         | RobustImageAccess
+        | RobustImageAccess2
         | SamplerAnisotropy
         | SamplerMirrorClampToEdge
         | SeparateDepthStencilLayouts
@@ -62,7 +68,10 @@ fn needed_for(feature: Feature) -> Option<Features> {
         | DescriptorBindingUniformTexelBufferUpdateAfterBind
         | DescriptorBindingStorageBufferUpdateAfterBind
         | DescriptorBindingUniformBufferUpdateAfterBind
-        | DescriptorBindingUpdateUnusedWhilePending => Features::UPDATE_AFTER_BIND,
+        | DescriptorBindingUpdateUnusedWhilePending
+        | DescriptorBindingVariableDescriptorCount => Features::UPDATE_AFTER_BIND,
+        DescriptorIndexing => Features::UPDATE_AFTER_BIND | Features::NON_UNIFORM_INDEXING,
+        ShaderInputAttachmentArrayDynamicIndexing | ShaderInputAttachmentArrayNonUniformIndexing => Features::DRAWING,
         ShaderInt8 => Features::INT8,
         ShaderInt16 => Features::INT16,
         ShaderInt64 => Features::INT64,
@@ -88,7 +97,9 @@ fn needed_for(feature: Feature) -> Option<Features> {
         | ShaderSharedFloat64AtomicMinMax => Features::FLOAT_ATOMICS | Features::INT64_ATOMICS,
         VariablePointers | VariablePointersStorageBuffer => Features::VARIABLE_POINTERS,
         BufferDeviceAddress => Features::DEVICE_ADDRESSES,
-        VulkanMemoryModel | VulkanMemoryModelDeviceScope => Features::MEMORY_MODEL,
+        VulkanMemoryModel | VulkanMemoryModelDeviceScope | VulkanMemoryModelAvailabilityVisibilityChains => {
+            Features::MEMORY_MODEL
+        }
         ShaderSubgroupExtendedTypes
         | SubgroupBroadcastDynamicId
         | ShaderSubgroupRotate
@@ -112,6 +123,7 @@ fn needed_for(feature: Feature) -> Option<Features> {
 /// The features of which a device needs one, to have an extension. None for an extension that all have.
 fn brought_by(extension: &CStr) -> Features {
     match extension.to_bytes() {
+        b"VK_EXT_descriptor_indexing" => Features::UPDATE_AFTER_BIND,
         b"VK_EXT_shader_atomic_float" | b"VK_EXT_shader_atomic_float2" => Features::FLOAT_ATOMICS,
         b"VK_EXT_shader_subgroup_ballot"
         | b"VK_EXT_shader_subgroup_vote"

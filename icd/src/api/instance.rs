@@ -24,7 +24,7 @@ impl Instance {
     fn add_devices(&mut self, instance: vk::Instance) -> Result {
         for adapter in backend::offered(&self.settings) {
             self.devices.reserve(1)?;
-            self.devices.push(Handle::create(self.allocator, PhysicalDevice { instance, adapter })?)?;
+            self.devices.push(Handle::create(self.allocator, PhysicalDevice::new(instance, adapter))?)?;
         }
         Ok(())
     }

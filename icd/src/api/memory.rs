@@ -86,6 +86,15 @@ pub fn map_memory(
 
 pub fn unmap_memory(_: &Device, _: &Memory) {}
 
+pub unsafe fn map_memory2(device: &Device, info: &vk::MemoryMapInfoKHR, out: Out<*mut c_void>) -> Result {
+    // SAFETY: valid usage.
+    map_memory(device, unsafe { info.memory.get() }, info.offset, info.size, info.flags, out)
+}
+
+pub fn unmap_memory2(_: &Device, _: &vk::MemoryUnmapInfoKHR) -> Result {
+    Ok(())
+}
+
 /// Every type that can be mapped is coherent.
 pub fn flush_mapped_memory_ranges(_: &Device, _: &[vk::MappedMemoryRange]) -> Result {
     Ok(())

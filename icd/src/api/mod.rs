@@ -11,6 +11,7 @@ macro_rules! destructors {
 }
 
 mod bound;
+mod clocks;
 mod command_buffer;
 mod descriptor_layout;
 mod descriptor_set;
@@ -37,6 +38,7 @@ mod sync;
 mod view;
 
 pub use self::bound::*;
+pub use self::clocks::*;
 pub use self::command_buffer::*;
 pub use self::descriptor_layout::*;
 pub use self::descriptor_set::*;

@@ -1,19 +1,46 @@
 //! The physical device's queues, memory and external handles.
 
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+
 use ash::vk;
+use scoria_os_linux::host;
 
 use super::Instance;
 use crate::Result;
 use crate::backend::Adapter;
-use crate::boundary::{Listing, Out};
+use crate::boundary::{Listing, Out, chained};
 use crate::object::Handle;
 
 pub struct PhysicalDevice {
     pub instance: vk::Instance,
     pub adapter: Adapter,
+    /// The bytes that its logical devices have allocated in each heap.
+    heap_usage: [AtomicU64; vk::MAX_MEMORY_HEAPS],
 }
 
 impl PhysicalDevice {
+    pub fn new(instance: vk::Instance, adapter: Adapter) -> Self {
+        Self { instance, adapter, heap_usage: Default::default() }
+    }
+
+    /// That of the type's heap.
+    pub fn usage_of(&self, memory_type: u32) -> &AtomicU64 {
+        &self.heap_usage[self.adapter.memory.memory_types[memory_type as usize].heap_index as usize]
+    }
+
+    /// A heap in the host's memory can grow only by what the system has to spare.
+    fn report_budget(&self, out: &mut vk::PhysicalDeviceMemoryBudgetPropertiesEXT) {
+        let (memory, spare) = (&self.adapter.memory, host::available_bytes());
+        out.heap_usage = self.heap_usage.each_ref().map(|usage| usage.load(Relaxed));
+        out.heap_budget = memory.memory_heaps.map(|heap| heap.size);
+        let on_host = |kind: &&vk::MemoryType| kind.property_flags.contains(vk::MemoryPropertyFlags::HOST_VISIBLE);
+        for heap in memory.memory_types_as_slice().iter().filter(on_host).map(|kind| kind.heap_index as usize) {
+            // Vulkan allows no budget of zero.
+            out.heap_budget[heap] = (out.heap_usage[heap] + spare).clamp(1, memory.memory_heaps[heap].size);
+        }
+    }
+
     pub fn instance(&self) -> &Instance {
         // SAFETY: an instance outlives its physical and logical devices.
         unsafe { self.instance.get() }
@@ -45,11 +72,15 @@ pub fn get_physical_device_memory_properties(physical: &PhysicalDevice, out: Out
     out.write(physical.adapter.memory);
 }
 
-pub fn get_physical_device_memory_properties2(
+pub unsafe fn get_physical_device_memory_properties2(
     physical: &PhysicalDevice,
     out: &mut vk::PhysicalDeviceMemoryProperties2,
 ) {
     out.memory_properties = physical.adapter.memory;
+    // SAFETY: valid usage.
+    if let Some(budget) = unsafe { chained::<vk::PhysicalDeviceMemoryBudgetPropertiesEXT>(out.p_next).as_mut() } {
+        physical.report_budget(budget);
+    }
 }
 
 impl PhysicalDevice {

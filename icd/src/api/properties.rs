@@ -252,5 +252,18 @@ pub unsafe fn get_physical_device_properties2(physical: &PhysicalDevice, out: &m
         if let Some(host) = chained::<vk::PhysicalDeviceExternalMemoryHostPropertiesEXT>(out.p_next).as_mut() {
             host.min_imported_host_pointer_alignment = super::IMPORT_ALIGNMENT;
         }
+        if let Some(robust) = chained::<vk::PhysicalDeviceRobustness2PropertiesEXT>(out.p_next).as_mut() {
+            // Gen9's surfaces end on a word.
+            robust.robust_storage_buffer_access_size_alignment = 4;
+            robust.robust_uniform_buffer_access_size_alignment = 4;
+        }
+        // Every access is checked, whatever a device or a pipeline asks for.
+        if let Some(robust) = chained::<vk::PhysicalDevicePipelineRobustnessPropertiesEXT>(out.p_next).as_mut() {
+            let buffers = vk::PipelineRobustnessBufferBehaviorEXT::ROBUST_BUFFER_ACCESS_2;
+            robust.default_robustness_storage_buffers = buffers;
+            robust.default_robustness_uniform_buffers = buffers;
+            robust.default_robustness_vertex_inputs = buffers;
+            robust.default_robustness_images = vk::PipelineRobustnessImageBehaviorEXT::ROBUST_IMAGE_ACCESS_2;
+        }
     }
 }

@@ -30,7 +30,7 @@ struct Info {
 impl Info {
     fn new(device: &Device, words: &(impl IntoBytes + Immutable)) -> Result<Self> {
         let bytes = words.as_bytes();
-        let start = device.info_heap().allocate(device, bytes.len())?;
+        let start = device.info_heap().allocate_zeroed(device, bytes.len())?;
         // SAFETY: the block is this long, and new.
         unsafe { start.as_ptr().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
         Ok(Self { device: device.into(), start, bytes: bytes.len() })

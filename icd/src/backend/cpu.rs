@@ -5,6 +5,7 @@ use scoria_core::abi::{Isa, MEMORY_PADDING};
 use scoria_core::caps;
 use scoria_core::engine::Engine;
 use scoria_core::pipeline::Kernel;
+use scoria_core::platform::Platform;
 use scoria_core::queue::{Block, Purpose, Queue, Runner, next_stagger};
 use scoria_os_linux::base::{HUGE_PAGE_BYTES, prefer_huge_pages};
 use scoria_os_linux::host::{self, Host, code, isa};
@@ -112,6 +113,10 @@ impl Backend for Cpu {
             log::error!("no executable memory; SCORIA_ISA=interp needs none");
         }
         code.map(Block::whole)
+    }
+
+    fn timestamp(&self) -> Option<u64> {
+        Some(Host::now())
     }
 
     fn stop(&self) {

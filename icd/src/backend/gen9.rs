@@ -103,6 +103,10 @@ impl Backend for Gen9 {
         self.0.load(kernel.code)
     }
 
+    fn timestamp(&self) -> Option<u64> {
+        self.0.context().timestamp()
+    }
+
     fn stop(&self) {
         self.0.stop();
     }

@@ -143,6 +143,9 @@ pub trait Backend {
     /// Puts a kernel where it can run. The block's address and size become those of `BindKernel`.
     fn load(&self, kernel: &Kernel) -> Option<Block>;
 
+    /// The clock of timestamp queries, read without waiting for any work. `None` if the device is lost.
+    fn timestamp(&self) -> Option<u64>;
+
     /// Ends the threads, once the queue is closed. Also follows a `start` that failed.
     fn stop(&self);
 }

@@ -136,6 +136,10 @@ impl Backend for Phi {
         self.client.load(kernel.code, &kernel.uses)
     }
 
+    fn timestamp(&self) -> Option<u64> {
+        self.client.now()
+    }
+
     fn stop(&self) {
         self.client.stop();
     }

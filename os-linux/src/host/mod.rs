@@ -35,3 +35,16 @@ unsafe impl Platform for Host {
 pub fn thread_count() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
+
+/// The kernel's estimate of what can be allocated without swapping. All memory, where `/proc` is hidden.
+pub fn available_bytes() -> u64 {
+    let info = std::fs::read_to_string("/proc/meminfo").unwrap_or_default();
+    let line = info.lines().find_map(|line| line.strip_prefix("MemAvailable:"));
+    let kibibytes = line.and_then(|line| line.trim_end_matches("kB").trim().parse::<u64>().ok());
+    kibibytes.map_or_else(memory_bytes, |kibibytes| kibibytes << 10)
+}
+
+/// Nanoseconds on the monotonic clock that no time server steers.
+pub fn raw_now() -> u64 {
+    base::nanoseconds(rustix::time::clock_gettime(rustix::time::ClockId::MonotonicRaw))
+}

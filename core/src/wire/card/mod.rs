@@ -155,12 +155,13 @@ impl<P: Platform, L: CardLink> Session<'_, P, L> {
             let Request { verb, address, bytes } = self.receive_request()?;
             let is_pages = bytes > 0 && bytes.is_multiple_of(PAGE_BYTES);
             match (verb, address, bytes) {
-                (Verb::Allocate | Verb::Load | Verb::Map, ..) if self.errands.has_question() => {
+                (Verb::Allocate | Verb::Load | Verb::Map | Verb::Clock, ..) if self.errands.has_question() => {
                     return Err(Failure::Malformed);
                 }
                 (Verb::Allocate, 0, _) if is_pages => self.errands.ask(Question::Allocate { bytes }),
                 (Verb::Map, ..) if is_pages => self.errands.ask(Question::Map { address, bytes }),
                 (Verb::Load, 0, _) => self.notify(News::Reply, self.load(bytes)?.unwrap_or(0))?,
+                (Verb::Clock, 0, 0) => self.notify(News::Reply, P::now())?,
                 (Verb::Free, _, 0) => {
                     let region = {
                         let mut regions = self.regions.lock();

@@ -193,6 +193,11 @@ impl<P: Platform, L: HostLink> Client<P, L> {
         Some(Block { address: start + header, bytes, host_address: 0, origin: [start, total] })
     }
 
+    /// The time on the card, unless the device is lost.
+    pub fn now(&self) -> Option<u64> {
+        self.ask(Verb::Clock.into(), &[])
+    }
+
     /// Names the loaded kernels that copy and fill words. They must stay loaded.
     pub fn equip(&self, copy: BindKernel, fill: BindKernel) {
         self.tell(Verb::Equip.into(), &[Movers { copy, fill }.as_bytes()]);

@@ -60,6 +60,14 @@ impl Context {
         Ok(Self { file, hardware, id, fences, is_closed, state: Mutex::default() })
     }
 
+    /// The render engine's clock, as timestamp queries see it.
+    pub fn timestamp(&self) -> Option<u64> {
+        const RENDER_TIMESTAMP: u64 = 0x2358;
+        // The flag has the kernel read both halves until they agree.
+        let read = ReadRegister { offset: RENDER_TIMESTAMP | I915_REG_READ_8B_WA, val: 0 }.ask(&self.file).ok()?;
+        Some(read.val % (1 << Hardware::TIMESTAMP_BITS))
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }

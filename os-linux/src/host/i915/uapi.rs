@@ -96,6 +96,7 @@ uapi! {
         GetResetStats = drm_i915_reset_stats {
             ctx_id: u32, flags: u32, reset_count: u32, batch_active: u32, batch_pending: u32, pad: u32
         }
+        ReadRegister = drm_i915_reg_read { offset: u64, val: u64 }
         CreateObject = drm_i915_gem_create { size: u64, handle: u32, pad: u32 }
         CloseObject = drm_gem_close { handle: u32, pad: u32 }
         SetCaching = drm_i915_gem_caching { handle: u32, caching: u32 }
@@ -124,6 +125,7 @@ uapi! {
         GetContextParameter = DRM_IOCTL_I915_GEM_CONTEXT_GETPARAM(READ_WRITE, I915 + 0x34) Plain;
         DestroyContext = DRM_IOCTL_I915_GEM_CONTEXT_DESTROY(WRITE, I915 + 0x2e) Plain;
         GetResetStats = DRM_IOCTL_I915_GET_RESET_STATS(READ_WRITE, I915 + 0x32) Plain;
+        ReadRegister = DRM_IOCTL_I915_REG_READ(READ_WRITE, I915 + 0x31) Plain;
         CreateObject = DRM_IOCTL_I915_GEM_CREATE(READ_WRITE, I915 + 0x1b) Plain;
         CloseObject = DRM_IOCTL_GEM_CLOSE(WRITE, 0x09) Plain;
         SetCaching = DRM_IOCTL_I915_GEM_SET_CACHING(WRITE, I915 + 0x2f) Plain;
@@ -145,6 +147,7 @@ uapi! {
         I915_CONTEXT_PARAM_GTT_SIZE: u64 = 0x3;
         I915_CONTEXT_PARAM_RECOVERABLE: u64 = 0x8;
         I915_CONTEXT_PARAM_PERSISTENCE: u64 = 0xb;
+        I915_REG_READ_8B_WA: u64 = 1;
         I915_CACHING_CACHED: u32 = 1;
         I915_MMAP_OFFSET_WC: u64 = 1;
         I915_MMAP_OFFSET_WB: u64 = 2;
