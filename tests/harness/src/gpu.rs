@@ -19,6 +19,8 @@ pub struct Options {
     pub robust: bool,
     /// Enable `VK_EXT_external_memory_host`, if it is offered.
     pub imports: bool,
+    /// Enable this device extension too, if it is offered.
+    pub extension: Option<&'static CStr>,
 }
 
 /// The features that are enabled on the device.
@@ -30,6 +32,7 @@ pub struct Features {
     pub v13: vk::PhysicalDeviceVulkan13Features<'static>,
     pub atomic_float: vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT<'static>,
     pub byte_indices: vk::PhysicalDeviceIndexTypeUint8FeaturesEXT<'static>,
+    pub robustness2: vk::PhysicalDeviceRobustness2FeaturesEXT<'static>,
 }
 
 impl Features {
@@ -39,6 +42,7 @@ impl Features {
         self.v13.p_next = std::ptr::null_mut();
         self.atomic_float.p_next = std::ptr::null_mut();
         self.byte_indices.p_next = std::ptr::null_mut();
+        self.robustness2.p_next = std::ptr::null_mut();
         let head = vk::PhysicalDeviceFeatures2::default().features(self.v10);
         let older = head.push_next(&mut self.v11).push_next(&mut self.v12);
         let core = if version >= vk::API_VERSION_1_3 { older.push_next(&mut self.v13) } else { older };
@@ -48,6 +52,9 @@ impl Features {
         }
         if extensions.contains(&index_type_uint8::NAME) {
             chain = chain.push_next(&mut self.byte_indices);
+        }
+        if extensions.contains(&vk::EXT_ROBUSTNESS2_NAME) {
+            chain = chain.push_next(&mut self.robustness2);
         }
         chain
     }
@@ -65,7 +72,7 @@ pub struct Gpu {
     /// Draws, blits, resolves, and clears of depth or stencil need such a queue.
     pub has_graphics_queue: bool,
     pub extensions: Vec<&'static CStr>,
-    physical: vk::PhysicalDevice,
+    pub(crate) physical: vk::PhysicalDevice,
     pub(crate) placement: Mutex<Placement>,
     pub(crate) family: u32,
     pub(crate) queue: Mutex<vk::Queue>,
@@ -106,6 +113,7 @@ impl Gpu {
 
         let mut extensions = vec![shader_atomic_float::NAME, index_type_uint8::NAME];
         extensions.extend(options.imports.then_some(external_memory_host::NAME));
+        extensions.extend(options.extension);
         extensions.retain(|&name| offered.iter().any(|offer| offer.extension_name_as_c_str() == Ok(name)));
         let names: Vec<_> = extensions.iter().map(|name| name.as_ptr()).collect();
 

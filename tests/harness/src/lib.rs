@@ -7,6 +7,7 @@
 mod buffer;
 mod commands;
 mod drawing;
+mod extensions;
 mod gpu;
 pub mod graphics;
 mod image;

@@ -22,6 +22,8 @@ pub struct Binding {
     texel_views: Vec<vk::BufferView>,
     immutable_samplers: Vec<vk::Sampler>,
     flags: vk::DescriptorBindingFlags,
+    /// The layout's count, where that of the set varies.
+    upper_bound: Option<u32>,
 }
 
 impl Binding {
@@ -55,6 +57,23 @@ impl Binding {
     /// Lets the binding change between recording and submission.
     pub fn update_after_bind(self) -> Self {
         Self { flags: vk::DescriptorBindingFlags::UPDATE_AFTER_BIND, ..self }
+    }
+
+    /// Makes the last binding one of variable size, with up to `count` elements in the layout.
+    pub fn up_to(self, count: u32) -> Self {
+        use vk::DescriptorBindingFlags as Flags;
+        let flags = Flags::VARIABLE_DESCRIPTOR_COUNT | Flags::PARTIALLY_BOUND | Flags::UPDATE_AFTER_BIND;
+        Self { flags, upper_bound: Some(count), ..self }
+    }
+
+    /// One descriptor that names no buffer, image or view.
+    pub fn null(kind: vk::DescriptorType) -> Self {
+        use vk::DescriptorType as Type;
+        match kind {
+            Type::UNIFORM_BUFFER | Type::STORAGE_BUFFER => Self::whole(kind, vk::Buffer::null()),
+            Type::UNIFORM_TEXEL_BUFFER | Type::STORAGE_TEXEL_BUFFER => Self::texels(kind, vk::BufferView::null()),
+            _ => Self::image(kind, vk::ImageView::null(), vk::Sampler::null()),
+        }
     }
 
     /// Binds only `size` bytes from `offset`.
@@ -155,7 +174,7 @@ impl Gpu {
                 vk::DescriptorType::INPUT_ATTACHMENT => Stages::FRAGMENT,
                 _ => Stages::COMPUTE | Stages::VERTEX | Stages::FRAGMENT,
             };
-            slot.descriptor_count(binding.count()).stage_flags(stages)
+            slot.descriptor_count(binding.upper_bound.unwrap_or(binding.count())).stage_flags(stages)
         }
         let slots: Vec<_> = (0..).zip(bindings).map(slot).collect();
         let sizes: Vec<_> = slots
@@ -166,7 +185,7 @@ impl Gpu {
         let mut pool_info = vk::DescriptorPoolCreateInfo::default().max_sets(1).pool_sizes(&sizes);
         let flags: Vec<_> = bindings.iter().map(|binding| binding.flags).collect();
         let mut flags_info = vk::DescriptorSetLayoutBindingFlagsCreateInfo::default().binding_flags(&flags);
-        if flags.contains(&vk::DescriptorBindingFlags::UPDATE_AFTER_BIND) {
+        if flags.iter().any(|flags| flags.contains(vk::DescriptorBindingFlags::UPDATE_AFTER_BIND)) {
             layout_info.flags = vk::DescriptorSetLayoutCreateFlags::UPDATE_AFTER_BIND_POOL;
             layout_info = layout_info.push_next(&mut flags_info);
             pool_info.flags = vk::DescriptorPoolCreateFlags::UPDATE_AFTER_BIND;
@@ -177,7 +196,10 @@ impl Gpu {
             let layout =
                 [device.create_descriptor_set_layout(&layout_info, None).expect("vkCreateDescriptorSetLayout")];
             let pool = device.create_descriptor_pool(&pool_info, None).expect("vkCreateDescriptorPool");
+            let count = [bindings.last().map_or(0, Binding::count)];
+            let mut count = vk::DescriptorSetVariableDescriptorCountAllocateInfo::default().descriptor_counts(&count);
             let info = vk::DescriptorSetAllocateInfo::default().descriptor_pool(pool).set_layouts(&layout);
+            let info = info.push_next(&mut count);
             DescriptorSet {
                 handle: device.allocate_descriptor_sets(&info).expect("vkAllocateDescriptorSets")[0],
                 pool: self.own(pool, ash::Device::destroy_descriptor_pool),

@@ -2,6 +2,7 @@
 
 use std::cell::LazyCell;
 use std::env;
+use std::ffi::CStr;
 use std::fmt::{Debug, Display};
 use std::process::{self, Command, ExitCode};
 
@@ -41,6 +42,12 @@ impl Case {
         self
     }
 
+    /// Enables a device extension, and skips the case without it.
+    pub fn needs(&mut self, extension: &'static CStr) -> &mut Self {
+        self.options.extension = Some(extension);
+        self
+    }
+
     /// For what Scoria promises and Vulkan does not. Such cases run without the validation layers.
     pub fn scoria_only(&mut self) -> &mut Self {
         (self.scoria_only, self.options.validate) = (true, false);
@@ -62,6 +69,7 @@ impl Case {
         let devices = [self.options, Options { imports: true, ..self.options }];
         let devices = devices.map(|options| LazyCell::new(move || Gpu::new(options)));
         require(!self.scoria_only || devices[0].name().contains("Scoria"), "Scoria");
+        self.options.extension.inspect(|name| require(devices[0].extensions.contains(name), name.to_string_lossy()));
         for seed in 0..seed_count() {
             let gpu = &*devices[seed as usize % 2];
             let placements = if self.in_each_memory && gpu.has_two_memories() {

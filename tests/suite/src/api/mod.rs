@@ -4,6 +4,7 @@ mod aliases;
 mod commands;
 mod descriptors;
 mod device;
+mod extensions;
 mod memory_types;
 mod refusals;
 mod synchronisation;
@@ -18,6 +19,7 @@ pub fn add(cases: &mut Cases) {
     descriptors::add(cases.subject("descriptors").in_each_memory());
     commands::add(cases.subject("commands").in_each_memory());
     aliases::add(cases.subject("aliases").in_each_memory());
+    extensions::add(cases.subject("optional").in_each_memory());
     memory_types::add(cases.subject("memory_types"));
     synchronisation::add(cases.subject("synchronisation"));
     threads::add(cases.subject("threads"));
