@@ -20,11 +20,29 @@ pub(super) fn simplify(b: &Builder, inst: &mut Inst) -> Option<Value> {
         Class::Convert => convert(b, inst),
         _ if inst.is_access() => access(b, inst),
         // Moving the lanes of a constant changes nothing.
-        _ if inst.op == Op::Permute || (inst.op == Op::QuadShuffle && inst.args[0] == inst.args[1]) => {
-            Some(inst.args[0]).filter(|words| words.is_constant())
-        }
+        _ if inst.op == Op::Permute => Some(inst.args[0]).filter(|words| words.is_constant()),
+        _ if inst.op == Op::QuadShuffle => quad_shuffle(b, inst),
         _ => None,
     }
+}
+
+/// Reaches through earlier shuffles where one can do the work of all, so that a transpose undoes a transpose.
+fn quad_shuffle(b: &Builder, inst: &mut Inst) -> Option<Value> {
+    const MAX_DEPTH: usize = 3;
+    let source = |shuffle: &Inst, lane: u64| (shuffle.args[lane as usize / 2], shuffle.imm >> (2 * lane) & 3);
+    let origins = [0, 1, 2, 3].map(|lane| {
+        (0..MAX_DEPTH).fold(source(inst, lane), |(words, lane), _| match b.inst(words) {
+            earlier if earlier.op == Op::QuadShuffle => source(&earlier, lane),
+            _ => (words, lane),
+        })
+    });
+    let [(low, _), (second, _), (high, _), (fourth, _)] = origins;
+    if (low, high) != (second, fourth) {
+        return None;
+    }
+    (inst.args[0], inst.args[1]) = (low, high);
+    inst.imm = origins.iter().rev().fold(0, |pattern, (_, lane)| pattern << 2 | lane);
+    (low == high && (low.is_constant() || inst.imm == 0b11_10_01_00)).then_some(low)
 }
 
 /// Splits `op(x, constant)`.

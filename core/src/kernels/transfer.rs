@@ -32,7 +32,7 @@ impl Unit {
         (0..self.bytes() as i32).step_by(4).map(move |piece| start.displaced(piece))
     }
 
-    pub(super) fn copy(self, b: &Builder, to: Access, from: Access) {
+    fn copy(self, b: &Builder, to: Access, from: Access) {
         let values: heapless::Vec<_, 4> =
             self.pieces(read_only(from)).map(|piece| b.load(self.scalar(), piece)).collect();
         self.pieces(to).zip(values).for_each(|(piece, value)| b.store(piece, value));

@@ -10,9 +10,9 @@ use core::mem::MaybeUninit;
 use crate::abi::{Isa, KernelInfo, Uses};
 use crate::ir::text::ParseError;
 use crate::ir::{Inst, Invalid, Op, Type, interpreter, lower, passes};
-use crate::kernels::image::{ImageTransfer, lower_images};
+use crate::kernels::image::{ImageTransfer, RowKernel, lower_images};
 use crate::kernels::raster::{FixedKernel, Linkage, Stage};
-use crate::kernels::{KnownAnswers, Transfer, Unit};
+use crate::kernels::{KnownAnswers, Transfer};
 use crate::simd::machine::{Home, Location};
 use crate::simd::{self, Layout, Target};
 use crate::spirv;
@@ -37,7 +37,7 @@ pub enum Source<'a> {
     KnownAnswers(KnownAnswers),
     ImageTransfer(ImageTransfer),
     /// Its parameters are a [`crate::kernels::image::RowCopy`].
-    RowCopy(Unit),
+    RowCopy(RowKernel),
 }
 
 impl<'a> Source<'a> {

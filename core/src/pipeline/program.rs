@@ -6,7 +6,6 @@ use core::mem::MaybeUninit;
 use super::{Debug, Error, Request, Source};
 use crate::ir::text::{self, ParseError};
 use crate::ir::{Builder, Invalid, Module, Op, Scoping, validate};
-use crate::kernels::image::RowCopy;
 use crate::kernels::raster::Linkage;
 use crate::spirv;
 use crate::storage::{Arena, Exhausted};
@@ -56,7 +55,7 @@ impl<'a, 'w> Program<'a, 'w> {
             Source::Transfer(transfer) => transfer.build(&builder),
             Source::KnownAnswers(answers) => answers.build(&builder),
             Source::ImageTransfer(transfer) => transfer.build(&builder),
-            Source::RowCopy(unit) => RowCopy::build(&builder, unit),
+            Source::RowCopy(kernel) => kernel.build(&builder),
         }
         builder.finish(&mut module)?;
         let mut program = Self {

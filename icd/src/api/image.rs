@@ -8,7 +8,7 @@ use super::memory::{report_requirements, requirements};
 use super::{Device, Memory, OUT_OF_DEVICE_MEMORY};
 use crate::Result;
 use crate::allocator::Callbacks;
-use crate::boundary::{Out, refuse};
+use crate::boundary::{Out, chained, refuse};
 use crate::object::Handle;
 
 #[derive(Clone, Copy)]
@@ -21,14 +21,17 @@ pub struct Image {
     address: u64,
 }
 
-pub fn aspects(flags: vk::ImageAspectFlags) -> impl Iterator<Item = Aspect> {
+pub fn aspects(flags: vk::ImageAspectFlags) -> impl Iterator<Item = Aspect> + Clone {
     use vk::ImageAspectFlags as Flags;
     let all = [(Flags::COLOR, Aspect::Colour), (Flags::DEPTH, Aspect::Depth), (Flags::STENCIL, Aspect::Stencil)];
     all.into_iter().filter_map(move |(flag, aspect)| flags.contains(flag).then_some(aspect))
 }
 
 impl Image {
-    fn new(device: &Device, info: &vk::ImageCreateInfo) -> Result<Self> {
+    /// # Safety
+    /// The chain of `info` must be valid.
+    unsafe fn new(device: &Device, info: &vk::ImageCreateInfo) -> Result<Self> {
+        use vk::ImageUsageFlags as Usage;
         let vk::ImageCreateInfo { format, image_type: ty, tiling, usage, flags, extent, .. } = *info;
         let unsupported = |code, what| {
             refuse(code, format_args!("image refused: its {what} is not supported, in format {}", number(format)))
@@ -39,13 +42,17 @@ impl Image {
             Err(what) => return unsupported(vk::Result::ERROR_FORMAT_NOT_SUPPORTED, what),
         };
         let (size, most) = ([extent.width, extent.height, extent.depth], limits.max_extent);
+        // SAFETY: as the caller promises.
+        let stencil = unsafe { chained::<vk::ImageStencilUsageCreateInfo>(info.p_next).as_ref() };
+        let is_attachment = (usage | stencil.map_or(usage, |stencil| stencil.stencil_usage))
+            .intersects(Usage::COLOR_ATTACHMENT | Usage::DEPTH_STENCIL_ATTACHMENT | Usage::INPUT_ATTACHMENT);
         let layout = Layout {
             format: number(format),
             size,
             levels: info.mip_levels,
             layers: info.array_layers,
             samples: info.samples.as_raw(),
-            blocked: false,
+            blocked: is_attachment && tiling == vk::ImageTiling::OPTIMAL,
         };
         let counts = [
             (size[0], most.width),
@@ -69,7 +76,7 @@ impl Image {
             tiling == vk::ImageTiling::OPTIMAL && !flags.contains(vk::ImageCreateFlags::BLOCK_TEXEL_VIEW_COMPATIBLE);
         let decoded = Format::of(layout.format)
             .and_then(|format| format.decoded())
-            .filter(|_| only_copies_write && usage.contains(vk::ImageUsageFlags::SAMPLED))
+            .filter(|_| only_copies_write && usage.contains(Usage::SAMPLED))
             .map(|plain| Layout { format: plain.number, ..layout })
             .filter(|decoded| layout.bytes() + decoded.bytes() <= most_bytes);
         Ok(Self { layout, decoded, is_volume: ty == vk::ImageType::TYPE_3D, address: 0 })
@@ -92,8 +99,14 @@ impl Image {
     }
 }
 
-pub fn create_image(device: &Device, info: &vk::ImageCreateInfo, callbacks: Callbacks, out: Out<vk::Image>) -> Result {
-    device.create(callbacks, out, Image::new(device, info)?)
+pub unsafe fn create_image(
+    device: &Device,
+    info: &vk::ImageCreateInfo,
+    callbacks: Callbacks,
+    out: Out<vk::Image>,
+) -> Result {
+    // SAFETY: valid usage.
+    device.create(callbacks, out, unsafe { Image::new(device, info) }?)
 }
 
 destructors!(destroy_image: Image);

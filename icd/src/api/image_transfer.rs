@@ -25,15 +25,6 @@ impl Side {
         Some(Self { surface, decoded, is_volume: image.is_volume, first_layer, layers })
     }
 
-    /// Fills some texels from rows of bytes.
-    fn receive(&self, commands: &mut CommandBuffer, texels: Box3, from: Rows) {
-        copy_rows(commands, [Rows::of(&self.surface, texels.origin), from], texels.in_bytes(&self.surface));
-        if let Some(decoded) = self.decoded {
-            cmd_pipeline_barrier2(commands, core::ptr::null());
-            images::decode(commands, [decoded, self.surface], texels);
-        }
-    }
-
     /// A negative coordinate becomes one that is far outside.
     fn corner(&self, offset: vk::Offset3D, layer: u32) -> [u32; 3] {
         [
@@ -54,117 +45,124 @@ impl Side {
     }
 }
 
+/// One aspect of a region that is copied to an image.
+struct Delivery {
+    to: Side,
+    texels: Box3,
+    from: Rows,
+}
+
+fn report_misfit() {
+    log::error!("ignored a region of a transfer: it lies outside its image or buffer, or does not suit its format");
+}
+
 /// Records one aspect of a region at a time. `record` gives `None` if the region does not fit.
 fn each_aspect(flags: vk::ImageAspectFlags, mut record: impl FnMut(Aspect) -> Option<()>) {
     if aspects(flags).try_for_each(&mut record).is_none() {
-        log::error!("ignored a region of a transfer: it lies outside its image or buffer, or does not suit its format");
+        report_misfit();
     }
 }
 
-fn copy_with_buffer(
-    commands: &mut CommandBuffer,
-    buffer: &Buffer,
-    image: &Image,
-    region: &vk::BufferImageCopy,
-    is_upload: bool,
-) {
-    each_aspect(region.image_subresource.aspect_mask, |aspect| {
-        let side = Side::new(image, aspect, region.image_subresource)?;
-        let texels =
-            side.texels(region.image_offset, region.image_extent).filter(|texels| !texels.size.contains(&0))?;
-        let lengths = [region.buffer_row_length.max(texels.size[0]), region.buffer_image_height.max(texels.size[1])];
-        let (mut in_buffer, size) = (Rows::in_buffer(&side.surface, 0, lengths), texels.in_bytes(&side.surface));
-        in_buffer.start = buffer.locate(region.buffer_offset, in_buffer.span(size))?;
-        if is_upload {
-            side.receive(commands, texels, in_buffer);
-        } else {
-            copy_rows(commands, [in_buffer, Rows::of(&side.surface, texels.origin)], size);
+/// Records the copies, of which `None` is one that does not fit, and then brings any decoded copy up to date.
+fn deliver(commands: &mut CommandBuffer, image: &Image, deliveries: impl Iterator<Item = Option<Delivery>> + Clone) {
+    for delivery in deliveries.clone() {
+        delivery.map_or_else(report_misfit, |Delivery { to, texels, from }| {
+            copy_rows(commands, [Rows::of(&to.surface, texels.origin), from], texels.in_bytes(&to.surface));
+        });
+    }
+    if image.decoded_copy().is_some() {
+        cmd_pipeline_barrier2(commands, core::ptr::null());
+        for Delivery { to, texels, .. } in deliveries.flatten() {
+            to.decoded.inspect(|&decoded| images::decode(commands, [decoded, to.surface], texels));
         }
-        Some(())
+    }
+}
+
+/// One aspect of a region, as an upload would have it.
+fn with_buffer(buffer: &Buffer, image: &Image, region: &vk::BufferImageCopy, aspect: Aspect) -> Option<Delivery> {
+    let to = Side::new(image, aspect, region.image_subresource)?;
+    let texels = to.texels(region.image_offset, region.image_extent).filter(|texels| !texels.size.contains(&0))?;
+    let lengths = [region.buffer_row_length.max(texels.size[0]), region.buffer_image_height.max(texels.size[1])];
+    let mut from = Rows::in_buffer(&to.surface, 0, lengths);
+    from.start = buffer.locate(region.buffer_offset, from.span(texels.in_bytes(&to.surface)))?;
+    Some(Delivery { to, texels, from })
+}
+
+fn upload(
+    commands: &mut CommandBuffer,
+    buffer: &Buffer,
+    image: &Image,
+    regions: impl Iterator<Item = vk::BufferImageCopy> + Clone,
+) {
+    let deliveries = regions.flat_map(|region| {
+        aspects(region.image_subresource.aspect_mask).map(move |aspect| with_buffer(buffer, image, &region, aspect))
     });
+    deliver(commands, image, deliveries);
 }
 
-pub fn cmd_copy_buffer_to_image(
-    commands: &mut CommandBuffer,
-    buffer: &Buffer,
-    image: &Image,
-    _: vk::ImageLayout,
-    regions: &[vk::BufferImageCopy],
-) {
-    regions.iter().for_each(|region| copy_with_buffer(commands, buffer, image, region, true));
-}
-
-pub fn cmd_copy_image_to_buffer(
+fn download(
     commands: &mut CommandBuffer,
     image: &Image,
-    _: vk::ImageLayout,
     buffer: &Buffer,
-    regions: &[vk::BufferImageCopy],
-) {
-    regions.iter().for_each(|region| copy_with_buffer(commands, buffer, image, region, false));
-}
-
-pub fn cmd_copy_image(
-    commands: &mut CommandBuffer,
-    source: &Image,
-    _: vk::ImageLayout,
-    destination: &Image,
-    _: vk::ImageLayout,
-    regions: &[vk::ImageCopy],
+    regions: impl Iterator<Item = vk::BufferImageCopy>,
 ) {
     for region in regions {
-        each_aspect(region.src_subresource.aspect_mask, |aspect| {
-            let (from, to) = (
-                Side::new(source, aspect, region.src_subresource)?,
-                Side::new(destination, aspect, region.dst_subresource)?,
-            );
-            let read = from.texels(region.src_offset, region.extent)?;
-            // The extent counts the source's texels, and each of its blocks is one of the destination's.
-            let [width, height] =
-                [0, 1].map(|axis| from.surface.blocks(read.size[axis]) * to.surface.format.block_size());
-            let written = Box3 { origin: to.corner(region.dst_offset, 0), size: [width, height, read.size[2]] };
-            let fits = written.is_within(&to.surface) && written.in_bytes(&to.surface) == read.in_bytes(&from.surface);
-            fits.then(|| to.receive(commands, written, Rows::of(&from.surface, read.origin)))
+        each_aspect(region.image_subresource.aspect_mask, |aspect| {
+            let Delivery { to: Side { surface, .. }, texels, from } = with_buffer(buffer, image, &region, aspect)?;
+            copy_rows(commands, [from, Rows::of(&surface, texels.origin)], texels.in_bytes(&surface));
+            Some(())
         });
     }
 }
 
-pub fn cmd_blit_image(
+fn copy(
     commands: &mut CommandBuffer,
     source: &Image,
-    _: vk::ImageLayout,
     destination: &Image,
-    _: vk::ImageLayout,
-    regions: &[vk::ImageBlit],
+    regions: impl Iterator<Item = vk::ImageCopy> + Clone,
+) {
+    let delivery = |region: vk::ImageCopy, aspect| {
+        let from = Side::new(source, aspect, region.src_subresource)?;
+        let to = Side::new(destination, aspect, region.dst_subresource)?;
+        let read = from.texels(region.src_offset, region.extent)?;
+        // The extent counts the source's texels, and each of its blocks is one of the destination's.
+        let [width, height] = [0, 1].map(|axis| from.surface.blocks(read.size[axis]) * to.surface.format.block_size());
+        let texels = Box3 { origin: to.corner(region.dst_offset, 0), size: [width, height, read.size[2]] };
+        let fits = texels.is_within(&to.surface) && texels.in_bytes(&to.surface) == read.in_bytes(&from.surface);
+        fits.then(|| Delivery { to, texels, from: Rows::of(&from.surface, read.origin) })
+    };
+    let deliveries = regions
+        .flat_map(|region| aspects(region.src_subresource.aspect_mask).map(move |aspect| delivery(region, aspect)));
+    deliver(commands, destination, deliveries);
+}
+
+fn blit(
+    commands: &mut CommandBuffer,
+    source: &Image,
+    destination: &Image,
+    regions: impl Iterator<Item = vk::ImageBlit>,
     filter: vk::Filter,
 ) {
     for region in regions {
         each_aspect(region.src_subresource.aspect_mask, |aspect| {
             let from = Side::new(source, aspect, region.src_subresource)?.blit(region.src_offsets)?;
             let to = Side::new(destination, aspect, region.dst_subresource)?.blit(region.dst_offsets)?;
-            to.surface
-                .format
-                .compression
-                .is_none()
-                .then(|| images::blit(commands, to, from, filter == vk::Filter::LINEAR))
+            let is_plain = to.surface.format.compression.is_none();
+            is_plain.then(|| images::blit(commands, to, from, filter == vk::Filter::LINEAR))
         });
     }
 }
 
-pub fn cmd_resolve_image(
+fn resolve(
     commands: &mut CommandBuffer,
     source: &Image,
-    _: vk::ImageLayout,
     destination: &Image,
-    _: vk::ImageLayout,
-    regions: &[vk::ImageResolve],
+    regions: impl Iterator<Item = vk::ImageResolve>,
 ) {
     for region in regions {
         each_aspect(region.src_subresource.aspect_mask, |aspect| {
-            let (from, to) = (
-                Side::new(source, aspect, region.src_subresource)?,
-                Side::new(destination, aspect, region.dst_subresource)?,
-            );
+            let from = Side::new(source, aspect, region.src_subresource)?;
+            let to = Side::new(destination, aspect, region.dst_subresource)?;
             let (read, written) =
                 (from.texels(region.src_offset, region.extent)?, to.texels(region.dst_offset, region.extent)?);
             images::resolve(commands, [&to.surface, &from.surface], written, read.origin);
@@ -208,39 +206,60 @@ pub fn cmd_clear_depth_stencil_image(
     clear(commands, image, ranges, vk::ClearValue { depth_stencil });
 }
 
-/// Defines the newer form of a command by the older, whose regions have the same members.
-macro_rules! second_forms {
-    ($($second:ident($info:ident) = $first:ident($($argument:expr),*; $region:ident { $($member:ident),* } $(; $last:expr)?), $named:ident;)*) => {$(
-        pub unsafe fn $second(commands: &mut CommandBuffer, $named: &vk::$info) {
+/// Defines both forms of a command by one function. Their regions have the same members.
+macro_rules! both_forms {
+    ($(
+        $first:ident($($parameter:tt: $ty:ty),*), $second:ident($info:ident)
+            = $record:ident($($argument:ident: $field:ident),*; $region:ident $members:tt $(; $filter:ident)?);
+    )*) => {$(
+        pub fn $first(commands: &mut CommandBuffer, $($parameter: $ty,)* regions: &[vk::$region] $(, $filter: vk::Filter)?) {
+            $record(commands, $($argument,)* regions.iter().copied() $(, $filter)?);
+        }
+
+        pub unsafe fn $second(commands: &mut CommandBuffer, info: &vk::$info) {
             // SAFETY: valid usage.
             unsafe {
-                for region in slice($named.p_regions, $named.region_count) {
-                    $first(commands, $($argument,)* &[vk::$region { $($member: region.$member),* }] $(, $last)?);
-                }
+                let regions = slice(info.p_regions, info.region_count).iter().map(as_first_form!($region $members));
+                $record(commands, $(info.$field.get(),)* regions $(, info.$filter)?);
             }
         }
     )*};
 }
 
-second_forms! {
-    cmd_copy_buffer_to_image2(CopyBufferToImageInfo2) = cmd_copy_buffer_to_image(
-        info.src_buffer.get(), info.dst_image.get(), info.dst_image_layout;
-        BufferImageCopy { buffer_offset, buffer_row_length, buffer_image_height, image_subresource, image_offset, image_extent }
-    ), info;
-    cmd_copy_image_to_buffer2(CopyImageToBufferInfo2) = cmd_copy_image_to_buffer(
-        info.src_image.get(), info.src_image_layout, info.dst_buffer.get();
-        BufferImageCopy { buffer_offset, buffer_row_length, buffer_image_height, image_subresource, image_offset, image_extent }
-    ), info;
-    cmd_copy_image2(CopyImageInfo2) = cmd_copy_image(
-        info.src_image.get(), info.src_image_layout, info.dst_image.get(), info.dst_image_layout;
+macro_rules! as_first_form {
+    ($region:ident { $($member:ident),* }) => {
+        |region| vk::$region { $($member: region.$member),* }
+    };
+}
+
+both_forms! {
+    cmd_copy_buffer_to_image(from: &Buffer, to: &Image, _: vk::ImageLayout),
+    cmd_copy_buffer_to_image2(CopyBufferToImageInfo2) = upload(
+        from: src_buffer, to: dst_image;
+        BufferImageCopy {
+            buffer_offset, buffer_row_length, buffer_image_height, image_subresource, image_offset, image_extent
+        }
+    );
+    cmd_copy_image_to_buffer(from: &Image, _: vk::ImageLayout, to: &Buffer),
+    cmd_copy_image_to_buffer2(CopyImageToBufferInfo2) = download(
+        from: src_image, to: dst_buffer;
+        BufferImageCopy {
+            buffer_offset, buffer_row_length, buffer_image_height, image_subresource, image_offset, image_extent
+        }
+    );
+    cmd_copy_image(from: &Image, _: vk::ImageLayout, to: &Image, _: vk::ImageLayout),
+    cmd_copy_image2(CopyImageInfo2) = copy(
+        from: src_image, to: dst_image;
         ImageCopy { src_subresource, src_offset, dst_subresource, dst_offset, extent }
-    ), info;
-    cmd_blit_image2(BlitImageInfo2) = cmd_blit_image(
-        info.src_image.get(), info.src_image_layout, info.dst_image.get(), info.dst_image_layout;
-        ImageBlit { src_subresource, src_offsets, dst_subresource, dst_offsets }; info.filter
-    ), info;
-    cmd_resolve_image2(ResolveImageInfo2) = cmd_resolve_image(
-        info.src_image.get(), info.src_image_layout, info.dst_image.get(), info.dst_image_layout;
+    );
+    cmd_blit_image(from: &Image, _: vk::ImageLayout, to: &Image, _: vk::ImageLayout),
+    cmd_blit_image2(BlitImageInfo2) = blit(
+        from: src_image, to: dst_image;
+        ImageBlit { src_subresource, src_offsets, dst_subresource, dst_offsets }; filter
+    );
+    cmd_resolve_image(from: &Image, _: vk::ImageLayout, to: &Image, _: vk::ImageLayout),
+    cmd_resolve_image2(ResolveImageInfo2) = resolve(
+        from: src_image, to: dst_image;
         ImageResolve { src_subresource, src_offset, dst_subresource, dst_offset, extent }
-    ), info;
+    );
 }

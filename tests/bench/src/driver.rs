@@ -49,19 +49,28 @@ impl Kind {
 pub struct Driver {
     pub kind: Kind,
     manifest: PathBuf,
+    attachable: bool,
     worker: Option<Worker>,
 }
 
 impl Driver {
     pub fn find(kind: Kind) -> Result<Self> {
-        Ok(Self { kind, manifest: kind.manifest()?, worker: None })
+        Ok(Self { kind, manifest: kind.manifest()?, attachable: false, worker: None })
+    }
+
+    pub fn with_attachable_images(self, attachable: bool) -> Self {
+        Self { attachable, ..self }
     }
 
     /// Replaces the worker with a new one.
     pub fn restart(&mut self) -> Result<StartUp, Failure> {
         self.worker = None;
         let mut command = Command::new(env::current_exe().expect("the benchmark cannot find itself"));
-        command.arg("--worker").stdin(Stdio::piped()).stdout(Stdio::piped());
+        command
+            .arg("--worker")
+            .args(self.attachable.then_some("--attachable"))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
         command.env("VK_DRIVER_FILES", &self.manifest).env("VK_LOADER_LAYERS_DISABLE", "~implicit~");
         command.env("MESA_SHADER_CACHE_DISABLE", "true");
         command.env("LP_NATIVE_VECTOR_WIDTH", if self.kind == Kind::Lavapipe512 { "512" } else { "256" });

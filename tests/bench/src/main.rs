@@ -56,6 +56,9 @@ struct Arguments {
     /// Keep each scene's pictures in this folder, as PNG files
     #[arg(long, value_name = "FOLDER")]
     pictures: Option<PathBuf>,
+    /// Give attachment usage to every image that can have it, as many programs do
+    #[arg(long)]
+    attachable: bool,
     /// Write each kernel's SPIR-V to this folder and run nothing
     #[arg(long, value_name = "FOLDER")]
     write_spirv: Option<PathBuf>,
@@ -159,14 +162,17 @@ impl Arguments {
 fn main() -> Result<ExitCode> {
     let arguments = Arguments::parse();
     let succeeded = if arguments.worker {
-        worker::serve().map(|()| true)?
+        worker::serve(arguments.attachable).map(|()| true)?
     } else if let Some(folder) = &arguments.write_spirv {
         write_spirv(folder).map(|()| true)?
     } else {
         let rows: usize = Table::value_variants().iter().map(|&table| arguments.rows(table).len()).sum();
         ensure!(rows > 0 || arguments.selects(Table::Overheads, "overhead", START_UP), "no row matches the filters");
         let kinds = if arguments.drivers.is_empty() { Kind::TIMED } else { &arguments.drivers };
-        let mut drivers = kinds.iter().map(|&kind| Driver::find(kind)).collect::<Result<Vec<_>>>()?;
+        let mut drivers = kinds
+            .iter()
+            .map(|&kind| Driver::find(kind).map(|driver| driver.with_attachable_images(arguments.attachable)))
+            .collect::<Result<Vec<_>>>()?;
         let mut judge = Judge::new(arguments.judge, arguments.pictures.as_deref())?;
         (if arguments.check { check } else { benchmark })(&arguments, &mut drivers, &mut judge)
     };

@@ -41,12 +41,12 @@ pub struct StartUp {
     pub resident_bytes: f64,
 }
 
-pub fn serve() -> Result<()> {
+pub fn serve(attachable: bool) -> Result<()> {
     // SAFETY: the system's Vulkan loader is safe to load. It is loaded first so that only the driver is measured.
     let _loader = unsafe { ash::Entry::load() }?;
     let resident = || memory_stats::memory_stats().map(|usage| usage.physical_mem as f64).context("no memory figures");
     let (before, start) = (resident()?, Instant::now());
-    let gpu = Gpu::new(Options::default());
+    let gpu = Gpu::new(Options { attachable, ..Options::default() });
     let (seconds, after) = (start.elapsed().as_secs_f64(), resident()?);
     println!("{}", serde_json::to_string(&StartUp { device: gpu.name(), seconds, resident_bytes: after - before })?);
 

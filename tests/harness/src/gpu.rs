@@ -21,6 +21,8 @@ pub struct Options {
     pub imports: bool,
     /// Enable this device extension too, if it is offered.
     pub extension: Option<&'static CStr>,
+    /// Give attachment usage to every optimally tiled image whose format allows it, as many programs do.
+    pub attachable: bool,
 }
 
 /// The features that are enabled on the device.
@@ -73,6 +75,7 @@ pub struct Gpu {
     pub has_graphics_queue: bool,
     pub extensions: Vec<&'static CStr>,
     pub(crate) physical: vk::PhysicalDevice,
+    pub(crate) attachable: bool,
     pub(crate) placement: Mutex<Placement>,
     pub(crate) family: u32,
     pub(crate) queue: Mutex<vk::Queue>,
@@ -142,6 +145,7 @@ impl Gpu {
             has_graphics_queue: families[family as usize].queue_flags.contains(vk::QueueFlags::GRAPHICS),
             extensions,
             physical,
+            attachable: options.attachable,
             placement,
             family,
             queue,

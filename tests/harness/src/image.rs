@@ -89,7 +89,22 @@ impl Gpu {
         self.unbound_image(info).expect("vkCreateImage").1
     }
 
-    fn unbound_image(&self, info: vk::ImageCreateInfo<'_>) -> VkResult<(Image<'_>, vk::MemoryRequirements)> {
+    /// The usage that makes an optimally tiled image of this format an attachment, if it can be one.
+    pub fn attachment_usage(&self, format: vk::Format) -> vk::ImageUsageFlags {
+        use vk::{FormatFeatureFlags as Features, ImageUsageFlags as Usage};
+        match self.format_properties(format).optimal_tiling_features {
+            has if has.contains(Features::COLOR_ATTACHMENT) => Usage::COLOR_ATTACHMENT,
+            has if has.contains(Features::DEPTH_STENCIL_ATTACHMENT) => Usage::DEPTH_STENCIL_ATTACHMENT,
+            _ => Usage::empty(),
+        }
+    }
+
+    fn unbound_image(&self, mut info: vk::ImageCreateInfo<'_>) -> VkResult<(Image<'_>, vk::MemoryRequirements)> {
+        let fits = info.extent.width <= self.properties.limits.max_framebuffer_width
+            && info.extent.height <= self.properties.limits.max_framebuffer_height;
+        if self.attachable && fits && info.tiling == vk::ImageTiling::OPTIMAL {
+            info.usage |= self.attachment_usage(info.format);
+        }
         // SAFETY: all that `info` points to is alive.
         let handle = self.own(unsafe { self.device.create_image(&info, None) }?, ash::Device::destroy_image);
         // SAFETY: the image is alive.

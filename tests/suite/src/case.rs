@@ -93,13 +93,14 @@ impl Case {
 pub struct Cases {
     subject: &'static str,
     in_each_memory: bool,
+    attachable: bool,
     cases: Vec<Case>,
 }
 
 impl Cases {
     /// Files the cases that follow under `subject`.
     pub fn subject(&mut self, subject: &'static str) -> &mut Self {
-        (self.subject, self.in_each_memory) = (subject, false);
+        (self.subject, self.in_each_memory, self.attachable) = (subject, false, false);
         self
     }
 
@@ -109,11 +110,17 @@ impl Cases {
         self
     }
 
+    /// This subject's images get attachment usage where they can, which may change their layout.
+    pub fn attachable(&mut self) -> &mut Self {
+        self.attachable = true;
+        self
+    }
+
     /// The body runs once for each seed, which `fastrand`'s functions follow.
     pub fn add(&mut self, name: impl Display, body: impl Fn(&Gpu) + 'static) -> &mut Case {
-        let name = format!("{}::{name}", self.subject);
+        let name = format!("{}{}::{name}", self.subject, if self.attachable { "::attachable" } else { "" });
         assert!(self.cases.iter().all(|case| case.name != name), "two cases are named {name}");
-        let options = Options { validate: true, ..Default::default() };
+        let options = Options { validate: true, attachable: self.attachable, ..Default::default() };
         let (body, in_each_memory) = (Box::new(body), self.in_each_memory);
         self.cases.push_mut(Case { name, body, options, scoria_only: false, in_each_memory, judge: Judge::Nothing })
     }

@@ -5,6 +5,7 @@ use core::array::from_fn;
 use zerocopy::IntoBytes;
 
 use super::copy::{Box3, Rows, copy_rows};
+use super::parts::cut_alike;
 use super::view::describe_surface;
 use super::{Launch, Recorder, TransferKernel};
 use crate::format::{Aspect, Format, Numeric, Surface};
@@ -29,7 +30,13 @@ pub fn clear(recorder: &mut impl Recorder, surface: &Surface, texels: Box3, colo
     let as_slices = |[x, y, layer]: [u32; 3]| [x, y, layer * surface.samples];
     let slices = Surface { size: as_slices(surface.size), samples: 1, ..*surface };
     let texels = Box3 { origin: as_slices(texels.origin), size: as_slices(texels.size) };
-    launch(recorder, Job::Clear, [&slices; 2], texels, TransferParameters { colour, ..Default::default() });
+    launch_in_step(
+        recorder,
+        Job::Clear,
+        [&slices; 2],
+        texels,
+        TransferParameters { colour, source_origin: texels.origin, ..Default::default() },
+    );
 }
 
 /// The destination comes first. Integers, depth and stencil take the first sample, and the rest the mean.
@@ -46,7 +53,13 @@ pub fn resolve(
             copy_rows(recorder, [Rows::of(to, texels.origin), first_samples], texels.in_bytes(to));
         }
     } else {
-        launch(recorder, Job::Resolve, surfaces, texels, TransferParameters { source_origin, ..Default::default() });
+        launch_in_step(
+            recorder,
+            Job::Resolve,
+            surfaces,
+            texels,
+            TransferParameters { source_origin, ..Default::default() },
+        );
     }
 }
 
@@ -67,9 +80,10 @@ pub fn blit(recorder: &mut impl Recorder, mut to: Blit, mut from: Blit, is_linea
     let start = from_fn(|axis| (first_centre(axis) * step[axis] + f64::from(from.corners[0][axis])) as f32);
     // Where the scale is one, every sample is at the centre of a texel.
     let filters = step.map(|step| is_linear && !from.surface.format.is_integer() && step != 1.0 && step != -1.0);
+    let splits_quads = from.surface.blocked && (source_origin[0] | source_origin[1]) % 2 == 1;
     let job = match step {
         [1.0, 1.0, 1.0] => Job::Convert,
-        [2.0, 2.0, 1.0] if filters[0] => Job::Halve,
+        [2.0, 2.0, 1.0] if filters[0] && !splits_quads => Job::Halve,
         _ if filters[2] => Job::LinearVolume,
         _ if filters[0] || filters[1] => Job::Linear,
         _ => Job::Nearest,
@@ -89,7 +103,37 @@ pub fn blit(recorder: &mut impl Recorder, mut to: Blit, mut from: Blit, is_linea
     }
     let parameters =
         TransferParameters { source_origin, start, step: step.map(|step| step as f32), ..Default::default() };
-    launch(recorder, job, [&to.surface, &from.surface], texels, parameters);
+    if job == Job::Convert {
+        launch_in_step(recorder, job, [&to.surface, &from.surface], texels, parameters);
+    } else {
+        launch(recorder, job, [&to.surface, &from.surface], texels, parameters);
+    }
+}
+
+/// For a job whose source keeps in step with its destination. Where the blocks of both line up, the order within them
+/// does not matter, so a row of blocks counts as one long row.
+fn launch_in_step(
+    recorder: &mut impl Recorder,
+    job: Job,
+    surfaces: [&Surface; 2],
+    texels: Box3,
+    parameters: TransferParameters,
+) {
+    if !surfaces.iter().all(|side| side.blocked && side.format.compression.is_none()) {
+        return launch(recorder, job, surfaces, texels, parameters);
+    }
+    let (origins, in_slice) = ([texels.origin, parameters.source_origin], |[x, y, _]: [u32; 3]| [x, y]);
+    for part in cut_alike(origins.map(in_slice), in_slice(texels.size), in_slice(surfaces[0].size)) {
+        let side = if part.is_whole { Surface::BLOCK_SIDE } else { 1 };
+        let reshaped = |[x, y]: [u32; 2], z| [x * side, y / side, z];
+        let [to, from] = surfaces.map(|surface| {
+            let size = reshaped([surface.padded_width(), surface.padded_height()], surface.size[2]);
+            Surface { size, blocked: !part.is_whole, ..*surface }
+        });
+        let [origin, source_origin] = origins.map(|[x, y, z]| reshaped([x + part.offset[0], y + part.offset[1]], z));
+        let texels = Box3 { origin, size: reshaped(part.size, texels.size[2]) };
+        launch(recorder, job, [&to, &from], texels, TransferParameters { source_origin, ..parameters });
+    }
 }
 
 /// The destination comes first.

@@ -2,6 +2,7 @@
 
 mod blit;
 mod copy;
+mod parts;
 mod view;
 
 pub use blit::{Blit, blit, clear, decode, resolve};
@@ -10,14 +11,13 @@ pub use view::{Described, ViewRange, describe_texel_buffer, describe_view};
 
 use super::CopyBytes;
 use crate::abi::BufferDescriptor;
-use crate::kernels::Unit;
-use crate::kernels::image::ImageTransfer;
+use crate::kernels::image::{ImageTransfer, RowKernel};
 use crate::pipeline::Source;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TransferKernel {
     Texels(ImageTransfer),
-    Rows(Unit),
+    Rows(RowKernel),
 }
 
 impl TransferKernel {
@@ -31,7 +31,7 @@ impl TransferKernel {
     pub fn source(self) -> Source<'static> {
         match self {
             Self::Texels(transfer) => Source::ImageTransfer(transfer),
-            Self::Rows(unit) => Source::RowCopy(unit),
+            Self::Rows(kernel) => Source::RowCopy(kernel),
         }
     }
 }

@@ -38,7 +38,7 @@ pub fn describe_view(levels: impl Iterator<Item = Surface> + Clone, range: ViewR
     Some(described(
         BufferDescriptor { address: first.start, size: last.end() - first.start },
         &range.format,
-        range.swizzle,
+        (range.swizzle, first.blocked),
         info,
     ))
 }
@@ -47,7 +47,7 @@ pub fn describe_texel_buffer(address: u64, bytes: u64, format: &Format) -> Descr
     let texels = bytes / u64::from(format.bytes);
     let info = ViewInfo { size: [texels as u32, 1, 1], levels: 1, ..Default::default() };
     // Some devices bind only whole words. No texel past the last is ever reached.
-    described(BufferDescriptor { address, size: bytes.next_multiple_of(4) }, format, ViewState::IDENTITY, info)
+    described(BufferDescriptor { address, size: bytes.next_multiple_of(4) }, format, (ViewState::IDENTITY, false), info)
 }
 
 pub(super) fn describe_surface(surface: &Surface) -> Described {
@@ -55,12 +55,17 @@ pub(super) fn describe_surface(surface: &Surface) -> Described {
     described(
         texels,
         &surface.format,
-        ViewState::IDENTITY,
+        (ViewState::IDENTITY, surface.blocked),
         ViewInfo { size: surface.size, levels: 1, ..Default::default() },
     )
 }
 
-fn described(texels: BufferDescriptor, format: &Format, swizzle: [Swizzle; 4], info: ViewInfo) -> Described {
-    let state = ViewState::new(format, swizzle, info.levels);
+fn described(
+    texels: BufferDescriptor,
+    format: &Format,
+    (swizzle, is_blocked): ([Swizzle; 4], bool),
+    info: ViewInfo,
+) -> Described {
+    let state = ViewState::new(format, swizzle, info.levels).with_blocks(is_blocked);
     Described { texels, state, info: ViewInfo { description: state.description().unwrap_or_default(), ..info } }
 }

@@ -8,9 +8,11 @@ pub fn column(b: &Builder, x: Value) -> Value {
 
 /// `padded_width` is that of the [`crate::format::Surface`].
 pub fn row(b: &Builder, y: Value, padded_width: Value) -> Value {
-    b.add(row_in_block(b, y), b.mul(b.and(y, !3), padded_width))
+    row_in_bytes(b, y, b.u32(1), padded_width)
 }
 
-pub(super) fn row_in_block(b: &Builder, y: Value) -> Value {
-    b.add(b.shl(b.and(y, 1), 1), b.shl(b.and(y, 2), 2))
+/// `2 * (y & 1) + 4 * (y & 2) + (y & !3) * padded_width` texels, in the fewest operations on `y`.
+pub(super) fn row_in_bytes(b: &Builder, y: Value, texel_bytes: Value, row_bytes: Value) -> Value {
+    let rest_of_row = b.sub(row_bytes, b.shl(texel_bytes, 2));
+    b.add(b.mul(b.add(y, b.and(y, !1)), b.shl(texel_bytes, 1)), b.mul(b.and(y, !3), rest_of_row))
 }

@@ -96,7 +96,7 @@ pub enum Swizzle {
     One,
 }
 
-/// A view's format and swizzle, and whether it has several levels.
+/// A view's format, swizzle and layout, and whether it has several levels.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(transparent)]
 pub struct ViewState(u32);
@@ -108,6 +108,7 @@ impl ViewState {
     const FORMAT: Bits = Bits::new(0, 16);
     pub(super) const SWIZZLE: Bits = Bits::new(16, 3);
     pub(super) const HAS_LEVELS: Bits = Bits::new(28, 1);
+    pub(super) const IS_BLOCKED: Bits = Bits::new(29, 1);
     /// These four take the place of the format there.
     pub(super) const BYTES: Bits = Bits::new(0, 5);
     pub(super) const NUMERIC: Bits = Bits::new(5, 4);
@@ -122,6 +123,11 @@ impl ViewState {
         Self(Self::FORMAT.holding(place) | swizzle | Self::HAS_LEVELS.holding((levels > 1).into()))
     }
 
+    #[must_use]
+    pub const fn with_blocks(self, is_blocked: bool) -> Self {
+        Self(self.0 | Self::IS_BLOCKED.holding(is_blocked as u32))
+    }
+
     /// `None` if the state is not known.
     pub fn description(self) -> Option<[u32; 3]> {
         let format = Format::all().nth((self.0 & Self::FORMAT.mask()).checked_sub(1)? as usize)?;
@@ -134,7 +140,7 @@ impl ViewState {
     }
 }
 
-/// Each level is slices with no gap between them, and each slice rows of texels, or of blocks, with none either.
+/// Each level is laid out as a [`crate::format::Surface`].
 #[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
 pub struct ViewInfo {

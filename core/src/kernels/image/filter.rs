@@ -218,7 +218,7 @@ impl Filter<'_, '_> {
         };
         let visit = |so_far, (corner, tap)| step(so_far, corner, self.decode(tap));
         let taps = (0..corners).map(|corner| (b.u32(corner), load(b.u32(corner))));
-        if self.view.reads_pairs() {
+        if self.view.has_small_texels() {
             // Small texels are all loaded before any is decoded, so that their cache misses overlap.
             taps.collect::<heapless::Vec<_, 8>>().into_iter().fold(first, visit)
         } else if self.view.is_plain() {

@@ -12,6 +12,7 @@ mod descriptor;
 mod detail;
 mod filter;
 mod lower;
+mod rows;
 mod srgb;
 mod texel;
 mod transfer;
@@ -23,5 +24,6 @@ pub use descriptor::{
     SamplerState, States, Swizzle, ViewInfo, ViewState,
 };
 pub use lower::{KnownStates, lower_images};
+pub use rows::{RowCopy, RowKernel, RowSide};
 pub(super) use texel::{Channels, Encoding, Words};
-pub use transfer::{ImageTransfer, Job, RowCopy, TransferParameters};
+pub use transfer::{ImageTransfer, Job, TransferParameters};

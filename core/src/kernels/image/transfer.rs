@@ -1,7 +1,7 @@
-//! Clears, blits and resolves, and copies of rows.
+//! Clears, blits and resolves.
 //!
 //! As for plain transfers, the destination is dynamic buffer 0 and the source dynamic buffer 1. The parameters are the
-//! push constants. An invocation writes one texel, or one unit of a row, or in [`Job::Linear`] a short column.
+//! push constants. An invocation writes one texel, or in [`Job::Linear`] a short column.
 
 use core::array::from_fn;
 use core::mem::offset_of;
@@ -17,7 +17,7 @@ use crate::abi::MAX_PUSH_CONSTANT_BYTES;
 use crate::ir::{Access, Builder, Flags, Interface, Op, Space, Type, Value};
 use crate::kernels::floats::Floats;
 use crate::kernels::flow::{choose, fold};
-use crate::kernels::transfer::{Unit, dynamic_buffer};
+use crate::kernels::transfer::dynamic_buffer;
 
 const GROUP_WIDTH: u32 = 64;
 /// The texels that one invocation of [`Job::Linear`] writes.
@@ -32,7 +32,8 @@ pub enum Job {
     Convert,
     /// The mean of the samples of that texel. Floats only.
     Resolve,
-    /// The mean of the four texels twice as far across and down from `source_origin`. Floats only.
+    /// The mean of the four texels twice as far across and down from `source_origin`, which in a blocked source is
+    /// even. Floats only.
     Halve,
     /// What is at `start + step * distance`, in texels and clamped to the edges.
     Nearest,
@@ -69,27 +70,16 @@ pub struct TransferParameters {
 
 const _: () = assert!(size_of::<TransferParameters>() <= MAX_PUSH_CONSTANT_BYTES);
 
-/// Rows of bytes, at any pitch on both sides. All its numbers are multiples of the unit's alignment.
-#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-pub struct RowCopy {
-    /// Where the first row starts, and the bytes from one row to the next and from one slice to the next.
-    pub source: [u32; 3],
-    pub destination: [u32; 3],
-    /// Units in a row.
-    pub width: u32,
-}
-
 fn parameters(b: &Builder, field: usize) -> Access {
     Access { flags: Flags::READ_ONLY, ..Access::new(Space::Push, Value::NONE, b.u32(0)) }.displaced(field as i32)
 }
 
-fn words<const N: usize>(b: &Builder, field: usize) -> [Value; N] {
+pub(super) fn words<const N: usize>(b: &Builder, field: usize) -> [Value; N] {
     from_fn(|word| b.load(Type::B32, parameters(b, field + 4 * word)))
 }
 
 /// Builds a kernel that runs `body` at each position of a box whose width is at `width` among the parameters.
-fn for_each_position(b: &Builder, width: usize, body: impl FnOnce([Value; 3])) {
+pub(super) fn for_each_position(b: &Builder, width: usize, body: impl FnOnce([Value; 3])) {
     b.set_interface(Interface { group_size: [GROUP_WIDTH, 1, 1], shared_bytes: 0 });
     b.begin_function(0);
     let ([width], position) = (words(b, width), from_fn(|axis| b.input(Op::GlobalId, axis)));
@@ -172,36 +162,20 @@ impl ImageTransfer {
         let (b, level) = (source.b, source.level(source.b.u32(0)));
         let origin: [Value; 3] = words(b, offset_of!(TransferParameters, source_origin));
         let [x, y, z] = from_fn(|axis| b.add(origin[axis], distance[axis]));
-        let mean = |positions: [[Value; 3]; 4]| {
-            positions
-                .into_iter()
-                .fold(empty_sum(b), |sum, at| add_weighted(b, sum, b.f32(0.25), source.read(&level, at)))
+        let mean = |texel: &dyn Fn(u32) -> Channels| {
+            (0..4).fold(empty_sum(b), |sum, number| add_weighted(b, sum, b.f32(0.25), texel(number)))
         };
-        let sample = |number: usize| [x, y, b.add(b.mul(z, SAMPLES), number as u32)];
         source.encoding.finish(match self.job {
             Job::Clear | Job::Convert => source.read(&level, [x, y, z]),
-            Job::Resolve => mean(from_fn(sample)),
+            Job::Resolve => mean(&|sample| source.read(&level, [x, y, b.add(b.mul(z, SAMPLES), sample)])),
             Job::Halve => {
                 let [x, y] = [0, 1].map(|axis| b.add(origin[axis], b.shl(distance[axis], 1)));
-                mean(from_fn(|corner| [b.add(x, corner as u32 % 2), b.add(y, corner as u32 / 2), z]))
+                mean(&|corner| source.read_quad(&level, [x, y, z], corner))
             }
             Job::Nearest | Job::Linear | Job::LinearVolume => {
                 let filter = clamping_filter(source, 3, b.u32(0));
                 filter.either(&level, coordinates(b, distance), b.bool(self.job != Job::Nearest))
             }
         })
-    }
-}
-
-impl RowCopy {
-    pub(crate) fn build(b: &Builder, unit: Unit) {
-        for_each_position(b, offset_of!(Self, width), |[x, y, z]| {
-            let place = |number, field| {
-                let [start, row, slice] = words(b, field);
-                let row = b.add(b.add(start, b.mul(z, slice)), b.mul(y, row));
-                Access::new(Space::Buffer, dynamic_buffer(b, number), b.add(row, b.mul(x, unit.bytes())))
-            };
-            unit.copy(b, place(0, offset_of!(Self, destination)), place(1, offset_of!(Self, source)));
-        });
     }
 }

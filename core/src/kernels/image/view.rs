@@ -3,9 +3,10 @@
 use core::array::from_fn;
 use core::mem::offset_of;
 
+use super::blocked;
 use super::descriptor::{MAX_LEVELS, ViewInfo, ViewState};
 use super::texel::{Channels, Encoding, Words};
-use crate::format::Format;
+use crate::format::{Format, Surface};
 use crate::ir::{Access, Builder, Flags, Space, Type, Value};
 use crate::kernels::flow::{choose, seldom};
 
@@ -59,6 +60,10 @@ impl<'a, 'w> View<'a, 'w> {
         ViewState::HAS_LEVELS.is_set(self.b, self.encoding.description[0])
     }
 
+    pub fn is_blocked(&self) -> Value {
+        ViewState::IS_BLOCKED.is_set(self.b, self.encoding.description[0])
+    }
+
     pub fn levels(&self) -> Value {
         self.b.select(self.has_levels(), self.word(offset_of!(ViewInfo, levels)), 1)
     }
@@ -72,7 +77,12 @@ impl<'a, 'w> View<'a, 'w> {
             let shrinks = (axis < 2 || self.is_volume) && b.as_constant(number) != Some(0);
             if shrinks { b.umax(b.ushr(whole, number), 1) } else { whole }
         });
-        let [columns, rows] = [size[0], size[1]].map(|texels| b.add(self.block(b.sub(texels, 1)), 1));
+        let [narrow, other] = [1, 2].map(|bytes| b.u32(Surface::width_step(bytes)));
+        let steps = [b.select(b.eq(bytes, 1), narrow, other), b.u32(Surface::BLOCK_SIDE)];
+        let [columns, rows] = from_fn(|axis| {
+            let padding = b.select(self.is_blocked(), b.sub(steps[axis], 1), 0);
+            b.add(b.or(self.block(b.sub(size[axis], 1)), padding), 1)
+        });
         let starts =
             Access { offset: b.shl(number, 2), ..self.info.displaced(offset_of!(ViewInfo, level_starts) as i32) };
         let row_bytes = b.mul(columns, bytes);
@@ -87,9 +97,11 @@ impl<'a, 'w> View<'a, 'w> {
 
     /// The third coordinate counts slices.
     pub fn locate(&self, level: &Level, [x, y, slice]: [Value; 3]) -> Access {
-        let b = self.b;
-        let row = b.add(b.add(level.start, b.mul(slice, level.slice_bytes)), b.mul(self.block(y), level.row_bytes));
-        Access { offset: b.add(row, b.mul(self.block(x), self.encoding.bytes())), ..self.texels }
+        let (b, bytes, [x, y]) = (self.b, self.encoding.bytes(), [x, y].map(|texel| self.block(texel)));
+        let in_blocks = || [b.mul(blocked::column(b, x), bytes), blocked::row_in_bytes(b, y, bytes, level.row_bytes)];
+        let [across, down] = choose(b, self.is_blocked(), in_blocks, || [b.mul(x, bytes), b.mul(y, level.row_bytes)]);
+        let row = b.add(b.add(level.start, b.mul(slice, level.slice_bytes)), down);
+        Access { offset: b.add(row, across), ..self.texels }
     }
 
     pub fn load(&self, level: &Level, position: [Value; 3]) -> Words {
@@ -116,8 +128,25 @@ impl<'a, 'w> View<'a, 'w> {
     }
 
     /// Whether it is plain, and two texels take no more than one wide load.
-    pub fn reads_pairs(&self) -> bool {
+    pub fn has_small_texels(&self) -> bool {
         self.is_plain() && self.b.as_constant(self.encoding.bytes()).is_some_and(|bytes| matches!(bytes, 1 | 2 | 4 | 8))
+    }
+
+    /// Whether its texels are small, and known to follow each other along a row.
+    pub fn reads_pairs(&self) -> bool {
+        self.has_small_texels() && self.b.as_constant(self.is_blocked()) == Some(0)
+    }
+
+    /// Reads four texels in Z order. In a blocked view the first must be at an even column and row.
+    pub fn read_quad(&self, level: &Level, [x, y, slice]: [Value; 3], corner: u32) -> Channels {
+        let b = self.b;
+        match b.as_constant(self.encoding.bytes()).filter(|_| self.is_plain()) {
+            Some(bytes) if b.as_constant(self.is_blocked()) == Some(1) => {
+                let place = self.locate(level, [x, y, slice]).displaced((corner * bytes as u32) as i32);
+                self.encoding.decode(self.encoding.load(place), [x, y])
+            }
+            _ => self.read(level, [b.add(x, corner % 2), b.add(y, corner / 2), slice]),
+        }
     }
 
     /// Loads the texel in `column` of the row that `beside` is in, for a view that [`Self::reads_pairs`].

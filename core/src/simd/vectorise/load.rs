@@ -146,7 +146,7 @@ impl Vectoriser<'_, '_> {
 
     /// How far past a group's last byte its wide reads must be known to be safe. Padding makes that nothing.
     /// It is whole words, since a window that is out of range is copied by bytes otherwise.
-    fn overreach(&self, load: Value) -> i32 {
+    pub(super) fn overreach(&self, load: Value) -> i32 {
         let is_programs = matches!(self.source[load].space, Space::Buffer | Space::Address);
         if is_programs && !self.layout.is_memory_padded { 16 } else { 0 }
     }
@@ -159,9 +159,20 @@ impl Vectoriser<'_, '_> {
 
     fn load_alone(&mut self, load: Value) -> Value {
         let (b, inst, access) = (self.b, self.source[load], self.access_of(load));
+        let result = b.variable(inst.ty);
+        if let Some(pattern) = self.periodic_access(load) {
+            let done = b.begin_block();
+            b.begin_if(b.not(pattern.holds), Flags::COLD);
+            b.set(result, self.gather(access, inst.stored));
+            b.jump(done);
+            b.end();
+            b.set(result, b.and(self.load_periodic(load, &pattern), inst.stored.mask()));
+            b.jump(done);
+            b.end();
+            return b.get(result);
+        }
         let Some(stride) = likely_stride(&inst, self.uniformity) else { return self.gather(access, inst.stored) };
         let (first, regular, flags) = self.test_stride(load, stride);
-        let result = b.variable(inst.ty);
         let read_run = || {
             let start = self.strided_window(first, stride, inst.stored.bytes() as i32, 0);
             b.set(result, if stride == 0 { start.read(b, inst.stored) } else { start.read_run(b, inst.stored) });

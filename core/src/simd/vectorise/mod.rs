@@ -9,6 +9,7 @@ mod control;
 mod each_lane;
 mod interleave;
 mod load;
+mod periodic;
 mod place;
 mod predict;
 mod record;

@@ -30,7 +30,7 @@ impl Vectoriser<'_, '_> {
         }
     }
 
-    fn span(&self, stores: &[Value]) -> i32 {
+    pub(super) fn span(&self, stores: &[Value]) -> i32 {
         stores.iter().map(|&store| self.source[store].stored.bytes() as i32).sum()
     }
 
@@ -42,7 +42,7 @@ impl Vectoriser<'_, '_> {
     }
 
     /// Runs `store` where `condition` holds, and elsewhere stores lane by lane, on a path with these flags.
-    fn store_if(&mut self, condition: Value, flags: Flags, stores: &[Value], store: impl FnOnce(&mut Self)) {
+    pub(super) fn store_if(&mut self, condition: Value, flags: Flags, stores: &[Value], store: impl FnOnce(&mut Self)) {
         let (b, done) = (self.b, self.b.begin_block());
         b.begin_if(b.not(condition), flags);
         if b.is_reachable() {
@@ -73,7 +73,10 @@ impl Vectoriser<'_, '_> {
                     this.store_words(this.locate(start), value, this.mask, inst.space)
                 });
             }
-            _ => self.store_each_lane(stores),
+            _ => match self.periodic_access(first).filter(|_| self.span(stores) <= 16) {
+                Some(pattern) => self.store_periodic(stores, &pattern),
+                None => self.store_each_lane(stores),
+            },
         }
     }
 
@@ -169,7 +172,7 @@ impl Vectoriser<'_, '_> {
     }
 
     /// The stored values as 32-bit words, if none straddles two.
-    fn pack_words(&mut self, stores: &[Value]) -> Option<Words> {
+    pub(super) fn pack_words(&mut self, stores: &[Value]) -> Option<Words> {
         let (b, mut words, mut position) = (self.b, Words::new(), 0);
         for inst in stores.iter().map(|&store| &self.source[store]) {
             let (value, bytes, skipped) = (self.lanes(inst.args[2]), inst.stored.bytes(), position % 4);
@@ -199,7 +202,7 @@ impl Vectoriser<'_, '_> {
         self.store_if(fits, Flags::COLD, stores, |this| write(this, place.unchecked(b)));
     }
 
-    fn spread_values(&mut self, stores: &[Value]) -> heapless::Vec<Spread, { MAX_GROUP_SPAN as usize }> {
+    pub(super) fn spread_values(&mut self, stores: &[Value]) -> heapless::Vec<Spread, { MAX_GROUP_SPAN as usize }> {
         let source = self.source;
         (FIRST_OPERAND..).zip(stores).map(|(number, &store)| self.spread_into(number, source[store].args[2])).collect()
     }

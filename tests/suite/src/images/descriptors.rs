@@ -152,7 +152,8 @@ fn changed_between_submissions(gpu: &Gpu) {
 fn passed_to_functions(gpu: &Gpu) {
     let resources = [
         "sampler2D image",
-        "sampler2D other; vec4 read(sampler2D from, vec3 at) { return textureLod(from, at.xy, at.z); } const int TURNS = 3",
+        "sampler2D other; vec4 read(sampler2D from, vec3 at) { return textureLod(from, at.xy, at.z); }
+        const int TURNS = 3",
     ];
     let statement = "for (int turn = 0; turn < TURNS; turn++) if (turn == i % TURNS)
         result = bits(turn == 1 ? read(other, vec3(q.at.xy, q.lod)) : read(image, vec3(q.at.xy, q.lod)))";

@@ -31,8 +31,13 @@ fn any_contents(format: Format, size: [u32; 3]) -> Contents {
 
 /// What a shader stores through one image, a copy reads through the other.
 fn two_images_in_one_place(gpu: &Gpu) {
+    for usage in [Usage::empty(), Usage::COLOR_ATTACHMENT] {
+        check_aliases(gpu, usage | Usage::STORAGE | Usage::TRANSFER_SRC);
+    }
+}
+
+fn check_aliases(gpu: &Gpu, usage: Usage) {
     let (format, size) = (Format::of(Name::R32_UINT), [13, 6, 2]);
-    let usage = Usage::STORAGE | Usage::TRANSFER_SRC;
     let info = Planes.info(format, size).mip_levels(1).flags(vk::ImageCreateFlags::ALIAS).usage(usage);
     let needs = gpu.image_needs(info);
     let buffer = gpu.allocate(Memory::Device, (needs.size + needs.alignment) as usize).expect("vkAllocateMemory");

@@ -5,6 +5,7 @@ mod compressed;
 mod descriptors;
 mod format;
 mod formats;
+mod layouts;
 mod memory;
 mod probe;
 mod reference;
@@ -22,11 +23,16 @@ use scoria_harness::Gpu;
 use crate::case::{Cases, require};
 
 pub fn add(cases: &mut Cases) {
-    sampling::add(cases.subject("image_sampling"));
-    views::add(cases.subject("image_views"));
-    formats::add(cases.subject("image_formats"));
-    storage::add(cases.subject("image_storage"));
-    transfer::add(cases.subject("image_transfer"));
+    let mut in_both_layouts = |subject, add: fn(&mut Cases)| {
+        add(cases.subject(subject));
+        add(cases.subject(subject).attachable());
+    };
+    in_both_layouts("image_sampling", sampling::add);
+    in_both_layouts("image_views", views::add);
+    in_both_layouts("image_formats", formats::add);
+    in_both_layouts("image_storage", storage::add);
+    in_both_layouts("image_transfer", transfer::add);
+    layouts::add(cases.subject("image_layouts"));
     descriptors::add(cases.subject("image_descriptors"));
     memory::add(cases.subject("image_memory"));
 }

@@ -114,7 +114,9 @@ fn fetch_out_of_range(gpu: &Gpu) {
 }
 
 fn texel_buffer_out_of_range(gpu: &Gpu) {
-    let statement = "result = imageLoad(image, q.place.x); imageStore(image, q.place.x, uvec4(7)); imageAtomicAdd(image, q.place.x, 5)";
+    let statement = "result = imageLoad(image, q.place.x);
+        imageStore(image, q.place.x, uvec4(7));
+        imageAtomicAdd(image, q.place.x, 5)";
     let words = random_words(3 * 64);
     let buffer = gpu.texel_buffer(vk::BufferUsageFlags::STORAGE_TEXEL_BUFFER, &words);
     let (view, queries) =

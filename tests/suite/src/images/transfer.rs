@@ -98,7 +98,7 @@ fn copy_box(format: Format, size: [u32; 3], (source, from): (&[u8], Window), (ta
 }
 
 /// A box goes from a buffer to the second level of an image, and then from another place there to another buffer.
-fn check_buffer_copies(texture: &mut Texture<'_>) -> Verdict {
+pub fn check_buffer_copies(texture: &mut Texture<'_>) -> Verdict {
     let (format, size) = (texture.contents.format, blocks_in(texture, 1).map(|count| fastrand::u32(1..=count)));
     let [(input, written), (output, read)] =
         [0; 2].map(|_| (Window::pitched(format, size), Window::within(texture, 1, size)));
@@ -131,9 +131,13 @@ fn check_buffer_copies(texture: &mut Texture<'_>) -> Verdict {
 }
 
 /// A box goes from the second level of one image to the first of another.
-fn check_image_copy(gpu: &Gpu, source: &Texture<'_>, target: &mut Texture<'_>) -> Verdict {
+pub fn check_image_copy(gpu: &Gpu, source: &Texture<'_>, target: &mut Texture<'_>) -> Verdict {
     let size = from_fn(|axis| fastrand::u32(1..=blocks_in(source, 1)[axis].min(blocks_in(target, 0)[axis])));
-    let (from, to) = (Window::within(source, 1, size), Window::within(target, 0, size));
+    let (from, mut to) = (Window::within(source, 1, size), Window::within(target, 0, size));
+    // Corners that are alike within a tile let a driver copy whole tiles.
+    if fastrand::bool() {
+        to.corner = from_fn(|axis| (to.corner[axis] & !3 | from.corner[axis] & 3).min(to.whole[axis] - size[axis]));
+    }
     let (src_subresource, src_offset, extent) = from.in_texels(source, 1, size);
     let (dst_subresource, dst_offset, vk::Extent3D { depth, .. }) = to.in_texels(target, 0, size);
     let extent = extent.depth(extent.depth.max(depth));
@@ -204,7 +208,13 @@ fn clear_of_a_range(gpu: &Gpu) {
 }
 
 /// What each texel of a level may be after a blit to it from the first level of `source`.
-fn blitted(gpu: &Gpu, source: &Contents, target: &Level, region: &vk::ImageBlit, filter: vk::Filter) -> Vec<Bounds> {
+pub fn blitted(
+    gpu: &Gpu,
+    source: &Contents,
+    target: &Level,
+    region: &vk::ImageBlit,
+    filter: vk::Filter,
+) -> Vec<Bounds> {
     let clamp = vk::SamplerAddressMode::CLAMP_TO_EDGE;
     let sampler = vk::SamplerCreateInfo::default().unnormalized_coordinates(true).mag_filter(filter);
     let reference =
@@ -226,7 +236,7 @@ fn blitted(gpu: &Gpu, source: &Contents, target: &Level, region: &vk::ImageBlit,
 }
 
 /// Two corners that differ on each axis, in either order.
-fn any_corners(size: [u32; 3]) -> [vk::Offset3D; 2] {
+pub fn any_corners(size: [u32; 3]) -> [vk::Offset3D; 2] {
     let [x, y, z] = size.map(|count| {
         let low = fastrand::i32(0..=count as i32 / 3);
         let ends = [low, fastrand::i32(low + 1..=count as i32)];

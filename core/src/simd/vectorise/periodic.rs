@@ -1,0 +1,144 @@
+//! Offsets that repeat their pattern every four lanes, as those along a row of a blocked image do.
+
+use core::array::from_fn;
+
+use super::Vectoriser;
+use super::each_lane::Spread;
+use super::load::transposed;
+use super::place::{MAX_WINDOW, Place};
+use super::predict::Prediction;
+use crate::ir::uniformity::Shape;
+use crate::ir::{Access, Flags, Op, Space, Type, Value};
+use crate::simd::frame::Pointer;
+
+/// How many instructions of an expression are followed. It also bounds the recursion here.
+const MAX_VISITS: u32 = 24;
+
+/// Lane `4 * quad + n` has `start + ahead[n] + step * quad`, provided that `holds`.
+#[derive(Clone, Copy)]
+pub(super) struct Periodic {
+    start: Value,
+    ahead: [Value; 4],
+    /// The most that any of `ahead` can be.
+    reach: i64,
+    step: i64,
+    pub holds: Value,
+}
+
+impl Vectoriser<'_, '_> {
+    /// The pattern of an access that has no stride, where a gather or a scatter would be slower.
+    pub(super) fn periodic_access(&mut self, old: Value) -> Option<Periodic> {
+        let access = self.source[old].access();
+        let is_plain = access.space == Space::Buffer && !access.flags.contains(Flags::VOLATILE);
+        let is_candidate = self.shape(access.offset) == Shape::Varying && self.uniformity.is_uniform(access.handle);
+        let found = (is_plain && is_candidate && !self.target.aligns_elements())
+            .then(|| self.periodic(access.offset, &mut { MAX_VISITS }))??;
+        (i64::from(self.periodic_extent(&found, 16)) <= MAX_WINDOW).then_some(found)
+    }
+
+    fn periodic(&mut self, old: Value, visits: &mut u32) -> Option<Periodic> {
+        let (b, inst) = (self.b, self.source[old]);
+        *visits = visits.checked_sub(1)?;
+        if self.shape(old) != Shape::Varying {
+            let Prediction { start, stride, holds, .. } = self.predict(old).filter(|index| index.is_likely)?;
+            let (ahead, stride) = (from_fn(|lane| b.mul(b.u32(lane as u32), stride)), i64::from(stride));
+            return Periodic { start, ahead, reach: 3 * stride, step: 4 * stride, holds }.if_short();
+        }
+        let constant = self.source.constant(inst.args[1]);
+        let found = match (inst.op, constant) {
+            (Op::Add, _) => {
+                let (x, y) = (self.periodic(inst.args[0], visits)?, self.periodic(inst.args[1], visits)?);
+                let (start, ahead) = (b.add(x.start, y.start), from_fn(|lane| b.add(x.ahead[lane], y.ahead[lane])));
+                Periodic {
+                    start,
+                    ahead,
+                    reach: x.reach + y.reach,
+                    step: x.step + y.step,
+                    holds: b.and(x.holds, y.holds),
+                }
+            }
+            (Op::Mul, Some(by)) | (Op::Shl, Some(by @ ..32)) => {
+                let (x, factor) =
+                    (self.periodic(inst.args[0], visits)?, if inst.op == Op::Shl { 1 << by } else { by as i64 });
+                let (start, ahead) = (b.mul(x.start, factor), x.ahead.map(|ahead| b.mul(ahead, factor)));
+                Periodic { start, ahead, reach: x.reach * factor, step: x.step * factor, ..x }
+            }
+            // This rounds down to a multiple of a power of two.
+            (Op::And, Some(bits)) if (bits as u32).wrapping_neg().is_power_of_two() => {
+                let multiple = i64::from((bits as u32).wrapping_neg());
+                let x = self.periodic(inst.args[0], visits).filter(|x| x.step % multiple == 0)?;
+                let dropped = b.and(x.start, multiple - 1);
+                let ahead =
+                    from_fn(|lane| if lane == 0 { b.u32(0) } else { b.and(b.add(dropped, x.ahead[lane]), bits) });
+                Periodic { start: b.and(x.start, bits), ahead, reach: (x.reach + multiple - 1) & -multiple, ..x }
+            }
+            _ => return None,
+        };
+        found.if_short()
+    }
+
+    /// From the first lane's access to the end of `span` bytes at the last one's.
+    fn periodic_extent(&self, pattern: &Periodic, span: i32) -> u32 {
+        (pattern.reach + pattern.step * i64::from(self.walk.lanes / 4 - 1)) as u32 + span as u32
+    }
+
+    fn periodic_start(&mut self, old: Value, pattern: &Periodic) -> Place {
+        let access = self.source[old].access();
+        let handle = self.lanes(access.handle);
+        self.locate(Access { handle, offset: pattern.start, ..access })
+    }
+
+    /// The word at each lane's place, where the pattern holds.
+    pub(super) fn load_periodic(&mut self, load: Value, pattern: &Periodic) -> Value {
+        let (b, bytes) = (self.b, self.periodic_extent(pattern, 4));
+        let start = self.periodic_start(load, pattern).long_window(b, bytes, self.overreach(load));
+        let quads = pattern.ahead.map(|ahead| {
+            start.indexed(b, ahead).scaled(pattern.step as i32).apply(b, Op::ReadQuads, Type::B32, Type::B32, &[])
+        });
+        transposed(b, quads, 0)
+    }
+
+    pub(super) fn store_periodic(&mut self, stores: &[Value], pattern: &Periodic) {
+        let (b, place) = (self.b, self.periodic_start(stores[0], pattern));
+        let (span, step) = (self.span(stores), pattern.step as i32);
+        let is_whole = b.and(self.all_active(), pattern.holds);
+        let fits = place.fits_and(b, self.periodic_extent(pattern, span), is_whole);
+        self.store_if(fits, Flags::COLD, stores, |this| {
+            let start = place.unchecked(b).rebased(place.unchecked(b).address(b), b);
+            let places = pattern.ahead.map(|ahead| start.indexed(b, ahead));
+            let words = this.pack_words(stores).unwrap_or_default();
+            if let Ok(columns) = <[Value; 4]>::try_from(words.as_slice())
+                && span == 16
+            {
+                for (lane, to) in (0..).zip(places) {
+                    to.scaled(step).apply(b, Op::WriteQuads, Type::Void, Type::B32, &[transposed(b, columns, lane)]);
+                }
+                return;
+            }
+            if let (&[low, high], 8) = (words.as_slice(), span) {
+                let pairs = this.spread_lanes(0, b.join(low, high));
+                return this.write_each_lane(places, step, Type::B64, pairs);
+            }
+            let mut position = 0;
+            for (&store, values) in stores.iter().zip(this.spread_values(stores)) {
+                let stored = this.source[store].stored;
+                this.write_each_lane(places.map(|to| to.at(position)), step, stored, values);
+                position += stored.bytes() as i32;
+            }
+        });
+    }
+
+    fn write_each_lane(&self, places: [Pointer; 4], step: i32, stored: Type, values: Spread) {
+        let b = self.b;
+        for lane in 0..self.walk.lanes {
+            places[lane as usize % 4].at(lane as i32 / 4 * step).write(b, stored, values.get(b, b.u32(lane)));
+        }
+    }
+}
+
+impl Periodic {
+    /// Also `None` if it runs backward.
+    fn if_short(self) -> Option<Self> {
+        [self.reach, self.step].iter().all(|bytes| (0..=MAX_WINDOW).contains(bytes)).then_some(self)
+    }
+}
