@@ -18,16 +18,6 @@ macro_rules! entry {
     };
 }
 
-/// An entry point that only says, once, that it does nothing.
-macro_rules! ignored {
-    ($name:ident($($type:ty),*)) => {
-        extern "system" fn $name($(_: $type),*) {
-            static LOGGED: std::sync::Once = std::sync::Once::new();
-            LOGGED.call_once(|| log::warn!("ignored {}: this device has no images and cannot draw", stringify!($name)));
-        }
-    };
-}
-
 /// Fills any structure whose members all stand in a core version's summary.
 macro_rules! promoted_properties {
     ($($structure:ident { $($field:ident = $version:ident.$source:ident),* })*) => {

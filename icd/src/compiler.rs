@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use ash::vk;
-use scoria_core::pipeline::{self, Kernel, Request, Source};
+use scoria_core::pipeline::{self, Kernel, Request};
 use scoria_os_linux::host::floats;
 use zerocopy::IntoBytes;
 
@@ -33,7 +33,7 @@ impl Compiler {
         place: impl FnOnce(&Kernel) -> Result<T>,
     ) -> Result<T> {
         let start = Instant::now();
-        let words = if let Source::Spirv { words, .. } = request.source { words } else { &[] };
+        let words = request.source.shader().map_or(&[][..], |(words, _)| words);
         dump(settings, words, None);
         let mut bytes = request.workspace_bytes();
         loop {

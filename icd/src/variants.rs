@@ -3,6 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use scoria_core::command::BindKernel;
+use scoria_core::kernels::raster::Linkage;
 
 use crate::Result;
 use crate::allocator::{Allocator, Array};
@@ -14,6 +15,7 @@ const MAX_VARIANTS: usize = 256;
 /// A kernel in the device's memory.
 pub struct Code {
     pub kernel: BindKernel,
+    pub linkage: Linkage,
     pub _memory: Allocation,
 }
 

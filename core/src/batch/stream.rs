@@ -12,7 +12,7 @@ use super::transfer::{Origin, TRANSFERS};
 use super::writer::{Halt, Writer};
 use super::{Context, Loss, pointer};
 use crate::caps::gen9::MAX_GROUP_COUNT;
-use crate::command::{BindKernel, Command, Cycles, Dispatch, QUERY_BYTES, Reader, ResultFormat};
+use crate::command::{BindKernel, Command, Cycles, Dispatch, QUERY_BYTES, Reader};
 use crate::platform::Platform;
 use crate::queue::{Event, Query};
 
@@ -127,9 +127,7 @@ impl Progress {
                 }
                 Command::CopyQueries(copy, _) => {
                     writer.drain()?;
-                    let queries = core::slice::from_raw_parts(pointer::<Query>(copy.first), copy.count as usize);
-                    let format = ResultFormat::from_bits_truncate(copy.format);
-                    Query::copy_results(queries, format, pointer(copy.destination), copy.stride);
+                    Query::copy_results(copy);
                 }
                 _ => log::error!("ignored a command of drawing, which this device cannot do"),
             }

@@ -5,6 +5,8 @@
 
 mod descriptors;
 #[cfg(feature = "compiler")]
+pub mod drawing;
+#[cfg(feature = "compiler")]
 pub mod images;
 mod reader;
 mod records;

@@ -103,6 +103,8 @@ records! {
         first: u64,
         destination: u64,
         stride: u64,
+        /// Of each query, which has a cell for each.
+        values: u64,
         count: u32,
         /// [`ResultFormat`]'s bits.
         format: u32,
@@ -214,7 +216,7 @@ impl BindKernel {
     }
 }
 
-/// The room that one query takes.
+/// The room that one value of a query takes.
 pub const QUERY_BYTES: u64 = 16;
 
 bitflags::bitflags! {
@@ -227,14 +229,21 @@ bitflags::bitflags! {
     }
 }
 
-impl ResultFormat {
-    /// The bytes that `count` results cover.
-    pub fn span(self, count: u32, stride: u64) -> Option<u64> {
-        let Some(last) = count.checked_sub(1) else { return Some(0) };
-        let numbers = 1 + u64::from(self.contains(Self::WITH_AVAILABILITY));
-        stride.checked_mul(last.into())?.checked_add(numbers * self.number_bytes() as u64)
+impl CopyQueries {
+    pub fn cells(&self) -> u64 {
+        self.values.saturating_mul(self.count.into())
     }
 
+    /// The bytes that the results cover.
+    pub fn span(&self) -> Option<u64> {
+        let Some(last) = self.count.checked_sub(1) else { return Some(0) };
+        let format = ResultFormat::from_bits_truncate(self.format);
+        let numbers = self.values.checked_add(format.contains(ResultFormat::WITH_AVAILABILITY).into())?;
+        self.stride.checked_mul(last.into())?.checked_add(numbers.checked_mul(format.number_bytes() as u64)?)
+    }
+}
+
+impl ResultFormat {
     pub fn number_bytes(self) -> usize {
         if self.contains(Self::WIDE) { 8 } else { 4 }
     }
@@ -281,8 +290,9 @@ impl Command<'_> {
                 queries(query, 1)
             }
             Self::CopyQueries(copy, _) => {
-                let span = ResultFormat::from_bits_truncate(copy.format).span(copy.count, copy.stride);
-                queries(copy.first, copy.count.into()) && span.is_some_and(|span| spans(copy.destination, span))
+                copy.values > 0
+                    && queries(copy.first, copy.cells())
+                    && copy.span().is_some_and(|span| spans(copy.destination, span))
             }
             Self::Count(count, _) => queries(count.query, 1) && fits(count.counter.into(), 1, Counter::COUNT),
             Self::UseKernel(kernel, _) => fits(kernel.role, 1, Role::COUNT),
@@ -338,7 +348,7 @@ impl Command<'_> {
             Self::CopyBytes(copy, _) => Cycles::to_move(copy.bytes),
             Self::FillWords(fill, _) => Cycles::to_move(fill.words * 4),
             Self::ResetQueries(reset, _) => DECODING.times(reset.count),
-            Self::CopyQueries(copy, _) => DECODING.times(copy.count.into()),
+            Self::CopyQueries(copy, _) => DECODING.times(copy.cells()),
             Self::WriteBytes(_, tail) => Cycles::to_move(tail.len() as u64),
             _ => Cycles(0),
         })

@@ -6,7 +6,7 @@ use super::crew::Leader;
 use super::raster::Renderer;
 use super::{Engine, pointer};
 use crate::abi::{KernelArguments, MAX_DESCRIPTOR_SETS};
-use crate::command::{BindKernel, Command, CopyBytes, Cycles, Dispatch, FillWords, Reader, ResultFormat};
+use crate::command::{BindKernel, Command, CopyBytes, Cycles, Dispatch, FillWords, Reader};
 use crate::platform::{FOREVER, Platform};
 use crate::queue::{Event, Query, SUBMIT_BUDGET};
 
@@ -153,15 +153,7 @@ impl<'e, 's, P: Platform> Walk<'e, 's, P> {
                 Command::ResetQueries(reset, _) => queries(reset.first, reset.count).iter().for_each(Query::reset),
                 Command::EndQuery(end, _) => finish_query(end.query, 0),
                 Command::WriteTimestamp(write, _) => finish_query(write.query, P::now()),
-                Command::CopyQueries(copy, _) => {
-                    let format = ResultFormat::from_bits_truncate(copy.format);
-                    Query::copy_results(
-                        queries(copy.first, copy.count.into()),
-                        format,
-                        pointer(copy.destination),
-                        copy.stride,
-                    );
-                }
+                Command::CopyQueries(copy, _) => _ = Query::copy_results(copy),
                 _ => self.draw(command),
             }
         }

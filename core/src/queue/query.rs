@@ -1,11 +1,12 @@
 //! Queries, which the device writes and both sides read.
 
+use core::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::command::{QUERY_BYTES, ResultFormat};
+use crate::command::{CopyQueries, QUERY_BYTES, ResultFormat};
 
-/// All zeroes is a query that has been reset.
+/// One value of a query. All zeroes is one that has been reset.
 #[repr(C)]
 pub struct Query {
     value: AtomicU64,
@@ -37,27 +38,33 @@ impl Query {
         self.available.load(Acquire) != 0
     }
 
-    /// Writes the results of `queries`, and says whether all were available.
+    /// Writes the results of some queries, and says whether all were available.
     ///
     /// # Safety
-    /// `destination` must be writable for the format's span.
-    pub unsafe fn copy_results(queries: &[Self], format: ResultFormat, destination: *mut u8, stride: u64) -> bool {
-        let width = format.number_bytes();
+    /// The copy must be sound, its cells readable, and its destination writable for its span.
+    pub unsafe fn copy_results(copy: &CopyQueries) -> bool {
+        let format = ResultFormat::from_bits_truncate(copy.format);
+        let (width, destination) = (format.number_bytes(), with_exposed_provenance_mut::<u8>(copy.destination as usize));
+        // SAFETY: as the caller promises.
+        let cells: &[Self] =
+            unsafe { core::slice::from_raw_parts(with_exposed_provenance(copy.first as usize), copy.cells() as usize) };
         let mut all_available = true;
-        for (index, query) in queries.iter().enumerate() {
+        for (index, query) in cells.chunks_exact(copy.values as usize).enumerate() {
             let write = |position: usize, number: u64| {
-                let offset = index * stride as usize + position * width;
+                let offset = index * copy.stride as usize + position * width;
                 // SAFETY: the number lies within the span.
                 unsafe { destination.add(offset).copy_from(number.to_le_bytes().as_ptr(), width) };
             };
-            let is_available = query.is_available();
-            if is_available {
-                write(0, query.value.load(Relaxed));
-            } else if format.contains(ResultFormat::PARTIAL) {
-                write(0, 0);
+            let is_available = query.iter().all(Self::is_available);
+            for (position, cell) in query.iter().enumerate() {
+                if is_available {
+                    write(position, cell.value.load(Relaxed));
+                } else if format.contains(ResultFormat::PARTIAL) {
+                    write(position, 0);
+                }
             }
             if format.contains(ResultFormat::WITH_AVAILABILITY) {
-                write(1, is_available.into());
+                write(query.len(), is_available.into());
             }
             all_available &= is_available;
         }

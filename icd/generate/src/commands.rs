@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use heck::ToSnakeCase;
 use roxmltree::Node;
 
-use crate::offer::IGNORED_PREFIXES;
 use crate::registry::{Registry, child_text, children, name, rust_type};
 
 pub fn extensions(registry: &Registry) -> String {
@@ -54,10 +53,6 @@ fn function(command: Node) -> String {
     let parameters: Vec<_> = children(command, "param").collect();
     let length_of = |array: Node| parameters.iter().position(|&length| array.attribute("len") == Some(name(length)));
     let types = parameters.iter().map(|&parameter| parameter_type(parameter, length_of(parameter).is_some()));
-    if IGNORED_PREFIXES.iter().any(|prefix| name(command).starts_with(prefix)) {
-        return format!("ignored!({}({}));\n", function_name(command), types.collect::<Vec<_>>().join(", "));
-    }
-
     let declared: Vec<_> = types.enumerate().map(|(index, kind)| format!("a{index}: {kind}")).collect();
     // An array and its length are passed on as one argument.
     let is_length = |index: usize| parameters.iter().any(|&array| length_of(array) == Some(index));

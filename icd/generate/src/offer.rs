@@ -1,4 +1,4 @@
-//! What the driver offers beyond core Vulkan, and what it ignores.
+//! What the driver offers beyond core Vulkan.
 
 pub const VERSIONS: &[&str] = &["VK_VERSION_1_0", "VK_VERSION_1_1", "VK_VERSION_1_2", "VK_VERSION_1_3"];
 
@@ -75,21 +75,4 @@ pub const EXTENSIONS: &[&str] = &[
     "VK_KHR_vulkan_memory_model",
     "VK_KHR_workgroup_memory_explicit_layout",
     "VK_KHR_zero_initialize_workgroup_memory",
-];
-
-/// Commands that start with one of these do nothing. They need a graphics pipeline, and none can be made.
-pub const IGNORED_PREFIXES: &[&str] = &[
-    "vkCmdBindIndexBuffer",
-    "vkCmdBindVertexBuffers",
-    "vkCmdDraw",
-    "vkCmdSetBlendConstants",
-    "vkCmdSetCullMode",
-    "vkCmdSetDepth",
-    "vkCmdSetFrontFace",
-    "vkCmdSetLineWidth",
-    "vkCmdSetPrimitive",
-    "vkCmdSetRasterizerDiscardEnable",
-    "vkCmdSetScissor",
-    "vkCmdSetStencil",
-    "vkCmdSetViewport",
 ];

@@ -1,42 +1,123 @@
-//! What a command buffer has bound, for the two cases in which it must be bound again: a pipeline whose kernel depends
-//! on its descriptors, and a transfer that runs a kernel of the driver's own.
+//! What a command buffer has bound. The stream has one place for it all, which serves dispatches, draws and the
+//! driver's own transfers in turn. A shader's kernel may also depend on its descriptors.
 
 use core::ptr::NonNull;
 
 use ash::vk;
-use scoria_core::abi::{BufferDescriptor, MAX_DESCRIPTOR_SETS, MAX_PUSH_CONSTANT_BYTES};
+use scoria_core::abi::{BufferDescriptor, MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS, MAX_PUSH_CONSTANT_BYTES};
+use scoria_core::command::drawing::Changes;
 use scoria_core::command::images::{Launch, Recorder};
-use scoria_core::command::{BindDynamicBuffers, CopyBytes, Dispatch, PushConstants};
+use scoria_core::command::{BindDynamicBuffers, BindKernel, BindSet, CopyBytes, Dispatch, PushConstants, PushSet, Writer};
 use scoria_core::kernels::image::{ImageDescriptor, States};
-use zerocopy::IntoBytes;
+use zerocopy::{FromZeros, IntoBytes};
 
-use super::{CommandBuffer, Descriptors, MAX_SPECIALISED, Pipeline, Specialised};
+use super::{CommandBuffer, Descriptors, MAX_PUSH_DESCRIPTORS, MAX_SPECIALISED, Shader, Specialised};
 use crate::Result;
+use crate::allocator::Array;
 use crate::object::Handle;
 
-pub struct Bound {
-    pub pipeline: Option<NonNull<Pipeline>>,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum BindPoint {
+    Compute,
+    Graphics,
+}
+
+impl BindPoint {
+    #[inline]
+    pub fn of(point: vk::PipelineBindPoint) -> Self {
+        if point == vk::PipelineBindPoint::COMPUTE { Self::Compute } else { Self::Graphics }
+    }
+
+    #[inline]
+    pub fn of_stages(stages: vk::ShaderStageFlags) -> impl Iterator<Item = Self> {
+        let all = [(Self::Compute, vk::ShaderStageFlags::COMPUTE), (Self::Graphics, vk::ShaderStageFlags::ALL_GRAPHICS)];
+        all.into_iter().filter_map(move |(point, own)| stages.intersects(own).then_some(point))
+    }
+}
+
+/// What the shaders of one bind point read.
+pub struct Bindings {
     /// The table of each set.
-    pub sets: [*const [u8]; MAX_DESCRIPTOR_SETS],
-    /// Those that a launch replaces.
-    pub dynamic_buffers: [BufferDescriptor; 2],
+    sets: [*const [u8]; MAX_DESCRIPTOR_SETS],
+    dynamic_buffers: heapless::Vec<BufferDescriptor, MAX_DYNAMIC_BUFFERS>,
     pub push_constants: [u8; MAX_PUSH_CONSTANT_BYTES],
-    /// Whether the next dispatch must look at its pipeline again.
+    /// Pushes add to the descriptors pushed before.
+    pushed: Option<[ImageDescriptor; MAX_PUSH_DESCRIPTORS]>,
+}
+
+impl Bindings {
+    const NONE: Self =
+        Self { sets: [&[]; _], dynamic_buffers: heapless::Vec::new(), push_constants: [0; _], pushed: None };
+
+    /// As many of them as there is room for.
+    pub fn dynamic_buffers(&mut self, first: usize, count: usize) -> &mut [BufferDescriptor] {
+        let end = (first + count).min(MAX_DYNAMIC_BUFFERS);
+        self.dynamic_buffers.extend((self.dynamic_buffers.len()..end).map(|_| BufferDescriptor::default()));
+        &mut self.dynamic_buffers[first.min(end)..end]
+    }
+
+    pub fn pushed(&mut self) -> &mut [u8] {
+        self.pushed.get_or_insert_with(FromZeros::new_zeroed).as_mut_bytes()
+    }
+
+    #[inline]
+    fn is_pushed(&self, table: *const [u8]) -> bool {
+        self.pushed.as_ref().is_some_and(|pushed| core::ptr::addr_eq(pushed, table))
+    }
+
+    #[inline(always)]
+    fn send_set(&self, stream: &mut Writer<Array<u64>>, index: usize) {
+        let table = self.sets[index];
+        match &self.pushed {
+            Some(pushed) if self.is_pushed(table) => {
+                stream.push_with_tail(PushSet { index: index as u64 }, &pushed.as_bytes()[..table.len()]);
+            }
+            _ => {
+                let address = table.cast::<u8>().expose_provenance() as u64;
+                stream.push(BindSet { address, bytes: table.len() as u32, index: index as u32 });
+            }
+        }
+    }
+}
+
+pub struct Bound {
+    /// Of the compute pipeline.
+    pub shader: Option<NonNull<Shader>>,
+    pub points: [Bindings; 2],
+    /// Whose bindings the stream has, and is told of as they change.
+    owner: Option<BindPoint>,
+    /// Whether a launch has since replaced its push constants and dynamic buffers.
+    is_disturbed: bool,
+    /// Whether the next dispatch must look at its pipeline and bindings again.
     pub is_stale: bool,
-    /// Whether a launch has replaced the push constants and dynamic buffers.
-    pub is_disturbed: bool,
 }
 
 impl Default for Bound {
     fn default() -> Self {
-        Self {
-            pipeline: None,
-            sets: [&[]; _],
-            dynamic_buffers: Default::default(),
-            push_constants: [0; _],
-            is_stale: false,
-            is_disturbed: false,
+        let (points, owner) = ([Bindings::NONE; 2], Some(BindPoint::Compute));
+        Self { shader: None, points, owner, is_disturbed: false, is_stale: false }
+    }
+}
+
+impl Bound {
+    /// Writes much less than an assignment would.
+    pub fn reset(&mut self) {
+        for bindings in &mut self.points {
+            (bindings.sets, bindings.push_constants) = ([&[]; _], [0; _]);
+            bindings.dynamic_buffers.clear();
+            bindings.pushed = None;
         }
+        (self.shader, self.owner, self.is_disturbed, self.is_stale) = (None, Some(BindPoint::Compute), false, false);
+    }
+
+    #[inline]
+    pub fn is_in_stream(&self, point: BindPoint) -> bool {
+        self.owner == Some(point)
+    }
+
+    #[inline]
+    pub fn is_ready_for(&self, point: BindPoint) -> bool {
+        self.is_in_stream(point) && !self.is_disturbed
     }
 }
 
@@ -66,36 +147,88 @@ unsafe fn states_in(table: *const [u8], (binding, element): Descriptors) -> Stat
 }
 
 impl CommandBuffer {
-    /// Makes the stream's state the application's, before a dispatch.
-    #[cold]
-    pub(super) fn refresh(&mut self) {
-        if core::mem::take(&mut self.bound.is_disturbed) {
-            self.stream.push_with_tail(BindDynamicBuffers { first: 0 }, self.bound.dynamic_buffers.as_bytes());
-            self.stream.push_with_tail(PushConstants { offset: 0 }, &self.bound.push_constants);
+    #[inline(always)]
+    pub(super) fn bind_set(&mut self, point: BindPoint, index: usize, table: *const [u8]) {
+        let is_in_stream = self.bound.is_in_stream(point);
+        let bindings = &mut self.bound.points[point as usize];
+        let Some(kept) = bindings.sets.get_mut(index) else {
+            return log::error!("ignored set {index}: there are only {MAX_DESCRIPTOR_SETS}");
+        };
+        if core::ptr::eq(core::mem::replace(kept, table), table) && !bindings.is_pushed(table) {
+            return;
         }
-        // SAFETY: a pipeline stays valid while it is bound.
-        let pipeline = self.bound.pipeline.map(|pipeline| unsafe { pipeline.as_ref() });
-        self.bound.is_stale = matches!(pipeline, Some(Pipeline::Specialised(_)));
-        match pipeline {
-            Some(Pipeline::Fixed(code)) => self.stream.bind_kernel(&code.kernel),
-            Some(Pipeline::Specialised(pipeline)) => {
-                let bound = self.bind_variant(pipeline);
-                self.outcome = self.outcome.and(bound);
-            }
-            None => {}
+        if is_in_stream {
+            bindings.send_set(&mut self.stream, index);
+        }
+        if point == BindPoint::Graphics
+            && let Some(graphics) = &mut self.graphics
+        {
+            graphics.drawing.change(Changes::SHADERS);
         }
     }
 
-    fn bind_variant(&mut self, pipeline: &Specialised) -> Result {
-        let (key, sets) = (&mut [States::default(); MAX_SPECIALISED][..pipeline.descriptors.len()], self.bound.sets);
+    /// Makes the stream's bindings those of a bind point.
+    pub(super) fn send_bindings(&mut self, point: BindPoint) {
+        if self.bound.is_ready_for(point) {
+            return;
+        }
+        let bindings = &self.bound.points[point as usize];
+        if !self.bound.is_in_stream(point) {
+            let bound = (0..MAX_DESCRIPTOR_SETS).filter(|&index| !bindings.sets[index].is_empty());
+            bound.for_each(|index| bindings.send_set(&mut self.stream, index));
+        }
+        self.stream.push_with_tail(BindDynamicBuffers { first: 0 }, bindings.dynamic_buffers.as_bytes());
+        self.stream.push_with_tail(PushConstants { offset: 0 }, &bindings.push_constants);
+        (self.bound.owner, self.bound.is_disturbed, self.bound.is_stale) = (Some(point), false, true);
+    }
+
+    /// For after the commands of a secondary.
+    pub(super) fn forget_stream(&mut self) {
+        (self.bound.owner, self.bound.is_stale) = (None, true);
+        if let Some(graphics) = &mut self.graphics {
+            graphics.drawing.forget_stream();
+        }
+    }
+
+    /// Makes the stream's state the application's, before a dispatch.
+    #[cold]
+    pub(super) fn refresh(&mut self) {
+        self.send_bindings(BindPoint::Compute);
+        // SAFETY: a pipeline stays valid while it is bound.
+        let shader = self.bound.shader.map(|shader| unsafe { shader.as_ref() });
+        self.bound.is_stale = matches!(shader, Some(Shader::Specialised(_)));
+        if let Some(shader) = shader {
+            let bound = self.bind_shader(BindPoint::Compute, shader, |commands, kernel| {
+                commands.stream.bind_kernel(kernel);
+                commands.stream.kernel_position()
+            });
+            self.note(bound);
+        }
+    }
+
+    /// Chooses the kernel that suits the bound descriptors. `bind` gives the position of its record.
+    #[inline]
+    pub(super) fn bind_shader(
+        &mut self,
+        point: BindPoint,
+        shader: &Shader,
+        bind: impl FnOnce(&mut Self, &BindKernel) -> usize,
+    ) -> Result {
+        let pipeline = match shader {
+            Shader::Fixed(code) => {
+                bind(self, &code.kernel);
+                return Ok(());
+            }
+            Shader::Specialised(pipeline) => pipeline,
+        };
+        let key = &mut [States::default(); MAX_SPECIALISED][..pipeline.descriptors.len()];
+        let sets = self.bound.points[point as usize].sets;
         let table_of = |descriptors: Descriptors| sets[usize::from(descriptors.0.set)];
         for (states, &descriptors) in key.iter_mut().zip(pipeline.descriptors.iter()) {
             // SAFETY: a set stays valid while it is bound.
             *states = unsafe { states_in(table_of(descriptors), descriptors) };
         }
-        // SAFETY: a device outlives its command buffers.
-        self.stream.bind_kernel(&pipeline.kernel(unsafe { self.device.get() }, key)?);
-        let (position, pushed) = (self.stream.kernel_position(), self.pushed.as_ptr().cast());
+        let position = bind(self, &pipeline.kernel(self.device(), key)?);
         let earlier = self.assumptions.len().saturating_sub(key.len())..self.assumptions.len();
         for (&states, &descriptors) in key.iter().zip(pipeline.descriptors.iter()) {
             let table = table_of(descriptors);
@@ -103,16 +236,10 @@ impl CommandBuffer {
                 |other: &Assumption| (other.position, other.table, other.descriptors) == (position, table, descriptors);
             // Pushed descriptors are in the stream, where nothing can change them.
             if states != States::default()
-                && table.cast::<u8>() != pushed
+                && !self.bound.points[point as usize].is_pushed(table)
                 && !self.assumptions[earlier.clone()].iter().any(is_same)
             {
-                self.assumptions.push(Assumption {
-                    position,
-                    pipeline: pipeline.into(),
-                    table,
-                    descriptors,
-                    states,
-                })?;
+                self.assumptions.push(Assumption { position, pipeline: pipeline.into(), table, descriptors, states })?;
             }
         }
         Ok(())
@@ -148,8 +275,7 @@ impl Recorder for CommandBuffer {
     }
 
     fn launch(&mut self, launch: &Launch) {
-        // SAFETY: a device outlives its command buffers.
-        match unsafe { self.device.get() }.transfer_kernel(launch.kernel) {
+        match self.device().transfer_kernel(launch.kernel) {
             Ok(kernel) => self.stream.bind_kernel(&kernel),
             Err(code) => return self.outcome = Err(code),
         }

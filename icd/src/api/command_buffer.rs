@@ -2,12 +2,11 @@
 
 use ash::vk;
 use scoria_core::command::Writer;
-use scoria_core::kernels::image::ImageDescriptor;
+use scoria_core::command::drawing::{Formats, Rendering};
 use scoria_core::queue::LastUse;
-use zerocopy::FromZeros;
 
 use super::descriptor_set::nulled;
-use super::{Assumption, Bound, Device, MAX_PUSH_DESCRIPTORS, Pass, Rendering};
+use super::{Allocation, Assumption, Bound, Device, Graphics, Pass};
 use crate::Result;
 use crate::allocator::{Allocator, Array, Callbacks, OUT_OF_MEMORY};
 use crate::boundary::{Out, slice_mut};
@@ -15,13 +14,17 @@ use crate::object::Handle;
 
 pub struct CommandBuffer {
     pub stream: Writer<Array<u64>>,
-    /// Pushes add to the descriptors pushed before.
-    pub pushed: [ImageDescriptor; MAX_PUSH_DESCRIPTORS],
     pub bound: Bound,
+    /// Made by the first command that needs it.
+    pub graphics: Option<Graphics>,
     pub assumptions: Array<Assumption>,
     pub pass: Option<Pass>,
     pub rendering: Option<Rendering>,
-    /// Of attachments that only the command buffer that executes this one knows.
+    /// Of the rendering that it is in, which for a secondary may be another command buffer's.
+    pub formats: Option<Formats>,
+    /// Room for a blocked copy of a linear attachment, and the target that it serves.
+    pub stand_ins: Array<(usize, Allocation)>,
+    /// On a device that cannot draw, clears of attachments that only the command buffer that executes this one knows.
     pub inherited_clears: Array<(vk::ClearAttachment, vk::ClearRect)>,
     /// The first failure while it was recorded.
     pub outcome: Result,
@@ -30,9 +33,25 @@ pub struct CommandBuffer {
     pub allocator: Allocator,
     /// Its place in its pool's list.
     index: usize,
+    is_secondary: bool,
 }
 
 impl CommandBuffer {
+    pub fn device<'d>(&self) -> &'d Device {
+        // SAFETY: a device outlives its command buffers, and so every call that records one.
+        unsafe { self.device.get() }
+    }
+
+    /// Keeps a failure for the end of recording.
+    pub fn note(&mut self, outcome: Result) {
+        self.outcome = self.outcome.and(outcome);
+    }
+
+    /// A bit for each view that is being rendered, or zero.
+    pub fn views(&self) -> u32 {
+        self.formats.as_ref().map_or(0, |formats| formats.views)
+    }
+
     /// # Safety
     /// The handle must be live, and the application's to change.
     unsafe fn reset(handle: vk::CommandBuffer, release_memory: bool) {
@@ -41,12 +60,16 @@ impl CommandBuffer {
             handle.get().device.get().retire(&handle.get().last_use);
             handle.get_mut()
         };
-        commands.pushed.zero();
-        (commands.bound, commands.outcome) = (Bound::default(), Ok(()));
-        (commands.pass, commands.rendering) = (None, None);
+        commands.bound.reset();
+        commands.outcome = Ok(());
+        commands.graphics = None;
+        commands.pass = None;
+        commands.rendering = None;
+        commands.formats = None;
         while commands.assumptions.pop().is_some() {}
         while commands.inherited_clears.pop().is_some() {}
         if release_memory {
+            while commands.stand_ins.pop().is_some() {}
             commands.stream = Writer::new(Array::new(commands.allocator));
         } else {
             commands.stream.clear();
@@ -60,21 +83,24 @@ pub struct CommandPool {
 }
 
 impl CommandPool {
-    fn allocate(&mut self, device: vk::Device) -> Result<vk::CommandBuffer> {
+    fn allocate(&mut self, device: vk::Device, level: vk::CommandBufferLevel) -> Result<vk::CommandBuffer> {
         self.buffers.reserve(1)?;
         let commands = CommandBuffer {
             stream: Writer::new(Array::new(self.allocator)),
-            pushed: FromZeros::new_zeroed(),
             bound: Bound::default(),
+            graphics: None,
             assumptions: Array::new(self.allocator),
             pass: None,
             rendering: None,
+            formats: None,
+            stand_ins: Array::new(self.allocator),
             inherited_clears: Array::new(self.allocator),
             outcome: Ok(()),
             last_use: LastUse::default(),
             device,
             allocator: self.allocator,
             index: self.buffers.len(),
+            is_secondary: level == vk::CommandBufferLevel::SECONDARY,
         };
         let handle = Handle::create(self.allocator, commands)?;
         self.buffers.push(handle).map(|()| handle)
@@ -135,7 +161,7 @@ pub unsafe fn allocate_command_buffers(
     // SAFETY: valid usage.
     unsafe {
         let (pool, buffers) = (info.command_pool.get_mut(), nulled(slice_mut(out, info.command_buffer_count)));
-        let result = buffers.iter_mut().try_for_each(|commands| pool.allocate(device).map(|new| *commands = new));
+        let result = buffers.iter_mut().try_for_each(|commands| pool.allocate(device, info.level).map(|new| *commands = new));
         result.inspect_err(|_| buffers.iter_mut().for_each(|commands| pool.free(core::mem::take(commands))))
     }
 }
@@ -145,9 +171,16 @@ pub unsafe fn free_command_buffers(_: &Device, pool: &mut CommandPool, buffers: 
     buffers.iter().for_each(|&commands| unsafe { pool.free(commands) });
 }
 
-pub unsafe fn begin_command_buffer(commands: vk::CommandBuffer, _: &vk::CommandBufferBeginInfo) -> Result {
-    // SAFETY: valid usage.
-    unsafe { reset_command_buffer(commands, vk::CommandBufferResetFlags::empty()) }
+pub unsafe fn begin_command_buffer(handle: vk::CommandBuffer, info: &vk::CommandBufferBeginInfo) -> Result {
+    // SAFETY: valid usage. What a primary is given to inherit may be anything.
+    unsafe {
+        CommandBuffer::reset(handle, false);
+        let commands = handle.get_mut();
+        if commands.is_secondary && info.flags.contains(vk::CommandBufferUsageFlags::RENDER_PASS_CONTINUE) {
+            info.p_inheritance_info.as_ref().inspect(|inherited| commands.inherit(inherited));
+        }
+    }
+    Ok(())
 }
 
 pub fn end_command_buffer(commands: &CommandBuffer) -> Result {

@@ -4,11 +4,10 @@ use core::ffi::c_void;
 
 use ash::vk;
 use scoria_core::abi::BufferDescriptor;
-use scoria_core::command::{Binding, DescriptorKind, DynamicBuffer, Elements, PushSet, SetSize};
+use scoria_core::command::{Binding, DescriptorKind, DynamicBuffer, Elements, SetSize};
 use scoria_core::kernels::image::ImageDescriptor;
-use zerocopy::IntoBytes;
 
-use super::{CommandBuffer, DescriptorSet, Device, PipelineLayout, Sampler, View, kind_of};
+use super::{BindPoint, CommandBuffer, DescriptorSet, Device, PipelineLayout, Sampler, View, kind_of};
 use crate::Result;
 use crate::allocator::{Array, Callbacks};
 use crate::boundary::{Out, chained, slice};
@@ -264,10 +263,8 @@ fn push(
     index: u32,
     update: impl FnOnce(Target),
 ) {
-    if bind_point != vk::PipelineBindPoint::COMPUTE {
-        return;
-    }
-    let pushed = commands.pushed.as_mut_bytes();
+    let point = BindPoint::of(bind_point);
+    let pushed = commands.bound.points[point as usize].pushed();
     let fits = |size: SetSize| size.total_bytes == size.table_bytes && size.total_bytes as usize <= pushed.len();
     let Some(set) = layout.sets.get(index as usize).filter(|set| fits(set.size)) else {
         return log::error!("ignored descriptors pushed to set {index}, whose layout does not allow that");
@@ -275,9 +272,8 @@ fn push(
     update(Target { memory: pushed.as_mut_ptr(), bindings: &set.bindings });
     // SAFETY: the pushed descriptors have room for such a set.
     unsafe { set.write_fixed_samplers(pushed.as_mut_ptr()) };
-    let table = &pushed[..set.size.table_bytes as usize];
-    commands.stream.push_with_tail(PushSet { index: index.into() }, table);
-    commands.bound.sets[index as usize] = table;
+    let table = &raw const pushed[..set.size.table_bytes as usize];
+    commands.bind_set(point, index as usize, table);
 }
 
 pub unsafe fn cmd_push_descriptor_set(

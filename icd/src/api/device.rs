@@ -10,6 +10,7 @@ use ash::vk;
 use scoria_core::abi::Isa;
 use scoria_core::command::images::TransferKernel;
 use scoria_core::command::{BindKernel, SetUse};
+use scoria_core::kernels::raster::FixedKernel;
 use scoria_core::pipeline::{Kernel, Request, Source};
 use scoria_core::queue::{self, Block, LastUse, Purpose, Runner};
 use scoria_os_linux::host::Host;
@@ -31,8 +32,9 @@ pub struct Device {
     physical: vk::PhysicalDevice,
     backend: AnyBackend,
     compiler: Compiler,
-    /// These two hold blocks, and so are emptied before the backend stops.
+    /// These three hold blocks, and so are emptied before the backend stops.
     transfer_kernels: Variants<TransferKernel>,
+    raster_kernels: Variants<FixedKernel>,
     info_heap: Mutex<Heap>,
     allocator: Allocator,
     queue_handle: vk::Queue,
@@ -102,7 +104,8 @@ impl Device {
     pub fn load(&self, isa: Isa, source: Source, used: impl FnOnce() -> SetUse) -> Result<Code> {
         self.compile_as(isa, source, |kernel| {
             let memory = self.own(|| self.backend.load(kernel))?;
-            Ok(Code { kernel: BindKernel::new(memory.address, memory.bytes, kernel.info, used()), _memory: memory })
+            let bind = BindKernel::new(memory.address, memory.bytes, kernel.info, used());
+ Ok(Code { kernel: bind, linkage: kernel.linkage, _memory: memory })
         })
     }
 
@@ -116,6 +119,12 @@ impl Device {
         let isa = self.adapter().isa.with_subgroup_size(None);
         self.transfer_kernels
             .get(&mut [kernel], TransferKernel::general, |key| self.load(isa, key[0].source(), SetUse::default))
+    }
+
+    /// These have no general form, and are few enough to need none.
+    pub fn raster_kernel(&self, kernel: FixedKernel) -> Result<BindKernel> {
+        let compile = |_: &[_]| self.load(self.adapter().isa, Source::Raster(kernel), SetUse::default);
+        self.raster_kernels.get(&mut [kernel], |kernel| kernel, compile)
     }
 
     /// For what views and samplers keep in device memory.
@@ -203,6 +212,7 @@ pub unsafe fn create_device(
         backend: unsafe { physical.adapter.open(&instance.settings) }?,
         compiler: Compiler::default(),
         transfer_kernels: Variants::new(allocator),
+        raster_kernels: Variants::new(allocator),
         info_heap: Mutex::new(Heap::new(allocator)),
         allocator,
         queue_handle: vk::Queue::null(),
@@ -231,6 +241,7 @@ pub unsafe fn destroy_device(handle: vk::Device, callbacks: Callbacks) {
     unsafe {
         let Some(device) = handle.try_get() else { return };
         device.transfer_kernels.clear();
+        device.raster_kernels.clear();
         *device.info_heap() = Heap::new(device.allocator);
         device.queue().close(device.runner());
         device.backend.stop();

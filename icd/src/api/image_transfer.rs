@@ -1,10 +1,11 @@
 //! Records copies, blits, clears and resolves of images.
 
 use ash::vk;
+use scoria_core::command::Barrier;
 use scoria_core::command::images::{self, Blit, Box3, Rows, copy_rows};
 use scoria_core::format::{Aspect, Surface};
 
-use super::{Buffer, CommandBuffer, Image, aspects, clear_words, cmd_pipeline_barrier2};
+use super::{Buffer, CommandBuffer, Image, aspects, clear_words};
 use crate::boundary::slice;
 use crate::object::Handle;
 
@@ -71,7 +72,7 @@ fn deliver(commands: &mut CommandBuffer, image: &Image, deliveries: impl Iterato
         });
     }
     if image.decoded_copy().is_some() {
-        cmd_pipeline_barrier2(commands, core::ptr::null());
+        commands.stream.push(Barrier {});
         for Delivery { to, texels, .. } in deliveries.flatten() {
             to.decoded.inspect(|&decoded| images::decode(commands, [decoded, to.surface], texels));
         }

@@ -1,6 +1,6 @@
-//! Shader modules, compute pipelines and pipeline caches. Compiling is quick, so a cache holds only its header.
+//! Shader modules, pipelines and pipeline caches. Compiling is quick, so a cache holds only its header.
 
-use core::ffi::CStr;
+use core::ffi::{CStr, c_void};
 use core::mem::MaybeUninit;
 use std::time::Instant;
 
@@ -8,7 +8,7 @@ use ash::vk;
 use zerocopy::IntoBytes;
 
 use super::descriptor_set::nulled;
-use super::{Device, Pipeline, Stage, Stateless};
+use super::{Device, GraphicsPipeline, PipelineLayout, Shader, Stage, Stateless};
 use crate::Result;
 use crate::allocator::{Allocator, Array, Callbacks};
 use crate::boundary::{Out, chained, refuse, slice, slice_mut};
@@ -37,28 +37,30 @@ pub unsafe fn create_shader_module(
 
 destructors!(destroy_shader_module: ShaderModule, destroy_pipeline: Pipeline, destroy_pipeline_cache: PipelineCache);
 
-impl Pipeline {
+#[expect(clippy::large_enum_variant, reason = "a box would not use the application's allocator")]
+pub enum Pipeline {
+    Compute(Shader),
+    Graphics(GraphicsPipeline),
+}
+
+impl<'a> Stage<'a> {
     /// # Safety
     /// The pointers and handles in `info` must be valid.
-    unsafe fn compile(device: &Device, allocator: Allocator, info: &vk::ComputePipelineCreateInfo) -> Result<Self> {
-        let specialization = || {
-            // SAFETY: as the caller promises.
-            unsafe {
-                let info = info.stage.p_specialization_info.as_ref()?;
-                Some((slice(info.p_map_entries, info.map_entry_count), slice(info.p_data.cast::<u8>(), info.data_size)))
-            }
-        };
-        let (constants, constant_data) = specialization().unwrap_or_default();
+    pub unsafe fn of(device: &Device, info: &'a vk::PipelineShaderStageCreateInfo, layout: &'a PipelineLayout) -> Self {
         // SAFETY: as the caller promises.
-        let (module, layout, name) =
-            unsafe { (info.stage.module.get(), info.layout.get(), CStr::from_ptr(info.stage.p_name)) };
-        // SAFETY: as the caller promises.
-        let isa = device.adapter().isa.with_subgroup_size(unsafe { subgroup_size(device, &info.stage) });
-        Self::new(
-            device,
-            allocator,
-            Stage { words: &module.words, entry_point: name.to_bytes(), constants, constant_data, layout, isa },
-        )
+        unsafe {
+            let constants = info.p_specialization_info.as_ref().map(|given| {
+                (slice(given.p_map_entries, given.map_entry_count), slice(given.p_data.cast::<u8>(), given.data_size))
+            });
+            let (constants, constant_data) = constants.unwrap_or_default();
+            let words = match (info.module.try_get(), chained::<vk::ShaderModuleCreateInfo>(info.p_next).as_ref()) {
+                (Some(module), _) => &module.words[..],
+                (None, inline) => inline.map_or(&[][..], |code| slice(code.p_code, code.code_size / size_of::<u32>())),
+            };
+            let (entry_point, isa) =
+                (CStr::from_ptr(info.p_name).to_bytes(), device.adapter().isa.with_subgroup_size(subgroup_size(device, info)));
+            Self { words, entry_point, constants, constant_data, layout, isa, fixed: None }
+        }
     }
 }
 
@@ -77,23 +79,47 @@ unsafe fn subgroup_size(device: &Device, stage: &vk::PipelineShaderStageCreateIn
     required.or((!may_vary).then(|| adapter.isa.subgroup_size()))
 }
 
-unsafe fn create_compute_pipeline(
-    device: &Device,
-    info: &vk::ComputePipelineCreateInfo,
-    callbacks: Callbacks,
-) -> Result<vk::Pipeline> {
-    let start = Instant::now();
-    let pipeline = if info.flags.contains(vk::PipelineCreateFlags::FAIL_ON_PIPELINE_COMPILE_REQUIRED) {
-        Err(vk::Result::PIPELINE_COMPILE_REQUIRED)
-    } else {
-        // SAFETY: valid usage.
-        unsafe { Pipeline::compile(device, device.allocator(callbacks), info) }
-            .and_then(|pipeline| Handle::create(device.allocator(callbacks), pipeline))
-    };
-    // SAFETY: valid usage.
+/// Makes a pipeline of each description, which comes as its flags, its chain, and a way to compile it.
+///
+/// # Safety
+/// The chains must be valid.
+unsafe fn create_pipelines(
+    allocator: Allocator,
+    out: &mut [MaybeUninit<vk::Pipeline>],
+    each: impl Iterator<Item = (vk::PipelineCreateFlags, *const c_void, impl FnOnce() -> Result<Pipeline>)>,
+) -> Result {
+    let mut result = Ok(());
+    for ((flags, chain, compile), out) in each.zip(nulled(out)) {
+        // SAFETY: as the caller promises.
+        let newer = unsafe { chained::<vk::PipelineCreateFlags2CreateInfoKHR>(chain).as_ref() };
+        let flags = newer.map_or(flags, |newer| vk::PipelineCreateFlags::from_raw(newer.flags.as_raw() as u32));
+        let start = Instant::now();
+        let pipeline = if flags.contains(vk::PipelineCreateFlags::FAIL_ON_PIPELINE_COMPILE_REQUIRED) {
+            Err(vk::Result::PIPELINE_COMPILE_REQUIRED)
+        } else {
+            compile().and_then(|pipeline| Handle::create(allocator, pipeline))
+        };
+        // SAFETY: as the caller promises.
+        unsafe { give_feedback(chain, pipeline.is_ok(), start) };
+        match pipeline {
+            Ok(pipeline) => *out = pipeline,
+            Err(code) => {
+                // Errors are negative, and outrank `PIPELINE_COMPILE_REQUIRED`.
+                result = Err(result.err().map_or(code, |earlier| code.min(earlier)));
+                if flags.contains(vk::PipelineCreateFlags::EARLY_RETURN_ON_FAILURE) {
+                    break;
+                }
+            }
+        }
+    }
+    result
+}
+
+unsafe fn give_feedback(chain: *const c_void, is_made: bool, start: Instant) {
+    // SAFETY: the caller's chain is valid.
     unsafe {
-        if let Some(out) = chained::<vk::PipelineCreationFeedbackCreateInfo>(info.p_next).as_ref() {
-            let flags = if pipeline.is_ok() { vk::PipelineCreationFeedbackFlags::VALID } else { Default::default() };
+        if let Some(out) = chained::<vk::PipelineCreationFeedbackCreateInfo>(chain).as_ref() {
+            let flags = if is_made { vk::PipelineCreationFeedbackFlags::VALID } else { Default::default() };
             let feedback =
                 MaybeUninit::new(vk::PipelineCreationFeedback { flags, duration: start.elapsed().as_nanos() as u64 });
             slice_mut(out.p_pipeline_creation_feedback, 1).fill(feedback);
@@ -101,7 +127,6 @@ unsafe fn create_compute_pipeline(
                 .fill(feedback);
         }
     }
-    pipeline
 }
 
 pub unsafe fn create_compute_pipelines(
@@ -111,21 +136,32 @@ pub unsafe fn create_compute_pipelines(
     callbacks: Callbacks,
     out: &mut [MaybeUninit<vk::Pipeline>],
 ) -> Result {
-    let mut result = Ok(());
-    for (info, out) in infos.iter().zip(nulled(out)) {
-        // SAFETY: valid usage.
-        match unsafe { create_compute_pipeline(device, info, callbacks) } {
-            Ok(pipeline) => *out = pipeline,
-            Err(code) => {
-                // Errors are negative, and outrank `PIPELINE_COMPILE_REQUIRED`.
-                result = Err(result.err().map_or(code, |earlier| code.min(earlier)));
-                if info.flags.contains(vk::PipelineCreateFlags::EARLY_RETURN_ON_FAILURE) {
-                    break;
-                }
-            }
-        }
+    let allocator = device.allocator(callbacks);
+    // SAFETY: valid usage.
+    unsafe {
+        let each = infos.iter().map(|info| {
+            let compile = move || Shader::new(device, allocator, Stage::of(device, &info.stage, info.layout.get()));
+            (info.flags, info.p_next, move || compile().map(Pipeline::Compute))
+        });
+        create_pipelines(allocator, out, each)
     }
-    result
+}
+
+pub unsafe fn create_graphics_pipelines(
+    device: &Device,
+    _: vk::PipelineCache,
+    infos: &[vk::GraphicsPipelineCreateInfo],
+    callbacks: Callbacks,
+    out: &mut [MaybeUninit<vk::Pipeline>],
+) -> Result {
+    let allocator = device.allocator(callbacks);
+    // SAFETY: valid usage.
+    unsafe {
+        let each = infos.iter().map(|info| {
+            (info.flags, info.p_next, move || GraphicsPipeline::new(device, allocator, info).map(Pipeline::Graphics))
+        });
+        create_pipelines(allocator, out, each)
+    }
 }
 
 pub fn create_pipeline_cache(

@@ -1,53 +1,45 @@
-//! Records compute and transfer commands.
+//! Records binding, compute and transfer commands.
 
 use core::slice::Iter;
 
 use ash::vk;
-use scoria_core::abi::{BufferDescriptor, MAX_DYNAMIC_BUFFERS};
 use scoria_core::command::{
-    BindDynamicBuffers, BindSet, CopyBytes, DESCRIPTOR_BYTES, Dispatch, DispatchIndirect, FillWords, PushConstants,
-    WriteBytes,
+    BindDynamicBuffers, CopyBytes, DESCRIPTOR_BYTES, Dispatch, DispatchIndirect, FillWords, PushConstants, WriteBytes,
 };
 use zerocopy::IntoBytes;
 
-use super::{Buffer, CommandBuffer, DescriptorSet, Pipeline, PipelineLayout, cmd_clear_attachments};
+use super::{BindPoint, Buffer, CommandBuffer, DescriptorSet, Pipeline, PipelineLayout, Shader, cmd_clear_attachments};
 use crate::boundary::slice;
 use crate::object::Handle;
 
 pub fn cmd_bind_pipeline(commands: &mut CommandBuffer, _: vk::PipelineBindPoint, pipeline: &Pipeline) {
-    commands.bound.pipeline = Some(pipeline.into());
     match pipeline {
-        Pipeline::Fixed(code) => commands.stream.bind_kernel(&code.kernel),
-        Pipeline::Specialised(_) => commands.bound.is_stale = true,
+        Pipeline::Compute(shader) => {
+            commands.bound.shader = Some(shader.into());
+            match shader {
+                Shader::Fixed(code) => commands.stream.bind_kernel(&code.kernel),
+                Shader::Specialised(_) => commands.bound.is_stale = true,
+            }
+        }
+        Pipeline::Graphics(pipeline) => commands.graphics().bind(pipeline),
     }
 }
 
 pub unsafe fn cmd_bind_descriptor_sets(
     commands: &mut CommandBuffer,
-    bind_point: vk::PipelineBindPoint,
+    point: vk::PipelineBindPoint,
     layout: &PipelineLayout,
     first: u32,
     sets: &[vk::DescriptorSet],
     dynamic_offsets: &[u32],
 ) {
-    if bind_point != vk::PipelineBindPoint::COMPUTE {
-        return;
-    }
-    let mut dynamic_offsets = dynamic_offsets.iter();
-    for (position, set) in sets.iter().enumerate() {
-        let index = first.saturating_add(position as u32);
+    let (point, mut dynamic_offsets) = (BindPoint::of(point), dynamic_offsets.iter());
+    for (index, set) in (first as usize..).zip(sets) {
         // SAFETY: valid usage.
         let Some(set) = (unsafe { set.try_get() }) else { continue };
-        commands.stream.push(BindSet {
-            address: set.memory.expose_provenance() as u64,
-            bytes: set.size.table_bytes,
-            index,
-        });
-        if let Some(table) = commands.bound.sets.get_mut(index as usize) {
-            *table = core::ptr::slice_from_raw_parts(set.memory, set.size.table_bytes as usize);
-        }
+        commands.bind_set(point, index, core::ptr::slice_from_raw_parts(set.memory, set.size.table_bytes as usize));
         if set.size.dynamic_bytes > 0 {
-            bind_dynamic_buffers(commands, layout, index, set, &mut dynamic_offsets);
+            bind_dynamic_buffers(commands, point, layout.dynamic_offset(index), set, &mut dynamic_offsets);
         }
     }
 }
@@ -55,23 +47,17 @@ pub unsafe fn cmd_bind_descriptor_sets(
 #[inline(never)]
 fn bind_dynamic_buffers(
     commands: &mut CommandBuffer,
-    layout: &PipelineLayout,
-    index: u32,
+    point: BindPoint,
+    start: u32,
     set: &DescriptorSet,
     offsets: &mut Iter<u32>,
 ) {
-    let mut moved = [BufferDescriptor::default(); MAX_DYNAMIC_BUFFERS];
-    let pairs = moved.iter_mut().zip(set.dynamic_buffers());
-    let count = pairs.map(|(moved, buffer)| *moved = buffer.at(*offsets.next().unwrap_or(&0))).count();
-    let first = u64::from(layout.dynamic_offset(index as usize) / DESCRIPTOR_BYTES);
-    commands
-        .bound
-        .dynamic_buffers
-        .iter_mut()
-        .skip(first as usize)
-        .zip(&moved[..count])
-        .for_each(|(kept, buffer)| *kept = *buffer);
-    commands.stream.push_with_tail(BindDynamicBuffers { first }, moved[..count].as_bytes());
+    let (first, is_in_stream) = ((start / DESCRIPTOR_BYTES) as usize, commands.bound.is_in_stream(point));
+    let kept = commands.bound.points[point as usize].dynamic_buffers(first, set.dynamic_buffers().len());
+    kept.iter_mut().zip(set.dynamic_buffers()).for_each(|(kept, buffer)| *kept = buffer.at(*offsets.next().unwrap_or(&0)));
+    if is_in_stream {
+        commands.stream.push_with_tail(BindDynamicBuffers { first: first as u64 }, kept.as_bytes());
+    }
 }
 
 pub fn cmd_push_constants(
@@ -81,9 +67,12 @@ pub fn cmd_push_constants(
     offset: u32,
     bytes: &[u8],
 ) {
-    if stages.contains(vk::ShaderStageFlags::COMPUTE) {
-        commands.stream.push_with_tail(PushConstants { offset }, bytes);
-        if let Some(kept) = commands.bound.push_constants.get_mut(offset as usize..offset as usize + bytes.len()) {
+    for point in BindPoint::of_stages(stages) {
+        if commands.bound.is_in_stream(point) {
+            commands.stream.push_with_tail(PushConstants { offset }, bytes);
+        }
+        let constants = &mut commands.bound.points[point as usize].push_constants;
+        if let Some(kept) = constants.get_mut(offset as usize..offset as usize + bytes.len()) {
             kept.copy_from_slice(bytes);
         }
     }
@@ -160,4 +149,5 @@ pub unsafe fn cmd_execute_commands(commands: &mut CommandBuffer, secondaries: &[
         }
         secondary.inherited_clears.iter().for_each(|&(clear, area)| cmd_clear_attachments(commands, &[clear], &[area]));
     }
+    commands.forget_stream();
 }

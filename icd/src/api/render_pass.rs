@@ -1,93 +1,75 @@
-//! Render passes and framebuffers. Each subpass is one [`Rendering`], and a barrier on each side of it stands for
-//! whatever dependencies it has.
+//! Render passes and framebuffers. Each subpass is one [`Rendering`].
 
 use core::ptr::NonNull;
 
 use ash::vk;
+use scoria_core::abi::draw::{DEPTH_TARGET, STENCIL_TARGET};
 use scoria_core::command::Barrier;
+use scoria_core::command::drawing::{Dependency, Description, Formats, Region, Rendering, Subpass, Use, aspect_of};
 
-use super::rendering::{DEPTH_SLOT, SLOTS, STENCIL_SLOT, aspect_of};
-use super::{Attachment, CommandBuffer, Device, Region, Rendering, cmd_end_rendering};
+use super::{Attachment, CommandBuffer, Device, Loads, by_target, clear_words, number, rectangle};
 use crate::Result;
-use crate::allocator::{Allocator, Array, Callbacks};
+use crate::allocator::{Array, Callbacks};
 use crate::boundary::{Out, chained, slice};
 use crate::object::Handle;
-
-#[derive(Clone, Copy)]
-struct Use {
-    /// `ATTACHMENT_UNUSED` is past the end of any list.
-    attachment: u32,
-    /// The views that are cleared here, being used for the first time. Without multiview, the first stands for all.
-    cleared: u32,
-}
-
-impl Use {
-    const NONE: Self = Self { attachment: vk::ATTACHMENT_UNUSED, cleared: 0 };
-}
-
-#[derive(Clone, Copy)]
-struct Subpass {
-    views: u32,
-    /// What each slot renders to, and what that is resolved to.
-    slots: [[Use; 2]; SLOTS],
-}
-
-impl Subpass {
-    fn new(views: u32, colours: [impl Iterator<Item = u32>; 2], depth_stencil: [Option<u32>; 2]) -> Self {
-        let mut slots = [[Use::NONE; 2]; SLOTS];
-        for (side, (colours, depth_stencil)) in colours.into_iter().zip(depth_stencil).enumerate() {
-            let others = (DEPTH_SLOT..SLOTS).filter_map(|slot| Some((slot, depth_stencil?)));
-            for (slot, attachment) in (0..DEPTH_SLOT).zip(colours).chain(others) {
-                slots[slot][side].attachment = attachment;
-            }
-        }
-        Self { views, slots }
-    }
-}
 
 pub struct RenderPass {
     subpasses: Array<Subpass>,
 }
 
 impl RenderPass {
-    /// `loads` has each attachment's load operation, and that of its stencil.
-    fn new(
-        allocator: Allocator,
-        loads: impl Iterator<Item = [vk::AttachmentLoadOp; 2]>,
-        subpasses: impl Iterator<Item = Subpass>,
-    ) -> Result<Self> {
-        let all_views_if_cleared = |load| if load == vk::AttachmentLoadOp::CLEAR { u32::MAX } else { 0 };
-        let mut uncleared = Array::collect(allocator, loads.map(|loads| loads.map(all_views_if_cleared)))?;
-        let mut subpasses = Array::collect(allocator, subpasses)?;
-        for Subpass { views, slots } in subpasses.iter_mut() {
-            for (slot, used) in
-                slots.iter_mut().enumerate().flat_map(|(slot, uses)| uses.each_mut().map(|used| (slot, used)))
-            {
-                if let Some(aspects) = uncleared.get_mut(used.attachment as usize) {
-                    let left = &mut aspects[usize::from(slot == STENCIL_SLOT)];
-                    used.cleared = *left & (*views).max(1);
-                    *left &= !used.cleared;
-                }
-            }
-        }
-        Ok(Self { subpasses })
+    pub fn formats(&self, subpass: u32) -> Formats {
+        self.subpasses.get(subpass as usize).map(|subpass| subpass.formats).unwrap_or_default()
     }
 }
 
-/// The two forms of the description have the same members.
+/// The two forms of the description have the same members. The closures see to what only one of them has.
 macro_rules! render_pass {
-    ($allocator:expr, $info:ident, |$index:pat_param, $subpass:ident| $views:expr, $resolved:expr) => {{
-        let loads = slice($info.p_attachments, $info.attachment_count).iter();
-        let subpasses = slice($info.p_subpasses, $info.subpass_count).iter().enumerate().map(|($index, $subpass)| {
-            let colours = [$subpass.p_color_attachments, $subpass.p_resolve_attachments].map(|list| {
-                let count = if list.is_null() { 0 } else { $subpass.color_attachment_count };
-                slice(list, count).iter().map(|reference| reference.attachment)
-            });
-            let depth_stencil = $subpass.p_depth_stencil_attachment.as_ref().map(|reference| reference.attachment);
-            Subpass::new($views, colours, [depth_stencil, $resolved])
+    ($allocator:expr, $info:ident, $finish_subpass:expr, $finish_dependency:expr) => {{
+        let attachments = slice($info.p_attachments, $info.attachment_count).iter().map(|given| Description {
+            format: number(given.format),
+            uncleared: [given.load_op, given.stencil_load_op]
+                .map(|load| if load == vk::AttachmentLoadOp::CLEAR { u32::MAX } else { 0 }),
         });
-        RenderPass::new($allocator, loads.map(|given| [given.load_op, given.stencil_load_op]), subpasses)
+        let subpasses = slice($info.p_subpasses, $info.subpass_count).iter().enumerate().map(|(index, given)| {
+            let mut subpass = Subpass::new(given.input_attachment_count > 0);
+            let [drawn, resolved] = [given.p_color_attachments, given.p_resolve_attachments]
+                .map(|references| slice(references, given.color_attachment_count));
+            for (target, reference) in by_target(drawn, [given.p_depth_stencil_attachment.as_ref(); 2]) {
+                subpass.uses[target][0].attachment = reference.attachment;
+            }
+            for (target, reference) in by_target(resolved, [None; 2]) {
+                subpass.uses[target][1].attachment = reference.attachment;
+            }
+            $finish_subpass(&mut subpass, index, given);
+            subpass
+        });
+        let dependencies = slice($info.p_dependencies, $info.dependency_count).iter().map(|given| {
+            let stages = [given.src_stage_mask, given.dst_stage_mask];
+            let dependency = dependency(stages, given.dst_access_mask, given.dependency_flags);
+            ([given.src_subpass, given.dst_subpass], $finish_dependency(dependency, given))
+        });
+        let mut subpasses = Array::collect($allocator, subpasses)?;
+        Subpass::plan(&mut subpasses, &mut Array::collect($allocator, attachments)?, dependencies);
+        RenderPass { subpasses }
     }};
+}
+
+pub fn dependency(stages: [vk::PipelineStageFlags; 2], access: vk::AccessFlags, flags: vk::DependencyFlags) -> Dependency {
+    Dependency {
+        stages: stages.map(|stages| stages.as_raw().into()),
+        access: access.as_raw().into(),
+        is_by_region: flags.contains(vk::DependencyFlags::BY_REGION),
+    }
+}
+
+pub fn dependency2(
+    stages: [vk::PipelineStageFlags2; 2],
+    access: vk::AccessFlags2,
+    flags: vk::DependencyFlags,
+) -> Dependency {
+    let is_by_region = flags.contains(vk::DependencyFlags::BY_REGION);
+    Dependency { stages: stages.map(|stages| stages.as_raw()), access: access.as_raw(), is_by_region }
 }
 
 pub unsafe fn create_render_pass(
@@ -100,9 +82,10 @@ pub unsafe fn create_render_pass(
     let pass = unsafe {
         let multiview = chained::<vk::RenderPassMultiviewCreateInfo>(info.p_next).as_ref();
         let masks = multiview.map_or(&[][..], |multiview| slice(multiview.p_view_masks, multiview.subpass_count));
-        render_pass!(device.allocator(callbacks), info, |index, subpass| *masks.get(index).unwrap_or(&0), None)
+        let add_views = |subpass: &mut Subpass, index: usize, _| subpass.formats.views = *masks.get(index).unwrap_or(&0);
+        render_pass!(device.allocator(callbacks), info, add_views, |dependency, _| dependency)
     };
-    device.create(callbacks, out, pass?)
+    device.create(callbacks, out, pass)
 }
 
 pub unsafe fn create_render_pass2(
@@ -111,15 +94,26 @@ pub unsafe fn create_render_pass2(
     callbacks: Callbacks,
     out: Out<vk::RenderPass>,
 ) -> Result {
-    // SAFETY: valid usage. Depth and stencil have one mode between them, as the device's properties say.
+    // SAFETY: valid usage.
     let pass = unsafe {
-        let resolved = |subpass: &vk::SubpassDescription2| {
-            let resolve = chained::<vk::SubpassDescriptionDepthStencilResolve>(subpass.p_next).as_ref()?;
-            Some(resolve.p_depth_stencil_resolve_attachment.as_ref()?.attachment)
+        let finish_subpass = |subpass: &mut Subpass, _, given: &vk::SubpassDescription2| {
+            subpass.formats.views = given.view_mask;
+            let Some(resolve) = chained::<vk::SubpassDescriptionDepthStencilResolve>(given.p_next).as_ref() else { return };
+            let Some(reference) = resolve.p_depth_stencil_resolve_attachment.as_ref() else { return };
+            for (target, mode) in [(DEPTH_TARGET, resolve.depth_resolve_mode), (STENCIL_TARGET, resolve.stencil_resolve_mode)] {
+                subpass.uses[target][1].attachment = reference.attachment;
+                subpass.resolves[target] = mode != vk::ResolveModeFlags::NONE;
+            }
         };
-        render_pass!(device.allocator(callbacks), info, |_, subpass| subpass.view_mask, resolved(subpass))
+        let finish_dependency = |plain, given: &vk::SubpassDependency2| {
+            chained::<vk::MemoryBarrier2>(given.p_next).as_ref().map_or(plain, |barrier| {
+                let stages = [barrier.src_stage_mask, barrier.dst_stage_mask];
+                dependency2(stages, barrier.dst_access_mask, given.dependency_flags)
+            })
+        };
+        render_pass!(device.allocator(callbacks), info, finish_subpass, finish_dependency)
     };
-    device.create(callbacks, out, pass?)
+    device.create(callbacks, out, pass)
 }
 
 pub fn get_render_area_granularity(_: &Device, _: vk::RenderPass, out: Out<vk::Extent2D>) {
@@ -150,7 +144,7 @@ destructors!(destroy_framebuffer: Framebuffer, destroy_render_pass: RenderPass);
 pub struct Pass {
     subpasses: NonNull<[Subpass]>,
     attachments: Array<(Attachment, vk::ClearValue)>,
-    area: vk::ClearRect,
+    region: Region,
 }
 
 pub unsafe fn cmd_begin_render_pass(
@@ -167,40 +161,46 @@ pub unsafe fn cmd_begin_render_pass(
         let values = values.iter().copied().chain(core::iter::repeat_with(Default::default));
         match Array::collect(commands.allocator, views.zip(values)) {
             Ok(attachments) => {
-                let area =
-                    vk::ClearRect { rect: info.render_area, base_array_layer: 0, layer_count: framebuffer.layers };
-                commands.pass =
-                    Some(Pass { subpasses: info.render_pass.get().subpasses[..].into(), attachments, area });
+                let region = Region { rectangle: rectangle(info.render_area), layers: framebuffer.layers, ..Region::default() };
+                commands.pass = Some(Pass { subpasses: info.render_pass.get().subpasses[..].into(), attachments, region });
             }
             Err(code) => commands.outcome = Err(code),
         }
     }
+    commands.stream.push(Barrier {});
     cmd_next_subpass(commands, vk::SubpassContents::INLINE);
 }
 
 pub fn cmd_next_subpass(commands: &mut CommandBuffer, _: vk::SubpassContents) {
-    cmd_end_rendering(commands);
-    commands.stream.push(Barrier {});
+    commands.end_rendering();
     let Some(mut pass) = commands.pass.take() else { return };
     // SAFETY: a render pass stays valid while it is being recorded.
-    let Some((&Subpass { views, slots }, later)) = unsafe { pass.subpasses.as_ref() }.split_first() else { return };
-    let mut rendering = Rendering { region: Region { area: pass.area, views }, ..Default::default() };
-    for (slot, uses) in slots.into_iter().enumerate() {
-        [rendering.attachments[slot], rendering.resolved[slot]] = uses.map(|Use { attachment, cleared }| {
-            let (attachment, value) = pass.attachments.get(attachment as usize).copied().unwrap_or_default();
-            if cleared != 0 {
-                attachment.clear(commands, aspect_of(slot), Region { area: pass.area, views: views & cleared }, value);
-            }
-            attachment
-        });
+    let Some((subpass, later)) = unsafe { pass.subpasses.as_ref() }.split_first() else { return };
+    if subpass.waits {
+        commands.stream.push(Barrier {});
     }
+    let region = Region { views: subpass.formats.views, ..pass.region };
+    let (mut rendering, mut loads) = (Rendering { region, ..Default::default() }, Loads::default());
+    for (target, uses) in subpass.uses.into_iter().enumerate() {
+        let [(plane, load), (resolved, (cleared, value))] = uses.map(|Use { attachment, cleared }| {
+            let (attachment, value) = pass.attachments.get(attachment as usize).copied().unwrap_or_default();
+            (attachment.plane(target), (cleared, value))
+        });
+        (rendering.planes[target], loads[target]) = (plane, load);
+        if plane.is_some() && subpass.resolves[target] {
+            rendering.resolved[target] = resolved;
+        } else if let Some(unresolved) = resolved.filter(|_| cleared != 0) {
+            let region = Region { views: region.views & cleared, ..region };
+            unresolved.clear(commands, region, clear_words(value, aspect_of(target)));
+        }
+    }
+    commands.begin_rendering(rendering, &loads);
     pass.subpasses = later.into();
-    (commands.rendering, commands.pass) = (Some(rendering), Some(pass));
+    commands.pass = Some(pass);
 }
 
 pub fn cmd_end_render_pass(commands: &mut CommandBuffer) {
-    cmd_end_rendering(commands);
-    commands.stream.push(Barrier {});
+    super::cmd_end_rendering(commands);
     commands.pass = None;
 }
 

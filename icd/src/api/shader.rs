@@ -7,8 +7,9 @@ use scoria_core::abi::Isa;
 use scoria_core::command::{BindKernel, SetUse};
 use scoria_core::format::Format;
 use scoria_core::kernels::image::{AddressMode, ImageBinding, KnownStates, SamplerState, States, ViewState};
+use scoria_core::kernels::raster::{self, Linkage};
 use scoria_core::pipeline::Source;
-use scoria_core::spirv::Options;
+use scoria_core::spirv::{ExecutionModel, Options};
 
 use super::{Device, PipelineLayout, number};
 use crate::Result;
@@ -31,13 +32,19 @@ pub struct Stage<'a> {
     pub constant_data: &'a [u8],
     pub layout: &'a PipelineLayout,
     pub isa: Isa,
+    /// `None` for a compute shader.
+    pub fixed: Option<&'a raster::Stage>,
 }
 
 impl Stage<'_> {
     fn compile(&self, device: &Device, image_states: KnownStates) -> Result<Code> {
         let (used, layout, capabilities) = (Cell::new(SetUse::default()), self.layout, &device.adapter().capabilities);
         let options = Options {
-            model: scoria_core::spirv::ExecutionModel::GLCompute,
+            model: match self.fixed {
+                None => ExecutionModel::GLCompute,
+                Some(raster::Stage::Vertex(_)) => ExecutionModel::Vertex,
+                Some(raster::Stage::Fragment(_)) => ExecutionModel::Fragment,
+            },
             entry_point: self.entry_point,
             specialization: &|id| {
                 let constant = self.constants.iter().find(|constant| constant.constant_id == id)?;
@@ -59,12 +66,16 @@ impl Stage<'_> {
             max_invocations: capabilities.max_invocations,
             max_shared_bytes: capabilities.max_shared_bytes,
         };
-        device.load(self.isa, Source::Spirv { words: self.words, options }, || used.get())
+        let source = match self.fixed {
+            None => Source::Spirv { words: self.words, options },
+            Some(stage) => Source::Stage { shader: Some((self.words, options)), stage },
+        };
+        device.load(self.isa, source, || used.get())
     }
 }
 
 #[expect(clippy::large_enum_variant, reason = "a box would not use the application's allocator")]
-pub enum Pipeline {
+pub enum Shader {
     Fixed(Code),
     Specialised(Specialised),
 }
@@ -79,9 +90,19 @@ pub struct Specialised {
     constant_data: Array<u8>,
     layout: PipelineLayout,
     isa: Isa,
+    /// At most one.
+    fixed: Array<raster::Stage>,
+    linkage: Linkage,
 }
 
-impl Pipeline {
+impl Shader {
+    pub fn linkage(&self) -> Linkage {
+        match self {
+            Self::Fixed(code) => code.linkage,
+            Self::Specialised(shader) => shader.linkage,
+        }
+    }
+
     pub fn new(device: &Device, allocator: Allocator, stage: Stage) -> Result<Self> {
         // This first compile finds the shader's faults, and which descriptors matter. Any cheap states will do for them.
         let plain =
@@ -111,6 +132,8 @@ impl Pipeline {
             constant_data: Array::copy_of(allocator, stage.constant_data)?,
             layout: PipelineLayout::new(allocator, stage.layout.sets.iter().map(Some))?,
             isa: stage.isa,
+            fixed: Array::collect(allocator, stage.fixed.copied())?,
+            linkage: code.linkage,
         }))
     }
 }
@@ -119,7 +142,7 @@ impl Specialised {
     /// `key` has the states of each of `descriptors`. Those that the kernel does not count on are then unknown in it.
     pub fn kernel(&self, device: &Device, key: &mut [States]) -> Result<BindKernel> {
         let Self { words, entry_point, constants, constant_data, layout, isa, .. } = self;
-        let stage = Stage { words, entry_point, constants, constant_data, layout, isa: *isa };
+        let stage = Stage { words, entry_point, constants, constant_data, layout, isa: *isa, fixed: self.fixed.first() };
         self.variants.get(
             key,
             |_| States::default(),

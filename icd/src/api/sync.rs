@@ -9,7 +9,7 @@ use scoria_core::platform::{FOREVER, Platform};
 use scoria_core::queue::{EventSlot, Point, Timeline};
 use scoria_os_linux::host::Host;
 
-use super::{CommandBuffer, Device, queue_error};
+use super::{CommandBuffer, Device, dependency, dependency2, queue_error};
 use crate::Result;
 use crate::allocator::Callbacks;
 use crate::boundary::{Out, chained, slice};
@@ -199,18 +199,34 @@ pub unsafe fn cmd_wait_events2(commands: &mut CommandBuffer, events: &[vk::Event
 
 pub fn cmd_pipeline_barrier(
     commands: &mut CommandBuffer,
-    _: vk::PipelineStageFlags,
-    _: vk::PipelineStageFlags,
-    _: vk::DependencyFlags,
-    _: &[vk::MemoryBarrier],
+    source: vk::PipelineStageFlags,
+    destination: vk::PipelineStageFlags,
+    flags: vk::DependencyFlags,
+    memory: &[vk::MemoryBarrier],
     _: &[vk::BufferMemoryBarrier],
-    _: &[vk::ImageMemoryBarrier],
+    images: &[vk::ImageMemoryBarrier],
 ) {
-    cmd_pipeline_barrier2(commands, core::ptr::null());
+    if commands.formats.is_none() {
+        return commands.stream.push(Barrier {});
+    }
+    let each = memory.iter().map(|barrier| barrier.dst_access_mask).chain(images.iter().map(|barrier| barrier.dst_access_mask));
+    let access = each.fold(vk::AccessFlags::empty(), |all, access| all | access);
+    commands.order_draws([dependency([source, destination], access, flags)].into_iter());
 }
 
-/// Every barrier is a full one.
+/// Outside a rendering every barrier is a full one, and `info` is not read.
 #[inline]
-pub fn cmd_pipeline_barrier2(commands: &mut CommandBuffer, _: *const vk::DependencyInfo) {
-    commands.stream.push(Barrier {});
+pub unsafe fn cmd_pipeline_barrier2(commands: &mut CommandBuffer, info: *const vk::DependencyInfo) {
+    if commands.formats.is_none() {
+        return commands.stream.push(Barrier {});
+    }
+    // SAFETY: valid usage.
+    let (flags, memory, images) = unsafe {
+        let info = &*info;
+        let memory = slice(info.p_memory_barriers, info.memory_barrier_count);
+        (info.dependency_flags, memory, slice(info.p_image_memory_barriers, info.image_memory_barrier_count))
+    };
+    let memory = memory.iter().map(|one| ([one.src_stage_mask, one.dst_stage_mask], one.dst_access_mask));
+    let images = images.iter().map(|one| ([one.src_stage_mask, one.dst_stage_mask], one.dst_access_mask));
+    commands.order_draws(memory.chain(images).map(|(stages, access)| dependency2(stages, access, flags)));
 }

@@ -10,7 +10,7 @@ use core::ops::{Deref, RangeInclusive};
 use ash::vk;
 pub use check::check;
 use scoria_core::abi::Isa;
-use scoria_core::caps::Capabilities;
+use scoria_core::caps::{Capabilities, Features};
 use scoria_core::pipeline::Kernel;
 use scoria_core::queue::{Block, Purpose, Queue, Runner};
 use scoria_os_linux::host::phi::Card;
@@ -105,6 +105,10 @@ pub struct Adapter {
 }
 
 impl Adapter {
+    pub fn draws(&self) -> bool {
+        self.capabilities.features.contains(Features::DRAWING)
+    }
+
     pub fn imports_host_memory(&self) -> bool {
         self.import_type_bits != 0
     }

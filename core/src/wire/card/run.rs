@@ -6,7 +6,7 @@ use super::stage::Stage;
 use super::transfer::Transfers;
 use crate::abi::{HOST_LOCK_BYTES, MEMORY_PADDING};
 use crate::command::{
-    BindIndexBuffer, BindSet, Command, Cycles, Dispatch, EndQuery, QUERY_BYTES, Reader, ResultFormat, SetTargets,
+    BindIndexBuffer, BindSet, Command, Cycles, Dispatch, EndQuery, QUERY_BYTES, Reader, SetTargets,
     WaitEvent, WriteEvent, WriteTimestamp,
 };
 use crate::engine::Walk;
@@ -136,9 +136,8 @@ impl<P: Platform, L: CardLink> Leader<'_, P, L> {
                 self.inbox.note_news();
             }
             Command::CopyQueries(copy, _) => {
-                session.require(copy.first, u64::from(copy.count) * QUERY_BYTES)?;
-                let span = ResultFormat::from_bits_truncate(copy.format).span(copy.count, copy.stride);
-                self.will_write(copy.destination, span.ok_or(Failure::Malformed)?)?;
+                session.require(copy.first, copy.cells() * QUERY_BYTES)?;
+                self.will_write(copy.destination, copy.span().ok_or(Failure::Malformed)?)?;
             }
             Command::Count(count, _) => {
                 session.require(count.query, QUERY_BYTES)?;
