@@ -44,7 +44,8 @@ impl Query {
     /// The copy must be sound, its cells readable, and its destination writable for its span.
     pub unsafe fn copy_results(copy: &CopyQueries) -> bool {
         let format = ResultFormat::from_bits_truncate(copy.format);
-        let (width, destination) = (format.number_bytes(), with_exposed_provenance_mut::<u8>(copy.destination as usize));
+        let (width, destination) =
+            (format.number_bytes(), with_exposed_provenance_mut::<u8>(copy.destination as usize));
         // SAFETY: as the caller promises.
         let cells: &[Self] =
             unsafe { core::slice::from_raw_parts(with_exposed_provenance(copy.first as usize), copy.cells() as usize) };

@@ -34,7 +34,9 @@ pub(super) unsafe fn uses(stream: &[u64], addresses: Range<u64>) -> bool {
             Command::Dispatch(..) | Command::DispatchIndirect(..) => core::slice::from_ref(&kernel),
             Command::Draw(..) | Command::DrawIndirect(..) => &roles[..],
             // These are recorded only for a draw or a clear that needs them.
-            Command::SetTargets(set, _) => return set.targets.planes.iter().any(|plane| addresses.contains(&plane.address)),
+            Command::SetTargets(set, _) => {
+                return set.targets.planes.iter().any(|plane| addresses.contains(&plane.address));
+            }
             Command::BindIndexBuffer(indices, _) => return addresses.contains(&indices.address),
             Command::BindVertexBuffers(_, tail) => {
                 let buffers = <[VertexBuffer]>::ref_from_bytes(tail).unwrap_or_default();

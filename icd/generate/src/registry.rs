@@ -43,6 +43,7 @@ pub fn rust_type(name: &str) -> String {
         "char" => "c_char".into(),
         "float" => "f32".into(),
         "int32_t" => "i32".into(),
+        "uint16_t" => "u16".into(),
         "uint32_t" => "u32".into(),
         "uint64_t" => "u64".into(),
         "size_t" => "usize".into(),

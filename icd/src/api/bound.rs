@@ -7,7 +7,9 @@ use ash::vk;
 use scoria_core::abi::{BufferDescriptor, MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS, MAX_PUSH_CONSTANT_BYTES};
 use scoria_core::command::drawing::Changes;
 use scoria_core::command::images::{Launch, Recorder};
-use scoria_core::command::{BindDynamicBuffers, BindKernel, BindSet, CopyBytes, Dispatch, PushConstants, PushSet, Writer};
+use scoria_core::command::{
+    BindDynamicBuffers, BindKernel, BindSet, CopyBytes, Dispatch, PushConstants, PushSet, Writer,
+};
 use scoria_core::kernels::image::{ImageDescriptor, States};
 use zerocopy::{FromZeros, IntoBytes};
 
@@ -30,7 +32,8 @@ impl BindPoint {
 
     #[inline]
     pub fn of_stages(stages: vk::ShaderStageFlags) -> impl Iterator<Item = Self> {
-        let all = [(Self::Compute, vk::ShaderStageFlags::COMPUTE), (Self::Graphics, vk::ShaderStageFlags::ALL_GRAPHICS)];
+        let all =
+            [(Self::Compute, vk::ShaderStageFlags::COMPUTE), (Self::Graphics, vk::ShaderStageFlags::ALL_GRAPHICS)];
         all.into_iter().filter_map(move |(point, own)| stages.intersects(own).then_some(point))
     }
 }
@@ -103,7 +106,8 @@ impl Bound {
     /// Writes much less than an assignment would.
     pub fn reset(&mut self) {
         for bindings in &mut self.points {
-            (bindings.sets, bindings.push_constants) = ([&[]; _], [0; _]);
+            bindings.sets = [&[]; _];
+            bindings.push_constants = [0; _];
             bindings.dynamic_buffers.clear();
             bindings.pushed = None;
         }
@@ -239,7 +243,13 @@ impl CommandBuffer {
                 && !self.bound.points[point as usize].is_pushed(table)
                 && !self.assumptions[earlier.clone()].iter().any(is_same)
             {
-                self.assumptions.push(Assumption { position, pipeline: pipeline.into(), table, descriptors, states })?;
+                self.assumptions.push(Assumption {
+                    position,
+                    pipeline: pipeline.into(),
+                    table,
+                    descriptors,
+                    states,
+                })?;
             }
         }
         Ok(())

@@ -161,7 +161,8 @@ pub unsafe fn allocate_command_buffers(
     // SAFETY: valid usage.
     unsafe {
         let (pool, buffers) = (info.command_pool.get_mut(), nulled(slice_mut(out, info.command_buffer_count)));
-        let result = buffers.iter_mut().try_for_each(|commands| pool.allocate(device, info.level).map(|new| *commands = new));
+        let result =
+            buffers.iter_mut().try_for_each(|commands| pool.allocate(device, info.level).map(|new| *commands = new));
         result.inspect_err(|_| buffers.iter_mut().for_each(|commands| pool.free(core::mem::take(commands))))
     }
 }

@@ -105,7 +105,7 @@ impl Device {
         self.compile_as(isa, source, |kernel| {
             let memory = self.own(|| self.backend.load(kernel))?;
             let bind = BindKernel::new(memory.address, memory.bytes, kernel.info, used());
- Ok(Code { kernel: bind, linkage: kernel.linkage, _memory: memory })
+            Ok(Code { kernel: bind, linkage: kernel.linkage, _memory: memory })
         })
     }
 
@@ -117,8 +117,10 @@ impl Device {
 
     pub fn transfer_kernel(&self, kernel: TransferKernel) -> Result<BindKernel> {
         let isa = self.adapter().isa.with_subgroup_size(None);
-        self.transfer_kernels
-            .get(&mut [kernel], TransferKernel::general, |key| self.load(isa, key[0].source(), SetUse::default))
+        let compile = |key: &[TransferKernel]| self.load(isa, key[0].source(), SetUse::default);
+        let kernel = self.transfer_kernels.get(&mut [kernel], TransferKernel::general, compile)?;
+        // No query counts the driver's own invocations.
+        Ok(BindKernel { invocations: 0, ..kernel })
     }
 
     /// These have no general form, and are few enough to need none.

@@ -61,9 +61,12 @@ impl CommandBuffer {
     fn send_state(&mut self, pipeline: &GraphicsPipeline) -> Result {
         self.send_bindings(BindPoint::Graphics);
         if self.graphics().drawing.changes().contains(Changes::SHADERS) {
-            for (role, shader) in [(Role::Vertex, Some(&pipeline.vertex)), (Role::Fragment, pipeline.fragment.as_ref())] {
+            for (role, shader) in [(Role::Vertex, Some(&pipeline.vertex)), (Role::Fragment, pipeline.fragment.as_ref())]
+            {
                 if let Some(shader) = shader {
-                    self.bind_shader(BindPoint::Graphics, shader, |commands, kernel| commands.use_kernel(role, kernel))?;
+                    self.bind_shader(BindPoint::Graphics, shader, |commands, kernel| {
+                        commands.use_kernel(role, kernel)
+                    })?;
                 }
             }
         }
@@ -90,7 +93,12 @@ impl CommandBuffer {
     }
 }
 
-pub unsafe fn cmd_bind_vertex_buffers(commands: &mut CommandBuffer, first: u32, buffers: &[vk::Buffer], offsets: &[u64]) {
+pub unsafe fn cmd_bind_vertex_buffers(
+    commands: &mut CommandBuffer,
+    first: u32,
+    buffers: &[vk::Buffer],
+    offsets: &[u64],
+) {
     // SAFETY: valid usage.
     unsafe { cmd_bind_vertex_buffers2(commands, first, buffers, offsets, &[], &[]) }
 }
@@ -166,7 +174,8 @@ pub unsafe fn cmd_draw_multi_ext(
     stride: u32,
 ) {
     // SAFETY: valid usage.
-    for (draw_index, vk::MultiDrawInfoEXT { first_vertex: first, vertex_count: count }) in unsafe { strided(draws, stride) } {
+    for (draw_index, given) in unsafe { strided(draws, stride) } {
+        let (first, count) = (given.first_vertex, given.vertex_count);
         commands.draw(Draw { count, instances, first, vertex_offset: 0, first_instance, draw_index, is_indexed: 0 });
     }
 }

@@ -58,7 +58,7 @@ fn needed_for(feature: Feature) -> Option<Features> {
         | FormatA4r4g4b4
         | FormatA4b4g4r4 => Features::empty(),
         DynamicRendering | ImagelessFramebuffer | Multiview => Features::empty(),
-        // Vulkan 1.3 lets programs enable these unasked. They show only in drawing, which is refused.
+        // Vulkan 1.3 lets programs enable these unasked. They show only in drawing.
         ShaderDemoteToHelperInvocation | ShaderTerminateInvocation => Features::empty(),
         DescriptorBindingInlineUniformBlockUpdateAfterBind
         | DescriptorBindingPartiallyBound
@@ -72,6 +72,46 @@ fn needed_for(feature: Feature) -> Option<Features> {
         | DescriptorBindingVariableDescriptorCount => Features::UPDATE_AFTER_BIND,
         DescriptorIndexing => Features::UPDATE_AFTER_BIND | Features::NON_UNIFORM_INDEXING,
         ShaderInputAttachmentArrayDynamicIndexing | ShaderInputAttachmentArrayNonUniformIndexing => Features::DRAWING,
+        AlphaToOne
+        | BresenhamLines
+        | DepthBiasClamp
+        | DepthBounds
+        | DepthClamp
+        | DepthClipControl
+        | DepthClipEnable
+        | DrawIndirectCount
+        | DrawIndirectFirstInstance
+        | DualSrcBlend
+        | ExtendedDynamicState
+        | ExtendedDynamicState2
+        | FillModeNonSolid
+        | FragmentStoresAndAtomics
+        | FullDrawIndexUint32
+        | IndependentBlend
+        | IndexTypeUint8
+        | InheritedQueries
+        | LargePoints
+        | LogicOp
+        | MultiDraw
+        | MultiDrawIndirect
+        | MultiViewport
+        | OcclusionQueryPrecise
+        | PipelineStatisticsQuery
+        | PrimitiveTopologyListRestart
+        | ProvokingVertexLast
+        | RectangularLines
+        | SampleRateShading
+        | ShaderClipDistance
+        | ShaderCullDistance
+        | ShaderDrawParameters
+        | ShaderOutputLayer
+        | ShaderOutputViewportIndex
+        | StorageInputOutput16
+        | VariableMultisampleRate
+        | VertexAttributeInstanceRateDivisor
+        | VertexAttributeInstanceRateZeroDivisor
+        | VertexPipelineStoresAndAtomics
+        | WideLines => Features::DRAWING,
         ShaderInt8 => Features::INT8,
         ShaderInt16 => Features::INT16,
         ShaderInt64 => Features::INT64,
@@ -129,6 +169,26 @@ fn brought_by(extension: &CStr) -> Features {
         | b"VK_EXT_shader_subgroup_vote"
         | b"VK_KHR_shader_subgroup_extended_types"
         | b"VK_KHR_shader_subgroup_rotate" => Features::SUBGROUP_OPERATIONS,
+        b"VK_EXT_depth_clip_control"
+        | b"VK_EXT_depth_clip_enable"
+        | b"VK_EXT_extended_dynamic_state"
+        | b"VK_EXT_extended_dynamic_state2"
+        | b"VK_EXT_index_type_uint8"
+        | b"VK_EXT_line_rasterization"
+        | b"VK_EXT_load_store_op_none"
+        | b"VK_EXT_multi_draw"
+        | b"VK_EXT_primitive_topology_list_restart"
+        | b"VK_EXT_provoking_vertex"
+        | b"VK_EXT_shader_demote_to_helper_invocation"
+        | b"VK_EXT_shader_viewport_index_layer"
+        | b"VK_EXT_vertex_attribute_divisor"
+        | b"VK_KHR_draw_indirect_count"
+        | b"VK_KHR_index_type_uint8"
+        | b"VK_KHR_line_rasterization"
+        | b"VK_KHR_load_store_op_none"
+        | b"VK_KHR_shader_draw_parameters"
+        | b"VK_KHR_shader_terminate_invocation"
+        | b"VK_KHR_vertex_attribute_divisor" => Features::DRAWING,
         b"VK_KHR_16bit_storage" => Features::STORAGE16,
         b"VK_KHR_8bit_storage" => Features::STORAGE8,
         b"VK_KHR_buffer_device_address" => Features::DEVICE_ADDRESSES,

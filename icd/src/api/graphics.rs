@@ -4,7 +4,8 @@ use core::array::from_fn;
 
 use ash::vk::{self, DynamicState as Dynamic};
 use scoria_core::abi::draw::{
-    DEPTH_TARGET, DrawState, MAX_COLOUR_TARGETS, MAX_VERTEX_BUFFERS, MAX_VIEWPORTS, STENCIL_TARGET, StencilFace, Varyings,
+    DEPTH_TARGET, DrawState, MAX_COLOUR_TARGETS, MAX_VERTEX_BUFFERS, MAX_VIEWPORTS, STENCIL_TARGET, StencilFace,
+    Varyings,
 };
 use scoria_core::command::drawing::{Formats, PipelineState, Settings};
 use scoria_core::command::{Link, SetUse};
@@ -68,7 +69,7 @@ impl<'a> Description<'a> {
     /// One of its states, or if that is ignored or absent a blank one.
     fn part<T: Copy + Default>(&self, state: *const T, is_read: bool) -> T {
         // SAFETY: it is valid where it is read.
-        is_read.then(|| unsafe { state.as_ref() }).flatten().copied().unwrap_or_default()
+        if is_read { unsafe { state.as_ref() }.copied().unwrap_or_default() } else { T::default() }
     }
 
     fn extension<T: Copy + vk::TaggedStructure>(&self, chain: *const core::ffi::c_void) -> Option<T> {
@@ -136,7 +137,9 @@ impl<'a> Description<'a> {
             discards: raster.rasterizer_discard_enable,
             culls: raster.cull_mode.as_raw(),
             front_is_clockwise: (raster.front_face == vk::FrontFace::CLOCKWISE).into(),
-            clips_depth: clipping.map_or(!is_true(raster.depth_clamp_enable), |given| is_true(given.depth_clip_enable)).into(),
+            clips_depth: clipping
+                .map_or(!is_true(raster.depth_clamp_enable), |given| is_true(given.depth_clip_enable))
+                .into(),
             near: if range.is_some_and(|given| is_true(given.negative_one_to_one)) { -1.0 } else { 0.0 },
             line_width: raster.line_width,
             bias_constant: raster.depth_bias_constant_factor,
@@ -204,7 +207,8 @@ impl<'a> Description<'a> {
 
     fn vertex_stage(&self, varyings: Varyings) -> Result<VertexStage> {
         let (input, mut stage) = (self.vertex_input(), VertexStage { attributes: [None; _], varyings });
-        let divisors = self.extension::<vk::PipelineVertexInputDivisorStateCreateInfoKHR>(input.p_next).unwrap_or_default();
+        let divisors =
+            self.extension::<vk::PipelineVertexInputDivisorStateCreateInfoKHR>(input.p_next).unwrap_or_default();
         let divisors = self.list(divisors.p_vertex_binding_divisors, divisors.vertex_binding_divisor_count);
         for given in self.list(input.p_vertex_attribute_descriptions, input.vertex_attribute_description_count) {
             let &vk::VertexInputAttributeDescription { location, binding, offset, .. } = given;
@@ -212,7 +216,8 @@ impl<'a> Description<'a> {
             let (Some(format), Some(buffer), Some(attribute)) =
                 (format, self.binding(binding), stage.attributes.get_mut(location as usize))
             else {
-                let cause = format_args!("pipeline refused: attribute {location} has no such format, binding or location");
+                let cause =
+                    format_args!("pipeline refused: attribute {location} has no such format, binding or location");
                 return refuse(vk::Result::ERROR_UNKNOWN, cause);
             };
             let divisor = (buffer.input_rate == vk::VertexInputRate::INSTANCE)
@@ -239,11 +244,13 @@ impl<'a> Description<'a> {
             (Some(stage), STENCIL_TARGET) => stage.has_stencil,
             (Some(stage), _) => stage.colours[target].is_some(),
         };
-        let texel_bytes =
-            from_fn(|target| self.formats.planes[target].filter(|_| is_reached(target)).map_or(0, |format| format.bytes));
+        let texel_bytes = from_fn(|target| {
+            self.formats.planes[target].filter(|_| is_reached(target)).map_or(0, |format| format.bytes)
+        });
         let samples = self.multisampling().rasterization_samples.as_raw().max(1) as u8;
         let mode = self.extension::<vk::PipelineRasterizationLineStateCreateInfoKHR>(self.raster.p_next);
-        let is_stepped = mode.is_some_and(|given| given.line_rasterization_mode == vk::LineRasterizationModeKHR::BRESENHAM);
+        let is_stepped =
+            mode.is_some_and(|given| given.line_rasterization_mode == vk::LineRasterizationModeKHR::BRESENHAM);
         let lines = if is_stepped { Shape::SteppedLine } else { Shape::Line };
         PipelineState {
             settings: self.settings(),
@@ -276,7 +283,9 @@ impl GraphicsPipeline {
         let (description, layout) = unsafe { (Description::new(info), info.layout.get()) };
         let stages = description.list(info.p_stages, info.stage_count);
         let given = |wanted| stages.iter().find(|given| given.stage == wanted);
-        if given(Stages::VERTEX).is_none() || stages.iter().any(|given| !(Stages::VERTEX | Stages::FRAGMENT).contains(given.stage)) {
+        if given(Stages::VERTEX).is_none()
+            || stages.iter().any(|given| !(Stages::VERTEX | Stages::FRAGMENT).contains(given.stage))
+        {
             return unsupported("its stages must be a vertex shader, and perhaps a fragment shader");
         }
         if !super::SAMPLE_COUNTS.contains(description.multisampling().rasterization_samples) {
@@ -288,14 +297,21 @@ impl GraphicsPipeline {
                 let shader = unsafe { Stage::of(device, given, layout) };
                 Shader::new(device, allocator, Stage { fixed: Some(stage), ..shader })
             }
-            None => device.load(device.adapter().isa, Source::Stage { shader: None, stage }, SetUse::default).map(Shader::Fixed),
+            None => device
+                .load(device.adapter().isa, Source::Stage { shader: None, stage }, SetUse::default)
+                .map(Shader::Fixed),
         };
         let dynamic_tests = Tests(dynamic_mask(description.dynamic).state.tests);
         let fragment_stage = description.rasterises.then(|| description.fragment_stage(dynamic_tests));
-        let fragment = fragment_stage.map(|stage| compile(Stages::FRAGMENT, &raster::Stage::Fragment(stage))).transpose()?;
+        let fragment =
+            fragment_stage.map(|stage| compile(Stages::FRAGMENT, &raster::Stage::Fragment(stage))).transpose()?;
         let vertex_stage =
             description.vertex_stage(fragment.as_ref().map_or(Varyings::NONE, |shader| shader.linkage().varyings))?;
         let vertex = compile(Stages::VERTEX, &raster::Stage::Vertex(vertex_stage))?;
-        Ok(Self { state: description.state(&vertex_stage, fragment_stage.as_ref(), vertex.linkage()), vertex, fragment })
+        Ok(Self {
+            state: description.state(&vertex_stage, fragment_stage.as_ref(), vertex.linkage()),
+            vertex,
+            fragment,
+        })
     }
 }

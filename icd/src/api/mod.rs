@@ -18,6 +18,7 @@ mod descriptor_set;
 mod descriptor_update;
 mod device;
 mod draw;
+mod drawing_limits;
 mod dynamic_state;
 mod features;
 mod format;

@@ -57,8 +57,10 @@ impl<'a> Stage<'a> {
                 (Some(module), _) => &module.words[..],
                 (None, inline) => inline.map_or(&[][..], |code| slice(code.p_code, code.code_size / size_of::<u32>())),
             };
-            let (entry_point, isa) =
-                (CStr::from_ptr(info.p_name).to_bytes(), device.adapter().isa.with_subgroup_size(subgroup_size(device, info)));
+            let (entry_point, isa) = (
+                CStr::from_ptr(info.p_name).to_bytes(),
+                device.adapter().isa.with_subgroup_size(subgroup_size(device, info)),
+            );
             Self { words, entry_point, constants, constant_data, layout, isa, fixed: None }
         }
     }

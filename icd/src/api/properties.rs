@@ -1,4 +1,4 @@
-//! The physical device's identity and limits. Limits on drawing and images are at least the least that Vulkan allows.
+//! The physical device's identity and limits.
 
 use core::ffi::c_char;
 
@@ -8,7 +8,6 @@ use scoria_core::caps::{Capabilities, Features};
 use scoria_core::kernels::image::{MAX_ANISOTROPY, MAX_LOD_BIAS, SUBTEXEL_BITS};
 use scoria_os_linux::host;
 
-use super::MAX_COLOUR_ATTACHMENTS;
 use super::PhysicalDevice;
 use super::format::{MAX_IMAGE_SIZE, MAX_LAYERS, MAX_VOLUME_SIZE, SAMPLE_COUNTS, max_buffer_texels};
 use crate::backend::MEMORY_ALIGNMENT;
@@ -18,6 +17,7 @@ use crate::generated::properties;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Inline uniform blocks in a stage or a layout.
 const MAX_INLINE_BLOCKS: u32 = 256;
+const MAX_VIEWS: u32 = 16;
 
 /// The properties of each core version after 1.0.
 pub struct Summaries {
@@ -102,45 +102,24 @@ impl PhysicalDevice {
             max_image_dimension_cube: MAX_IMAGE_SIZE,
             max_image_array_layers: MAX_LAYERS,
             max_texel_buffer_elements: max_buffer_texels(&self.adapter.capabilities),
-            max_vertex_input_attributes: 16,
-            max_vertex_input_bindings: 16,
-            max_vertex_input_attribute_offset: 2047,
-            max_vertex_input_binding_stride: 2048,
-            max_vertex_output_components: 64,
-            max_fragment_input_components: 64,
-            max_fragment_output_attachments: MAX_COLOUR_ATTACHMENTS as u32,
-            max_fragment_combined_output_resources: MAX_COLOUR_ATTACHMENTS as u32,
-            sub_pixel_precision_bits: 4,
             sub_texel_precision_bits: SUBTEXEL_BITS,
             mipmap_precision_bits: SUBTEXEL_BITS,
-            max_draw_indexed_index_value: (1 << 24) - 1,
-            max_draw_indirect_count: 1,
             max_sampler_lod_bias: MAX_LOD_BIAS,
             max_sampler_anisotropy: MAX_ANISOTROPY,
-            max_viewports: 1,
-            max_viewport_dimensions: [4096; 2],
-            viewport_bounds_range: [-8192.0, 8191.0],
             min_texel_offset: -32,
             max_texel_offset: 31,
             min_texel_gather_offset: -32,
             max_texel_gather_offset: 31,
-            max_framebuffer_width: 4096,
-            max_framebuffer_height: 4096,
-            max_framebuffer_layers: 256,
             framebuffer_color_sample_counts: samples,
             framebuffer_depth_sample_counts: samples,
             framebuffer_stencil_sample_counts: samples,
             framebuffer_no_attachments_sample_counts: samples,
-            max_color_attachments: MAX_COLOUR_ATTACHMENTS as u32,
             sampled_image_color_sample_counts: samples,
             sampled_image_integer_sample_counts: samples,
             sampled_image_depth_sample_counts: samples,
             sampled_image_stencil_sample_counts: samples,
             storage_image_sample_counts: samples,
-            max_sample_mask_words: 1,
-            point_size_range: [1.0; 2],
-            line_width_range: [1.0; 2],
-            ..Default::default()
+            ..self.drawing_limits()
         }
     }
 
@@ -160,9 +139,11 @@ impl PhysicalDevice {
             device_uuid: padded(&[&self.adapter.identity]),
             driver_uuid: padded(&["scoria ", VERSION]),
             subgroup_size: self.adapter.isa.subgroup_size(),
-            subgroup_supported_stages: vk::ShaderStageFlags::COMPUTE,
+            subgroup_supported_stages: self.stages(),
+            subgroup_quad_operations_in_all_stages: (has_optional && self.adapter.draws()).into(),
             subgroup_supported_operations: if has_optional { Ops::BASIC | optional } else { Ops::BASIC },
-            max_multiview_view_count: 6,
+            point_clipping_behavior: vk::PointClippingBehavior::ALL_CLIP_PLANES,
+            max_multiview_view_count: MAX_VIEWS,
             max_multiview_instance_index: (1 << 27) - 1,
             max_per_set_descriptors: self.adapter.capabilities.max_set_descriptors,
             max_memory_allocation_size: self.adapter.max_allocation_bytes,
@@ -208,8 +189,10 @@ impl PhysicalDevice {
             max_descriptor_set_update_after_bind_input_attachments: descriptors,
             supported_depth_resolve_modes: vk::ResolveModeFlags::SAMPLE_ZERO,
             supported_stencil_resolve_modes: vk::ResolveModeFlags::SAMPLE_ZERO,
+            independent_resolve_none: vk::TRUE,
+            independent_resolve: vk::TRUE,
             max_timeline_semaphore_value_difference: u64::MAX,
-            framebuffer_integer_color_sample_counts: vk::SampleCountFlags::TYPE_1,
+            framebuffer_integer_color_sample_counts: SAMPLE_COUNTS,
             ..Default::default()
         }
     }
@@ -246,6 +229,7 @@ pub unsafe fn get_physical_device_properties2(physical: &PhysicalDevice, out: &m
     // SAFETY: valid usage.
     unsafe {
         chain(out.p_next).for_each(|link| properties::fill(link, &summaries));
+        chain(out.p_next).for_each(|link| super::drawing_limits::fill(link));
         if let Some(push) = chained::<vk::PhysicalDevicePushDescriptorPropertiesKHR>(out.p_next).as_mut() {
             push.max_push_descriptors = super::MAX_PUSH_DESCRIPTORS as u32;
         }

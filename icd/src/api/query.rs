@@ -43,7 +43,8 @@ impl QueryPool {
     fn range(&self, first: u32, count: u32) -> Option<&[Query]> {
         let [first_cell, cells, all] = [first, count, self.count].map(|queries| queries as usize * self.counters.len());
         // SAFETY: the memory holds this many, and zeroes are a cell.
-        let range = unsafe { slice(self.memory.host_pointer().cast::<Query>(), all) }.get(first_cell..first_cell + cells);
+        let range =
+            unsafe { slice(self.memory.host_pointer().cast::<Query>(), all) }.get(first_cell..first_cell + cells);
         if range.is_none() {
             log::error!("ignored {count} queries from number {first}: the pool has {}", self.count);
         }

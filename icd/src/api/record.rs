@@ -54,7 +54,9 @@ fn bind_dynamic_buffers(
 ) {
     let (first, is_in_stream) = ((start / DESCRIPTOR_BYTES) as usize, commands.bound.is_in_stream(point));
     let kept = commands.bound.points[point as usize].dynamic_buffers(first, set.dynamic_buffers().len());
-    kept.iter_mut().zip(set.dynamic_buffers()).for_each(|(kept, buffer)| *kept = buffer.at(*offsets.next().unwrap_or(&0)));
+    kept.iter_mut()
+        .zip(set.dynamic_buffers())
+        .for_each(|(kept, buffer)| *kept = buffer.at(*offsets.next().unwrap_or(&0)));
     if is_in_stream {
         commands.stream.push_with_tail(BindDynamicBuffers { first: first as u64 }, kept.as_bytes());
     }

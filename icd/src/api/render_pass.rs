@@ -55,7 +55,11 @@ macro_rules! render_pass {
     }};
 }
 
-pub fn dependency(stages: [vk::PipelineStageFlags; 2], access: vk::AccessFlags, flags: vk::DependencyFlags) -> Dependency {
+pub fn dependency(
+    stages: [vk::PipelineStageFlags; 2],
+    access: vk::AccessFlags,
+    flags: vk::DependencyFlags,
+) -> Dependency {
     Dependency {
         stages: stages.map(|stages| stages.as_raw().into()),
         access: access.as_raw().into(),
@@ -82,7 +86,8 @@ pub unsafe fn create_render_pass(
     let pass = unsafe {
         let multiview = chained::<vk::RenderPassMultiviewCreateInfo>(info.p_next).as_ref();
         let masks = multiview.map_or(&[][..], |multiview| slice(multiview.p_view_masks, multiview.subpass_count));
-        let add_views = |subpass: &mut Subpass, index: usize, _| subpass.formats.views = *masks.get(index).unwrap_or(&0);
+        let add_views =
+            |subpass: &mut Subpass, index: usize, _| subpass.formats.views = *masks.get(index).unwrap_or(&0);
         render_pass!(device.allocator(callbacks), info, add_views, |dependency, _| dependency)
     };
     device.create(callbacks, out, pass)
@@ -98,9 +103,13 @@ pub unsafe fn create_render_pass2(
     let pass = unsafe {
         let finish_subpass = |subpass: &mut Subpass, _, given: &vk::SubpassDescription2| {
             subpass.formats.views = given.view_mask;
-            let Some(resolve) = chained::<vk::SubpassDescriptionDepthStencilResolve>(given.p_next).as_ref() else { return };
+            let Some(resolve) = chained::<vk::SubpassDescriptionDepthStencilResolve>(given.p_next).as_ref() else {
+                return;
+            };
             let Some(reference) = resolve.p_depth_stencil_resolve_attachment.as_ref() else { return };
-            for (target, mode) in [(DEPTH_TARGET, resolve.depth_resolve_mode), (STENCIL_TARGET, resolve.stencil_resolve_mode)] {
+            for (target, mode) in
+                [(DEPTH_TARGET, resolve.depth_resolve_mode), (STENCIL_TARGET, resolve.stencil_resolve_mode)]
+            {
                 subpass.uses[target][1].attachment = reference.attachment;
                 subpass.resolves[target] = mode != vk::ResolveModeFlags::NONE;
             }
@@ -161,8 +170,10 @@ pub unsafe fn cmd_begin_render_pass(
         let values = values.iter().copied().chain(core::iter::repeat_with(Default::default));
         match Array::collect(commands.allocator, views.zip(values)) {
             Ok(attachments) => {
-                let region = Region { rectangle: rectangle(info.render_area), layers: framebuffer.layers, ..Region::default() };
-                commands.pass = Some(Pass { subpasses: info.render_pass.get().subpasses[..].into(), attachments, region });
+                let region =
+                    Region { rectangle: rectangle(info.render_area), layers: framebuffer.layers, ..Region::default() };
+                commands.pass =
+                    Some(Pass { subpasses: info.render_pass.get().subpasses[..].into(), attachments, region });
             }
             Err(code) => commands.outcome = Err(code),
         }

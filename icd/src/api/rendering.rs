@@ -186,8 +186,12 @@ impl CommandBuffer {
 }
 
 pub unsafe fn cmd_begin_rendering(commands: &mut CommandBuffer, info: &vk::RenderingInfo) {
-    let region =
-        Region { rectangle: rectangle(info.render_area), first_layer: 0, layers: info.layer_count, views: info.view_mask };
+    let region = Region {
+        rectangle: rectangle(info.render_area),
+        first_layer: 0,
+        layers: info.layer_count,
+        views: info.view_mask,
+    };
     let (mut rendering, mut loads) = (Rendering { region, ..Default::default() }, Loads::default());
     // SAFETY: valid usage.
     unsafe {

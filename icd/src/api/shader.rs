@@ -142,7 +142,8 @@ impl Specialised {
     /// `key` has the states of each of `descriptors`. Those that the kernel does not count on are then unknown in it.
     pub fn kernel(&self, device: &Device, key: &mut [States]) -> Result<BindKernel> {
         let Self { words, entry_point, constants, constant_data, layout, isa, .. } = self;
-        let stage = Stage { words, entry_point, constants, constant_data, layout, isa: *isa, fixed: self.fixed.first() };
+        let stage =
+            Stage { words, entry_point, constants, constant_data, layout, isa: *isa, fixed: self.fixed.first() };
         self.variants.get(
             key,
             |_| States::default(),

@@ -209,7 +209,10 @@ pub fn cmd_pipeline_barrier(
     if commands.formats.is_none() {
         return commands.stream.push(Barrier {});
     }
-    let each = memory.iter().map(|barrier| barrier.dst_access_mask).chain(images.iter().map(|barrier| barrier.dst_access_mask));
+    let each = memory
+        .iter()
+        .map(|barrier| barrier.dst_access_mask)
+        .chain(images.iter().map(|barrier| barrier.dst_access_mask));
     let access = each.fold(vk::AccessFlags::empty(), |all, access| all | access);
     commands.order_draws([dependency([source, destination], access, flags)].into_iter());
 }

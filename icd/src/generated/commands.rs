@@ -19,7 +19,10 @@ entry!(cmd_begin_render_pass(a0: vk::CommandBuffer, a1: *const vk::RenderPassBeg
 entry!(cmd_begin_render_pass2(a0: vk::CommandBuffer, a1: *const vk::RenderPassBeginInfo, a2: *const vk::SubpassBeginInfo); a0, a1, a2);
 entry!(cmd_begin_rendering(a0: vk::CommandBuffer, a1: *const vk::RenderingInfo); a0, a1);
 entry!(cmd_bind_descriptor_sets(a0: vk::CommandBuffer, a1: vk::PipelineBindPoint, a2: vk::PipelineLayout, a3: u32, a4: u32, a5: *const vk::DescriptorSet, a6: u32, a7: *const u32); a0, a1, a2, a3, (a5, a4), (a7, a6));
+entry!(cmd_bind_index_buffer(a0: vk::CommandBuffer, a1: vk::Buffer, a2: vk::DeviceSize, a3: vk::IndexType); a0, a1, a2, a3);
 entry!(cmd_bind_pipeline(a0: vk::CommandBuffer, a1: vk::PipelineBindPoint, a2: vk::Pipeline); a0, a1, a2);
+entry!(cmd_bind_vertex_buffers(a0: vk::CommandBuffer, a1: u32, a2: u32, a3: *const vk::Buffer, a4: *const vk::DeviceSize); a0, a1, (a3, a2), (a4, a2));
+entry!(cmd_bind_vertex_buffers2(a0: vk::CommandBuffer, a1: u32, a2: u32, a3: *const vk::Buffer, a4: *const vk::DeviceSize, a5: *const vk::DeviceSize, a6: *const vk::DeviceSize); a0, a1, (a3, a2), (a4, a2), (a5, a2), (a6, a2));
 entry!(cmd_blit_image(a0: vk::CommandBuffer, a1: vk::Image, a2: vk::ImageLayout, a3: vk::Image, a4: vk::ImageLayout, a5: u32, a6: *const vk::ImageBlit, a7: vk::Filter); a0, a1, a2, a3, a4, (a6, a5), a7);
 entry!(cmd_blit_image2(a0: vk::CommandBuffer, a1: *const vk::BlitImageInfo2); a0, a1);
 entry!(cmd_clear_attachments(a0: vk::CommandBuffer, a1: u32, a2: *const vk::ClearAttachment, a3: u32, a4: *const vk::ClearRect); a0, (a2, a1), (a4, a3));
@@ -37,6 +40,14 @@ entry!(cmd_copy_query_pool_results(a0: vk::CommandBuffer, a1: vk::QueryPool, a2:
 entry!(cmd_dispatch(a0: vk::CommandBuffer, a1: u32, a2: u32, a3: u32); a0, a1, a2, a3);
 entry!(cmd_dispatch_base(a0: vk::CommandBuffer, a1: u32, a2: u32, a3: u32, a4: u32, a5: u32, a6: u32); a0, a1, a2, a3, a4, a5, a6);
 entry!(cmd_dispatch_indirect(a0: vk::CommandBuffer, a1: vk::Buffer, a2: vk::DeviceSize); a0, a1, a2);
+entry!(cmd_draw(a0: vk::CommandBuffer, a1: u32, a2: u32, a3: u32, a4: u32); a0, a1, a2, a3, a4);
+entry!(cmd_draw_indexed(a0: vk::CommandBuffer, a1: u32, a2: u32, a3: u32, a4: i32, a5: u32); a0, a1, a2, a3, a4, a5);
+entry!(cmd_draw_indexed_indirect(a0: vk::CommandBuffer, a1: vk::Buffer, a2: vk::DeviceSize, a3: u32, a4: u32); a0, a1, a2, a3, a4);
+entry!(cmd_draw_indexed_indirect_count(a0: vk::CommandBuffer, a1: vk::Buffer, a2: vk::DeviceSize, a3: vk::Buffer, a4: vk::DeviceSize, a5: u32, a6: u32); a0, a1, a2, a3, a4, a5, a6);
+entry!(cmd_draw_indirect(a0: vk::CommandBuffer, a1: vk::Buffer, a2: vk::DeviceSize, a3: u32, a4: u32); a0, a1, a2, a3, a4);
+entry!(cmd_draw_indirect_count(a0: vk::CommandBuffer, a1: vk::Buffer, a2: vk::DeviceSize, a3: vk::Buffer, a4: vk::DeviceSize, a5: u32, a6: u32); a0, a1, a2, a3, a4, a5, a6);
+entry!(cmd_draw_multi_ext(a0: vk::CommandBuffer, a1: u32, a2: *const vk::MultiDrawInfoEXT, a3: u32, a4: u32, a5: u32); a0, (a2, a1), a3, a4, a5);
+entry!(cmd_draw_multi_indexed_ext(a0: vk::CommandBuffer, a1: u32, a2: *const vk::MultiDrawIndexedInfoEXT, a3: u32, a4: u32, a5: u32, a6: *const i32); a0, (a2, a1), a3, a4, a5, a6);
 entry!(cmd_end_query(a0: vk::CommandBuffer, a1: vk::QueryPool, a2: u32); a0, a1, a2);
 entry!(cmd_end_render_pass(a0: vk::CommandBuffer); a0);
 entry!(cmd_end_render_pass2(a0: vk::CommandBuffer, a1: *const vk::SubpassEndInfo); a0, a1);
@@ -55,9 +66,35 @@ entry!(cmd_reset_event2(a0: vk::CommandBuffer, a1: vk::Event, a2: vk::PipelineSt
 entry!(cmd_reset_query_pool(a0: vk::CommandBuffer, a1: vk::QueryPool, a2: u32, a3: u32); a0, a1, a2, a3);
 entry!(cmd_resolve_image(a0: vk::CommandBuffer, a1: vk::Image, a2: vk::ImageLayout, a3: vk::Image, a4: vk::ImageLayout, a5: u32, a6: *const vk::ImageResolve); a0, a1, a2, a3, a4, (a6, a5));
 entry!(cmd_resolve_image2(a0: vk::CommandBuffer, a1: *const vk::ResolveImageInfo2); a0, a1);
+entry!(cmd_set_blend_constants(a0: vk::CommandBuffer, a1: *const f32); a0, a1);
+entry!(cmd_set_cull_mode(a0: vk::CommandBuffer, a1: vk::CullModeFlags); a0, a1);
+entry!(cmd_set_depth_bias(a0: vk::CommandBuffer, a1: f32, a2: f32, a3: f32); a0, a1, a2, a3);
+entry!(cmd_set_depth_bias_enable(a0: vk::CommandBuffer, a1: vk::Bool32); a0, a1);
+entry!(cmd_set_depth_bounds(a0: vk::CommandBuffer, a1: f32, a2: f32); a0, a1, a2);
+entry!(cmd_set_depth_bounds_test_enable(a0: vk::CommandBuffer, a1: vk::Bool32); a0, a1);
+entry!(cmd_set_depth_compare_op(a0: vk::CommandBuffer, a1: vk::CompareOp); a0, a1);
+entry!(cmd_set_depth_test_enable(a0: vk::CommandBuffer, a1: vk::Bool32); a0, a1);
+entry!(cmd_set_depth_write_enable(a0: vk::CommandBuffer, a1: vk::Bool32); a0, a1);
 entry!(cmd_set_device_mask(a0: vk::CommandBuffer, a1: u32); a0, a1);
 entry!(cmd_set_event(a0: vk::CommandBuffer, a1: vk::Event, a2: vk::PipelineStageFlags); a0, a1, a2);
 entry!(cmd_set_event2(a0: vk::CommandBuffer, a1: vk::Event, a2: *const vk::DependencyInfo); a0, a1, a2);
+entry!(cmd_set_front_face(a0: vk::CommandBuffer, a1: vk::FrontFace); a0, a1);
+entry!(cmd_set_line_stipple(a0: vk::CommandBuffer, a1: u32, a2: u16); a0, a1, a2);
+entry!(cmd_set_line_width(a0: vk::CommandBuffer, a1: f32); a0, a1);
+entry!(cmd_set_logic_op_ext(a0: vk::CommandBuffer, a1: vk::LogicOp); a0, a1);
+entry!(cmd_set_patch_control_points_ext(a0: vk::CommandBuffer, a1: u32); a0, a1);
+entry!(cmd_set_primitive_restart_enable(a0: vk::CommandBuffer, a1: vk::Bool32); a0, a1);
+entry!(cmd_set_primitive_topology(a0: vk::CommandBuffer, a1: vk::PrimitiveTopology); a0, a1);
+entry!(cmd_set_rasterizer_discard_enable(a0: vk::CommandBuffer, a1: vk::Bool32); a0, a1);
+entry!(cmd_set_scissor(a0: vk::CommandBuffer, a1: u32, a2: u32, a3: *const vk::Rect2D); a0, a1, (a3, a2));
+entry!(cmd_set_scissor_with_count(a0: vk::CommandBuffer, a1: u32, a2: *const vk::Rect2D); a0, (a2, a1));
+entry!(cmd_set_stencil_compare_mask(a0: vk::CommandBuffer, a1: vk::StencilFaceFlags, a2: u32); a0, a1, a2);
+entry!(cmd_set_stencil_op(a0: vk::CommandBuffer, a1: vk::StencilFaceFlags, a2: vk::StencilOp, a3: vk::StencilOp, a4: vk::StencilOp, a5: vk::CompareOp); a0, a1, a2, a3, a4, a5);
+entry!(cmd_set_stencil_reference(a0: vk::CommandBuffer, a1: vk::StencilFaceFlags, a2: u32); a0, a1, a2);
+entry!(cmd_set_stencil_test_enable(a0: vk::CommandBuffer, a1: vk::Bool32); a0, a1);
+entry!(cmd_set_stencil_write_mask(a0: vk::CommandBuffer, a1: vk::StencilFaceFlags, a2: u32); a0, a1, a2);
+entry!(cmd_set_viewport(a0: vk::CommandBuffer, a1: u32, a2: u32, a3: *const vk::Viewport); a0, a1, (a3, a2));
+entry!(cmd_set_viewport_with_count(a0: vk::CommandBuffer, a1: u32, a2: *const vk::Viewport); a0, (a2, a1));
 entry!(cmd_update_buffer(a0: vk::CommandBuffer, a1: vk::Buffer, a2: vk::DeviceSize, a3: vk::DeviceSize, a4: *const u8); a0, a1, a2, (a4, a3));
 entry!(cmd_wait_events(a0: vk::CommandBuffer, a1: u32, a2: *const vk::Event, a3: vk::PipelineStageFlags, a4: vk::PipelineStageFlags, a5: u32, a6: *const vk::MemoryBarrier, a7: u32, a8: *const vk::BufferMemoryBarrier, a9: u32, a10: *const vk::ImageMemoryBarrier); a0, (a2, a1), a3, a4, (a6, a5), (a8, a7), (a10, a9));
 entry!(cmd_wait_events2(a0: vk::CommandBuffer, a1: u32, a2: *const vk::Event, a3: *const vk::DependencyInfo); a0, (a2, a1), (a3, a1));
@@ -196,38 +233,6 @@ entry!(update_descriptor_set_with_template(a0: vk::Device, a1: vk::DescriptorSet
 entry!(update_descriptor_sets(a0: vk::Device, a1: u32, a2: *const vk::WriteDescriptorSet, a3: u32, a4: *const vk::CopyDescriptorSet); a0, (a2, a1), (a4, a3));
 entry!(wait_for_fences(a0: vk::Device, a1: u32, a2: *const vk::Fence, a3: vk::Bool32, a4: u64) -> vk::Result; a0, (a2, a1), a3, a4);
 entry!(wait_semaphores(a0: vk::Device, a1: *const vk::SemaphoreWaitInfo, a2: u64) -> vk::Result; a0, a1, a2);
-ignored!(cmd_bind_index_buffer(vk::CommandBuffer, vk::Buffer, vk::DeviceSize, vk::IndexType));
-ignored!(cmd_bind_vertex_buffers(vk::CommandBuffer, u32, u32, *const vk::Buffer, *const vk::DeviceSize));
-ignored!(cmd_bind_vertex_buffers2(vk::CommandBuffer, u32, u32, *const vk::Buffer, *const vk::DeviceSize, *const vk::DeviceSize, *const vk::DeviceSize));
-ignored!(cmd_draw(vk::CommandBuffer, u32, u32, u32, u32));
-ignored!(cmd_draw_indexed(vk::CommandBuffer, u32, u32, u32, i32, u32));
-ignored!(cmd_draw_indexed_indirect(vk::CommandBuffer, vk::Buffer, vk::DeviceSize, u32, u32));
-ignored!(cmd_draw_indexed_indirect_count(vk::CommandBuffer, vk::Buffer, vk::DeviceSize, vk::Buffer, vk::DeviceSize, u32, u32));
-ignored!(cmd_draw_indirect(vk::CommandBuffer, vk::Buffer, vk::DeviceSize, u32, u32));
-ignored!(cmd_draw_indirect_count(vk::CommandBuffer, vk::Buffer, vk::DeviceSize, vk::Buffer, vk::DeviceSize, u32, u32));
-ignored!(cmd_set_blend_constants(vk::CommandBuffer, *const f32));
-ignored!(cmd_set_cull_mode(vk::CommandBuffer, vk::CullModeFlags));
-ignored!(cmd_set_depth_bias(vk::CommandBuffer, f32, f32, f32));
-ignored!(cmd_set_depth_bias_enable(vk::CommandBuffer, vk::Bool32));
-ignored!(cmd_set_depth_bounds(vk::CommandBuffer, f32, f32));
-ignored!(cmd_set_depth_bounds_test_enable(vk::CommandBuffer, vk::Bool32));
-ignored!(cmd_set_depth_compare_op(vk::CommandBuffer, vk::CompareOp));
-ignored!(cmd_set_depth_test_enable(vk::CommandBuffer, vk::Bool32));
-ignored!(cmd_set_depth_write_enable(vk::CommandBuffer, vk::Bool32));
-ignored!(cmd_set_front_face(vk::CommandBuffer, vk::FrontFace));
-ignored!(cmd_set_line_width(vk::CommandBuffer, f32));
-ignored!(cmd_set_primitive_restart_enable(vk::CommandBuffer, vk::Bool32));
-ignored!(cmd_set_primitive_topology(vk::CommandBuffer, vk::PrimitiveTopology));
-ignored!(cmd_set_rasterizer_discard_enable(vk::CommandBuffer, vk::Bool32));
-ignored!(cmd_set_scissor(vk::CommandBuffer, u32, u32, *const vk::Rect2D));
-ignored!(cmd_set_scissor_with_count(vk::CommandBuffer, u32, *const vk::Rect2D));
-ignored!(cmd_set_stencil_compare_mask(vk::CommandBuffer, vk::StencilFaceFlags, u32));
-ignored!(cmd_set_stencil_op(vk::CommandBuffer, vk::StencilFaceFlags, vk::StencilOp, vk::StencilOp, vk::StencilOp, vk::CompareOp));
-ignored!(cmd_set_stencil_reference(vk::CommandBuffer, vk::StencilFaceFlags, u32));
-ignored!(cmd_set_stencil_test_enable(vk::CommandBuffer, vk::Bool32));
-ignored!(cmd_set_stencil_write_mask(vk::CommandBuffer, vk::StencilFaceFlags, u32));
-ignored!(cmd_set_viewport(vk::CommandBuffer, u32, u32, *const vk::Viewport));
-ignored!(cmd_set_viewport_with_count(vk::CommandBuffer, u32, *const vk::Viewport));
 
 pub const COMMANDS: &[Command] = &[
     ("vkAllocateCommandBuffers", Device, None, allocate_command_buffers as _),
@@ -236,104 +241,132 @@ pub const COMMANDS: &[Command] = &[
     ("vkBeginCommandBuffer", Device, None, begin_command_buffer as _),
     ("vkBindBufferMemory", Device, None, bind_buffer_memory as _),
     ("vkBindBufferMemory2", Device, None, bind_buffer_memory2 as _),
-    ("vkBindBufferMemory2KHR", Device, Some(27), bind_buffer_memory2 as _),
+    ("vkBindBufferMemory2KHR", Device, Some(43), bind_buffer_memory2 as _),
     ("vkBindImageMemory", Device, None, bind_image_memory as _),
     ("vkBindImageMemory2", Device, None, bind_image_memory2 as _),
-    ("vkBindImageMemory2KHR", Device, Some(27), bind_image_memory2 as _),
+    ("vkBindImageMemory2KHR", Device, Some(43), bind_image_memory2 as _),
     ("vkCmdBeginQuery", Device, None, cmd_begin_query as _),
     ("vkCmdBeginRenderPass", Device, None, cmd_begin_render_pass as _),
     ("vkCmdBeginRenderPass2", Device, None, cmd_begin_render_pass2 as _),
+    ("vkCmdBeginRenderPass2KHR", Device, Some(47), cmd_begin_render_pass2 as _),
     ("vkCmdBeginRendering", Device, None, cmd_begin_rendering as _),
+    ("vkCmdBeginRenderingKHR", Device, Some(54), cmd_begin_rendering as _),
     ("vkCmdBindDescriptorSets", Device, None, cmd_bind_descriptor_sets as _),
     ("vkCmdBindIndexBuffer", Device, None, cmd_bind_index_buffer as _),
     ("vkCmdBindPipeline", Device, None, cmd_bind_pipeline as _),
     ("vkCmdBindVertexBuffers", Device, None, cmd_bind_vertex_buffers as _),
     ("vkCmdBindVertexBuffers2", Device, None, cmd_bind_vertex_buffers2 as _),
+    ("vkCmdBindVertexBuffers2EXT", Device, Some(5), cmd_bind_vertex_buffers2 as _),
     ("vkCmdBlitImage", Device, None, cmd_blit_image as _),
     ("vkCmdBlitImage2", Device, None, cmd_blit_image2 as _),
-    ("vkCmdBlitImage2KHR", Device, Some(30), cmd_blit_image2 as _),
+    ("vkCmdBlitImage2KHR", Device, Some(46), cmd_blit_image2 as _),
     ("vkCmdClearAttachments", Device, None, cmd_clear_attachments as _),
     ("vkCmdClearColorImage", Device, None, cmd_clear_color_image as _),
     ("vkCmdClearDepthStencilImage", Device, None, cmd_clear_depth_stencil_image as _),
     ("vkCmdCopyBuffer", Device, None, cmd_copy_buffer as _),
     ("vkCmdCopyBuffer2", Device, None, cmd_copy_buffer2 as _),
-    ("vkCmdCopyBuffer2KHR", Device, Some(30), cmd_copy_buffer2 as _),
+    ("vkCmdCopyBuffer2KHR", Device, Some(46), cmd_copy_buffer2 as _),
     ("vkCmdCopyBufferToImage", Device, None, cmd_copy_buffer_to_image as _),
     ("vkCmdCopyBufferToImage2", Device, None, cmd_copy_buffer_to_image2 as _),
-    ("vkCmdCopyBufferToImage2KHR", Device, Some(30), cmd_copy_buffer_to_image2 as _),
+    ("vkCmdCopyBufferToImage2KHR", Device, Some(46), cmd_copy_buffer_to_image2 as _),
     ("vkCmdCopyImage", Device, None, cmd_copy_image as _),
     ("vkCmdCopyImage2", Device, None, cmd_copy_image2 as _),
-    ("vkCmdCopyImage2KHR", Device, Some(30), cmd_copy_image2 as _),
+    ("vkCmdCopyImage2KHR", Device, Some(46), cmd_copy_image2 as _),
     ("vkCmdCopyImageToBuffer", Device, None, cmd_copy_image_to_buffer as _),
     ("vkCmdCopyImageToBuffer2", Device, None, cmd_copy_image_to_buffer2 as _),
-    ("vkCmdCopyImageToBuffer2KHR", Device, Some(30), cmd_copy_image_to_buffer2 as _),
+    ("vkCmdCopyImageToBuffer2KHR", Device, Some(46), cmd_copy_image_to_buffer2 as _),
     ("vkCmdCopyQueryPoolResults", Device, None, cmd_copy_query_pool_results as _),
     ("vkCmdDispatch", Device, None, cmd_dispatch as _),
     ("vkCmdDispatchBase", Device, None, cmd_dispatch_base as _),
-    ("vkCmdDispatchBaseKHR", Device, Some(33), cmd_dispatch_base as _),
+    ("vkCmdDispatchBaseKHR", Device, Some(51), cmd_dispatch_base as _),
     ("vkCmdDispatchIndirect", Device, None, cmd_dispatch_indirect as _),
     ("vkCmdDraw", Device, None, cmd_draw as _),
     ("vkCmdDrawIndexed", Device, None, cmd_draw_indexed as _),
     ("vkCmdDrawIndexedIndirect", Device, None, cmd_draw_indexed_indirect as _),
     ("vkCmdDrawIndexedIndirectCount", Device, None, cmd_draw_indexed_indirect_count as _),
+    ("vkCmdDrawIndexedIndirectCountKHR", Device, Some(52), cmd_draw_indexed_indirect_count as _),
     ("vkCmdDrawIndirect", Device, None, cmd_draw_indirect as _),
     ("vkCmdDrawIndirectCount", Device, None, cmd_draw_indirect_count as _),
+    ("vkCmdDrawIndirectCountKHR", Device, Some(52), cmd_draw_indirect_count as _),
+    ("vkCmdDrawMultiEXT", Device, Some(15), cmd_draw_multi_ext as _),
+    ("vkCmdDrawMultiIndexedEXT", Device, Some(15), cmd_draw_multi_indexed_ext as _),
     ("vkCmdEndQuery", Device, None, cmd_end_query as _),
     ("vkCmdEndRenderPass", Device, None, cmd_end_render_pass as _),
     ("vkCmdEndRenderPass2", Device, None, cmd_end_render_pass2 as _),
+    ("vkCmdEndRenderPass2KHR", Device, Some(47), cmd_end_render_pass2 as _),
     ("vkCmdEndRendering", Device, None, cmd_end_rendering as _),
+    ("vkCmdEndRenderingKHR", Device, Some(54), cmd_end_rendering as _),
     ("vkCmdExecuteCommands", Device, None, cmd_execute_commands as _),
     ("vkCmdFillBuffer", Device, None, cmd_fill_buffer as _),
     ("vkCmdNextSubpass", Device, None, cmd_next_subpass as _),
     ("vkCmdNextSubpass2", Device, None, cmd_next_subpass2 as _),
+    ("vkCmdNextSubpass2KHR", Device, Some(47), cmd_next_subpass2 as _),
     ("vkCmdPipelineBarrier", Device, None, cmd_pipeline_barrier as _),
     ("vkCmdPipelineBarrier2", Device, None, cmd_pipeline_barrier2 as _),
-    ("vkCmdPipelineBarrier2KHR", Device, Some(59), cmd_pipeline_barrier2 as _),
+    ("vkCmdPipelineBarrier2KHR", Device, Some(87), cmd_pipeline_barrier2 as _),
     ("vkCmdPushConstants", Device, None, cmd_push_constants as _),
-    ("vkCmdPushDescriptorSetKHR", Device, Some(46), cmd_push_descriptor_set as _),
-    ("vkCmdPushDescriptorSetWithTemplateKHR", Device, Some(46), cmd_push_descriptor_set_with_template as _),
+    ("vkCmdPushDescriptorSetKHR", Device, Some(71), cmd_push_descriptor_set as _),
+    ("vkCmdPushDescriptorSetWithTemplateKHR", Device, Some(71), cmd_push_descriptor_set_with_template as _),
     ("vkCmdResetEvent", Device, None, cmd_reset_event as _),
     ("vkCmdResetEvent2", Device, None, cmd_reset_event2 as _),
-    ("vkCmdResetEvent2KHR", Device, Some(59), cmd_reset_event2 as _),
+    ("vkCmdResetEvent2KHR", Device, Some(87), cmd_reset_event2 as _),
     ("vkCmdResetQueryPool", Device, None, cmd_reset_query_pool as _),
     ("vkCmdResolveImage", Device, None, cmd_resolve_image as _),
     ("vkCmdResolveImage2", Device, None, cmd_resolve_image2 as _),
-    ("vkCmdResolveImage2KHR", Device, Some(30), cmd_resolve_image2 as _),
+    ("vkCmdResolveImage2KHR", Device, Some(46), cmd_resolve_image2 as _),
     ("vkCmdSetBlendConstants", Device, None, cmd_set_blend_constants as _),
     ("vkCmdSetCullMode", Device, None, cmd_set_cull_mode as _),
+    ("vkCmdSetCullModeEXT", Device, Some(5), cmd_set_cull_mode as _),
     ("vkCmdSetDepthBias", Device, None, cmd_set_depth_bias as _),
     ("vkCmdSetDepthBiasEnable", Device, None, cmd_set_depth_bias_enable as _),
+    ("vkCmdSetDepthBiasEnableEXT", Device, Some(6), cmd_set_depth_bias_enable as _),
     ("vkCmdSetDepthBounds", Device, None, cmd_set_depth_bounds as _),
     ("vkCmdSetDepthBoundsTestEnable", Device, None, cmd_set_depth_bounds_test_enable as _),
+    ("vkCmdSetDepthBoundsTestEnableEXT", Device, Some(5), cmd_set_depth_bounds_test_enable as _),
     ("vkCmdSetDepthCompareOp", Device, None, cmd_set_depth_compare_op as _),
+    ("vkCmdSetDepthCompareOpEXT", Device, Some(5), cmd_set_depth_compare_op as _),
     ("vkCmdSetDepthTestEnable", Device, None, cmd_set_depth_test_enable as _),
+    ("vkCmdSetDepthTestEnableEXT", Device, Some(5), cmd_set_depth_test_enable as _),
     ("vkCmdSetDepthWriteEnable", Device, None, cmd_set_depth_write_enable as _),
+    ("vkCmdSetDepthWriteEnableEXT", Device, Some(5), cmd_set_depth_write_enable as _),
     ("vkCmdSetDeviceMask", Device, None, cmd_set_device_mask as _),
-    ("vkCmdSetDeviceMaskKHR", Device, Some(33), cmd_set_device_mask as _),
+    ("vkCmdSetDeviceMaskKHR", Device, Some(51), cmd_set_device_mask as _),
     ("vkCmdSetEvent", Device, None, cmd_set_event as _),
     ("vkCmdSetEvent2", Device, None, cmd_set_event2 as _),
-    ("vkCmdSetEvent2KHR", Device, Some(59), cmd_set_event2 as _),
+    ("vkCmdSetEvent2KHR", Device, Some(87), cmd_set_event2 as _),
     ("vkCmdSetFrontFace", Device, None, cmd_set_front_face as _),
+    ("vkCmdSetFrontFaceEXT", Device, Some(5), cmd_set_front_face as _),
+    ("vkCmdSetLineStippleEXT", Device, Some(12), cmd_set_line_stipple as _),
+    ("vkCmdSetLineStippleKHR", Device, Some(63), cmd_set_line_stipple as _),
     ("vkCmdSetLineWidth", Device, None, cmd_set_line_width as _),
+    ("vkCmdSetLogicOpEXT", Device, Some(6), cmd_set_logic_op_ext as _),
+    ("vkCmdSetPatchControlPointsEXT", Device, Some(6), cmd_set_patch_control_points_ext as _),
     ("vkCmdSetPrimitiveRestartEnable", Device, None, cmd_set_primitive_restart_enable as _),
+    ("vkCmdSetPrimitiveRestartEnableEXT", Device, Some(6), cmd_set_primitive_restart_enable as _),
     ("vkCmdSetPrimitiveTopology", Device, None, cmd_set_primitive_topology as _),
+    ("vkCmdSetPrimitiveTopologyEXT", Device, Some(5), cmd_set_primitive_topology as _),
     ("vkCmdSetRasterizerDiscardEnable", Device, None, cmd_set_rasterizer_discard_enable as _),
+    ("vkCmdSetRasterizerDiscardEnableEXT", Device, Some(6), cmd_set_rasterizer_discard_enable as _),
     ("vkCmdSetScissor", Device, None, cmd_set_scissor as _),
     ("vkCmdSetScissorWithCount", Device, None, cmd_set_scissor_with_count as _),
+    ("vkCmdSetScissorWithCountEXT", Device, Some(5), cmd_set_scissor_with_count as _),
     ("vkCmdSetStencilCompareMask", Device, None, cmd_set_stencil_compare_mask as _),
     ("vkCmdSetStencilOp", Device, None, cmd_set_stencil_op as _),
+    ("vkCmdSetStencilOpEXT", Device, Some(5), cmd_set_stencil_op as _),
     ("vkCmdSetStencilReference", Device, None, cmd_set_stencil_reference as _),
     ("vkCmdSetStencilTestEnable", Device, None, cmd_set_stencil_test_enable as _),
+    ("vkCmdSetStencilTestEnableEXT", Device, Some(5), cmd_set_stencil_test_enable as _),
     ("vkCmdSetStencilWriteMask", Device, None, cmd_set_stencil_write_mask as _),
     ("vkCmdSetViewport", Device, None, cmd_set_viewport as _),
     ("vkCmdSetViewportWithCount", Device, None, cmd_set_viewport_with_count as _),
+    ("vkCmdSetViewportWithCountEXT", Device, Some(5), cmd_set_viewport_with_count as _),
     ("vkCmdUpdateBuffer", Device, None, cmd_update_buffer as _),
     ("vkCmdWaitEvents", Device, None, cmd_wait_events as _),
     ("vkCmdWaitEvents2", Device, None, cmd_wait_events2 as _),
-    ("vkCmdWaitEvents2KHR", Device, Some(59), cmd_wait_events2 as _),
+    ("vkCmdWaitEvents2KHR", Device, Some(87), cmd_wait_events2 as _),
     ("vkCmdWriteTimestamp", Device, None, cmd_write_timestamp as _),
     ("vkCmdWriteTimestamp2", Device, None, cmd_write_timestamp2 as _),
-    ("vkCmdWriteTimestamp2KHR", Device, Some(59), cmd_write_timestamp2 as _),
+    ("vkCmdWriteTimestamp2KHR", Device, Some(87), cmd_write_timestamp2 as _),
     ("vkCreateBuffer", Device, None, create_buffer as _),
     ("vkCreateBufferView", Device, None, create_buffer_view as _),
     ("vkCreateCommandPool", Device, None, create_command_pool as _),
@@ -341,7 +374,7 @@ pub const COMMANDS: &[Command] = &[
     ("vkCreateDescriptorPool", Device, None, create_descriptor_pool as _),
     ("vkCreateDescriptorSetLayout", Device, None, create_descriptor_set_layout as _),
     ("vkCreateDescriptorUpdateTemplate", Device, None, create_descriptor_update_template as _),
-    ("vkCreateDescriptorUpdateTemplateKHR", Device, Some(32), create_descriptor_update_template as _),
+    ("vkCreateDescriptorUpdateTemplateKHR", Device, Some(50), create_descriptor_update_template as _),
     ("vkCreateDevice", PhysicalDevice, None, create_device as _),
     ("vkCreateEvent", Device, None, create_event as _),
     ("vkCreateFence", Device, None, create_fence as _),
@@ -353,10 +386,11 @@ pub const COMMANDS: &[Command] = &[
     ("vkCreatePipelineCache", Device, None, create_pipeline_cache as _),
     ("vkCreatePipelineLayout", Device, None, create_pipeline_layout as _),
     ("vkCreatePrivateDataSlot", Device, None, create_private_data_slot as _),
-    ("vkCreatePrivateDataSlotEXT", Device, Some(11), create_private_data_slot as _),
+    ("vkCreatePrivateDataSlotEXT", Device, Some(22), create_private_data_slot as _),
     ("vkCreateQueryPool", Device, None, create_query_pool as _),
     ("vkCreateRenderPass", Device, None, create_render_pass as _),
     ("vkCreateRenderPass2", Device, None, create_render_pass2 as _),
+    ("vkCreateRenderPass2KHR", Device, Some(47), create_render_pass2 as _),
     ("vkCreateSampler", Device, None, create_sampler as _),
     ("vkCreateSamplerYcbcrConversion", Device, None, create_sampler_ycbcr_conversion as _),
     ("vkCreateSemaphore", Device, None, create_semaphore as _),
@@ -367,7 +401,7 @@ pub const COMMANDS: &[Command] = &[
     ("vkDestroyDescriptorPool", Device, None, destroy_descriptor_pool as _),
     ("vkDestroyDescriptorSetLayout", Device, None, destroy_descriptor_set_layout as _),
     ("vkDestroyDescriptorUpdateTemplate", Device, None, destroy_descriptor_update_template as _),
-    ("vkDestroyDescriptorUpdateTemplateKHR", Device, Some(32), destroy_descriptor_update_template as _),
+    ("vkDestroyDescriptorUpdateTemplateKHR", Device, Some(50), destroy_descriptor_update_template as _),
     ("vkDestroyDevice", Device, None, destroy_device as _),
     ("vkDestroyEvent", Device, None, destroy_event as _),
     ("vkDestroyFence", Device, None, destroy_fence as _),
@@ -379,7 +413,7 @@ pub const COMMANDS: &[Command] = &[
     ("vkDestroyPipelineCache", Device, None, destroy_pipeline_cache as _),
     ("vkDestroyPipelineLayout", Device, None, destroy_pipeline_layout as _),
     ("vkDestroyPrivateDataSlot", Device, None, destroy_private_data_slot as _),
-    ("vkDestroyPrivateDataSlotEXT", Device, Some(11), destroy_private_data_slot as _),
+    ("vkDestroyPrivateDataSlotEXT", Device, Some(22), destroy_private_data_slot as _),
     ("vkDestroyQueryPool", Device, None, destroy_query_pool as _),
     ("vkDestroyRenderPass", Device, None, destroy_render_pass as _),
     ("vkDestroySampler", Device, None, destroy_sampler as _),
@@ -401,27 +435,27 @@ pub const COMMANDS: &[Command] = &[
     ("vkFreeDescriptorSets", Device, None, free_descriptor_sets as _),
     ("vkFreeMemory", Device, None, free_memory as _),
     ("vkGetBufferDeviceAddress", Device, None, get_buffer_device_address as _),
-    ("vkGetBufferDeviceAddressKHR", Device, Some(28), get_buffer_device_address as _),
+    ("vkGetBufferDeviceAddressKHR", Device, Some(44), get_buffer_device_address as _),
     ("vkGetBufferMemoryRequirements", Device, None, get_buffer_memory_requirements as _),
     ("vkGetBufferMemoryRequirements2", Device, None, get_buffer_memory_requirements2 as _),
-    ("vkGetBufferMemoryRequirements2KHR", Device, Some(39), get_buffer_memory_requirements2 as _),
+    ("vkGetBufferMemoryRequirements2KHR", Device, Some(59), get_buffer_memory_requirements2 as _),
     ("vkGetBufferOpaqueCaptureAddress", Device, None, get_buffer_opaque_capture_address as _),
-    ("vkGetBufferOpaqueCaptureAddressKHR", Device, Some(28), get_buffer_opaque_capture_address as _),
+    ("vkGetBufferOpaqueCaptureAddressKHR", Device, Some(44), get_buffer_opaque_capture_address as _),
     ("vkGetCalibratedTimestampsEXT", Device, Some(1), get_calibrated_timestamps as _),
-    ("vkGetCalibratedTimestampsKHR", Device, Some(29), get_calibrated_timestamps as _),
+    ("vkGetCalibratedTimestampsKHR", Device, Some(45), get_calibrated_timestamps as _),
     ("vkGetDescriptorSetLayoutSupport", Device, None, get_descriptor_set_layout_support as _),
-    ("vkGetDescriptorSetLayoutSupportKHR", Device, Some(43), get_descriptor_set_layout_support as _),
+    ("vkGetDescriptorSetLayoutSupportKHR", Device, Some(67), get_descriptor_set_layout_support as _),
     ("vkGetDeviceBufferMemoryRequirements", Device, None, get_device_buffer_memory_requirements as _),
-    ("vkGetDeviceBufferMemoryRequirementsKHR", Device, Some(44), get_device_buffer_memory_requirements as _),
+    ("vkGetDeviceBufferMemoryRequirementsKHR", Device, Some(68), get_device_buffer_memory_requirements as _),
     ("vkGetDeviceGroupPeerMemoryFeatures", Device, None, get_device_group_peer_memory_features as _),
-    ("vkGetDeviceGroupPeerMemoryFeaturesKHR", Device, Some(33), get_device_group_peer_memory_features as _),
+    ("vkGetDeviceGroupPeerMemoryFeaturesKHR", Device, Some(51), get_device_group_peer_memory_features as _),
     ("vkGetDeviceImageMemoryRequirements", Device, None, get_device_image_memory_requirements as _),
-    ("vkGetDeviceImageMemoryRequirementsKHR", Device, Some(44), get_device_image_memory_requirements as _),
+    ("vkGetDeviceImageMemoryRequirementsKHR", Device, Some(68), get_device_image_memory_requirements as _),
     ("vkGetDeviceImageSparseMemoryRequirements", Device, None, get_device_image_sparse_memory_requirements as _),
-    ("vkGetDeviceImageSparseMemoryRequirementsKHR", Device, Some(44), get_device_image_sparse_memory_requirements as _),
+    ("vkGetDeviceImageSparseMemoryRequirementsKHR", Device, Some(68), get_device_image_sparse_memory_requirements as _),
     ("vkGetDeviceMemoryCommitment", Device, None, get_device_memory_commitment as _),
     ("vkGetDeviceMemoryOpaqueCaptureAddress", Device, None, get_device_memory_opaque_capture_address as _),
-    ("vkGetDeviceMemoryOpaqueCaptureAddressKHR", Device, Some(28), get_device_memory_opaque_capture_address as _),
+    ("vkGetDeviceMemoryOpaqueCaptureAddressKHR", Device, Some(44), get_device_memory_opaque_capture_address as _),
     ("vkGetDeviceProcAddr", Device, None, get_device_proc_addr as _),
     ("vkGetDeviceQueue", Device, None, get_device_queue as _),
     ("vkGetDeviceQueue2", Device, None, get_device_queue2 as _),
@@ -429,15 +463,15 @@ pub const COMMANDS: &[Command] = &[
     ("vkGetFenceStatus", Device, None, get_fence_status as _),
     ("vkGetImageMemoryRequirements", Device, None, get_image_memory_requirements as _),
     ("vkGetImageMemoryRequirements2", Device, None, get_image_memory_requirements2 as _),
-    ("vkGetImageMemoryRequirements2KHR", Device, Some(39), get_image_memory_requirements2 as _),
+    ("vkGetImageMemoryRequirements2KHR", Device, Some(59), get_image_memory_requirements2 as _),
     ("vkGetImageSparseMemoryRequirements", Device, None, get_image_sparse_memory_requirements as _),
     ("vkGetImageSparseMemoryRequirements2", Device, None, get_image_sparse_memory_requirements2 as _),
-    ("vkGetImageSparseMemoryRequirements2KHR", Device, Some(39), get_image_sparse_memory_requirements2 as _),
+    ("vkGetImageSparseMemoryRequirements2KHR", Device, Some(59), get_image_sparse_memory_requirements2 as _),
     ("vkGetImageSubresourceLayout", Device, None, get_image_subresource_layout as _),
     ("vkGetInstanceProcAddr", Instance, None, get_instance_proc_addr as _),
-    ("vkGetMemoryHostPointerPropertiesEXT", Device, Some(3), get_memory_host_pointer_properties_ext as _),
+    ("vkGetMemoryHostPointerPropertiesEXT", Device, Some(7), get_memory_host_pointer_properties_ext as _),
     ("vkGetPhysicalDeviceCalibrateableTimeDomainsEXT", PhysicalDevice, Some(1), get_physical_device_calibrateable_time_domains as _),
-    ("vkGetPhysicalDeviceCalibrateableTimeDomainsKHR", PhysicalDevice, Some(29), get_physical_device_calibrateable_time_domains as _),
+    ("vkGetPhysicalDeviceCalibrateableTimeDomainsKHR", PhysicalDevice, Some(45), get_physical_device_calibrateable_time_domains as _),
     ("vkGetPhysicalDeviceExternalBufferProperties", PhysicalDevice, None, get_physical_device_external_buffer_properties as _),
     ("vkGetPhysicalDeviceExternalBufferPropertiesKHR", PhysicalDevice, None, get_physical_device_external_buffer_properties as _),
     ("vkGetPhysicalDeviceExternalFenceProperties", PhysicalDevice, None, get_physical_device_external_fence_properties as _),
@@ -466,22 +500,22 @@ pub const COMMANDS: &[Command] = &[
     ("vkGetPhysicalDeviceSparseImageFormatProperties2", PhysicalDevice, None, get_physical_device_sparse_image_format_properties2 as _),
     ("vkGetPhysicalDeviceSparseImageFormatProperties2KHR", PhysicalDevice, None, get_physical_device_sparse_image_format_properties2 as _),
     ("vkGetPhysicalDeviceToolProperties", PhysicalDevice, None, get_physical_device_tool_properties as _),
-    ("vkGetPhysicalDeviceToolPropertiesEXT", PhysicalDevice, Some(21), get_physical_device_tool_properties as _),
+    ("vkGetPhysicalDeviceToolPropertiesEXT", PhysicalDevice, Some(36), get_physical_device_tool_properties as _),
     ("vkGetPipelineCacheData", Device, None, get_pipeline_cache_data as _),
     ("vkGetPrivateData", Device, None, get_private_data as _),
-    ("vkGetPrivateDataEXT", Device, Some(11), get_private_data as _),
+    ("vkGetPrivateDataEXT", Device, Some(22), get_private_data as _),
     ("vkGetQueryPoolResults", Device, None, get_query_pool_results as _),
     ("vkGetRenderAreaGranularity", Device, None, get_render_area_granularity as _),
     ("vkGetSemaphoreCounterValue", Device, None, get_semaphore_counter_value as _),
-    ("vkGetSemaphoreCounterValueKHR", Device, Some(60), get_semaphore_counter_value as _),
+    ("vkGetSemaphoreCounterValueKHR", Device, Some(88), get_semaphore_counter_value as _),
     ("vkInvalidateMappedMemoryRanges", Device, None, invalidate_mapped_memory_ranges as _),
     ("vkMapMemory", Device, None, map_memory as _),
-    ("vkMapMemory2KHR", Device, Some(45), map_memory2 as _),
+    ("vkMapMemory2KHR", Device, Some(69), map_memory2 as _),
     ("vkMergePipelineCaches", Device, None, merge_pipeline_caches as _),
     ("vkQueueBindSparse", Device, None, queue_bind_sparse as _),
     ("vkQueueSubmit", Device, None, queue_submit as _),
     ("vkQueueSubmit2", Device, None, queue_submit2 as _),
-    ("vkQueueSubmit2KHR", Device, Some(59), queue_submit2 as _),
+    ("vkQueueSubmit2KHR", Device, Some(87), queue_submit2 as _),
     ("vkQueueWaitIdle", Device, None, queue_wait_idle as _),
     ("vkResetCommandBuffer", Device, None, reset_command_buffer as _),
     ("vkResetCommandPool", Device, None, reset_command_pool as _),
@@ -489,20 +523,20 @@ pub const COMMANDS: &[Command] = &[
     ("vkResetEvent", Device, None, reset_event as _),
     ("vkResetFences", Device, None, reset_fences as _),
     ("vkResetQueryPool", Device, None, reset_query_pool as _),
-    ("vkResetQueryPoolEXT", Device, Some(4), reset_query_pool as _),
+    ("vkResetQueryPoolEXT", Device, Some(8), reset_query_pool as _),
     ("vkSetEvent", Device, None, set_event as _),
     ("vkSetPrivateData", Device, None, set_private_data as _),
-    ("vkSetPrivateDataEXT", Device, Some(11), set_private_data as _),
+    ("vkSetPrivateDataEXT", Device, Some(22), set_private_data as _),
     ("vkSignalSemaphore", Device, None, signal_semaphore as _),
-    ("vkSignalSemaphoreKHR", Device, Some(60), signal_semaphore as _),
+    ("vkSignalSemaphoreKHR", Device, Some(88), signal_semaphore as _),
     ("vkTrimCommandPool", Device, None, trim_command_pool as _),
-    ("vkTrimCommandPoolKHR", Device, Some(41), trim_command_pool as _),
+    ("vkTrimCommandPoolKHR", Device, Some(65), trim_command_pool as _),
     ("vkUnmapMemory", Device, None, unmap_memory as _),
-    ("vkUnmapMemory2KHR", Device, Some(45), unmap_memory2 as _),
+    ("vkUnmapMemory2KHR", Device, Some(69), unmap_memory2 as _),
     ("vkUpdateDescriptorSetWithTemplate", Device, None, update_descriptor_set_with_template as _),
-    ("vkUpdateDescriptorSetWithTemplateKHR", Device, Some(32), update_descriptor_set_with_template as _),
+    ("vkUpdateDescriptorSetWithTemplateKHR", Device, Some(50), update_descriptor_set_with_template as _),
     ("vkUpdateDescriptorSets", Device, None, update_descriptor_sets as _),
     ("vkWaitForFences", Device, None, wait_for_fences as _),
     ("vkWaitSemaphores", Device, None, wait_semaphores as _),
-    ("vkWaitSemaphoresKHR", Device, Some(60), wait_semaphores as _),
+    ("vkWaitSemaphoresKHR", Device, Some(88), wait_semaphores as _),
 ];

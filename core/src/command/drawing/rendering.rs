@@ -153,7 +153,8 @@ impl Rendering {
 
     /// Copies or resolves each plane to its place in `destinations`, if it has one.
     pub fn store(&self, recorder: &mut impl Recorder, destinations: &[Option<Plane>; TARGETS]) {
-        for (to, from) in destinations.iter().zip(&self.planes).filter_map(|(to, from)| to.as_ref().zip(from.as_ref())) {
+        for (to, from) in destinations.iter().zip(&self.planes).filter_map(|(to, from)| to.as_ref().zip(from.as_ref()))
+        {
             to.receive(recorder, from, self.region);
         }
     }

@@ -183,19 +183,15 @@ impl Drawing {
             let (state, rasteriser, viewports) = pipeline.settle(self.given.settings);
             if state.discards == 0 {
                 if self.sent.rasteriser != Some(rasteriser) {
-                    for (role, kernel) in [Role::Setup, Role::Cut, Role::Coverage].into_iter().zip(rasteriser.kernels()) {
+                    for (role, kernel) in [Role::Setup, Role::Cut, Role::Coverage].into_iter().zip(rasteriser.kernels())
+                    {
                         self.use_kernel(stream, role, &fixed_kernel(kernel)?);
                     }
                     self.sent.rasteriser = Some(rasteriser);
                 }
                 self.send_viewports(stream, pipeline, viewports, state.near);
             }
-            let corners = match rasteriser.shape {
-                Shape::Point => 1,
-                Shape::Line | Shape::SteppedLine => 2,
-                Shape::Triangle => 3,
-            };
-            let link = Link { corners, ..pipeline.link };
+            let link = Link { corners: rasteriser.shape.corners() as u8, ..pipeline.link };
             if is_news(&mut self.sent.link, link) {
                 stream.push(link);
             }

@@ -29,7 +29,7 @@ pub struct Subpass {
     pub formats: Formats,
     /// What each target is, and what that is resolved to.
     pub uses: [[Use; 2]; TARGETS],
-    /// A target that has an attachment to be resolved to, and no mode of resolving, leaves that as it was loaded.
+    /// Whether each has a mode of resolving. Without one, what it would be resolved to stays as it was loaded.
     pub resolves: [bool; TARGETS],
     pub has_inputs: bool,
     /// Whether all earlier subpasses must be over everywhere, and not only at the pixel that is being drawn.

@@ -6,8 +6,8 @@ use super::stage::Stage;
 use super::transfer::Transfers;
 use crate::abi::{HOST_LOCK_BYTES, MEMORY_PADDING};
 use crate::command::{
-    BindIndexBuffer, BindSet, Command, Cycles, Dispatch, EndQuery, QUERY_BYTES, Reader, SetTargets,
-    WaitEvent, WriteEvent, WriteTimestamp,
+    BindIndexBuffer, BindSet, Command, Cycles, Dispatch, EndQuery, QUERY_BYTES, Reader, SetTargets, WaitEvent,
+    WriteEvent, WriteTimestamp,
 };
 use crate::engine::Walk;
 use crate::platform::{FOREVER, Mapping, Platform};
