@@ -8,6 +8,7 @@ use std::path::Path;
 use std::process::Command;
 
 use common::{Expect, scoria};
+use scoria_harness::shader::{optimised, stage};
 use tempfile::{NamedTempFile, TempDir};
 
 const SPIRV: &str = "shaders/saxpy.spv";
@@ -79,6 +80,22 @@ fn files_saved_in_other_ways_give_the_same_code() {
     let utf16: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!([asm(windows.as_bytes()), asm(&utf16)], [asm(text.as_bytes()), asm(text.as_bytes())]);
     assert_eq!(asm(text.replace('\n', "\r").as_bytes()), asm(text.as_bytes()));
+}
+
+#[test]
+fn vertex_and_fragment_modules_compile_for_the_targets_that_draw() {
+    for kind in ["vert", "frag"] {
+        let words =
+            stage(kind, "vulkan1.3", &fs::read_to_string(format!("../../core/tests/shaders/stage.{kind}")).unwrap());
+        for words in [optimised(&words), words] {
+            let file = saved(words.iter().flat_map(|word| word.to_be_bytes()).collect::<Vec<_>>());
+            for target in ["avx2", "avx512", "imci"] {
+                let asm = compile(target, "asm", file.path()).succeeds();
+                assert!(asm.contains("mulps") && !asm.contains("(bad)"), "{asm}");
+            }
+            compile("gen9", "asm", file.path()).fails_with("only compute shaders");
+        }
+    }
 }
 
 #[test]
