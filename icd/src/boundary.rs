@@ -206,7 +206,7 @@ macro_rules! pack_as_is {
     )*};
 }
 
-pack_as_is!(() = (), u64 = 0, vk::PFN_vkVoidFunction = None);
+pack_as_is!(() = (), u32 = 0, u64 = 0, vk::PFN_vkVoidFunction = None);
 
 #[inline]
 pub fn guard<Returned, Packed: Pack<Returned>>(call: impl FnOnce() -> Returned) -> Packed {

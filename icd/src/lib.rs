@@ -16,6 +16,7 @@ mod lookup;
 mod object;
 mod settings;
 mod variants;
+mod wsi;
 
 use core::ffi::c_char;
 

@@ -141,4 +141,6 @@ handles! {
     SamplerYcbcrConversion => Stateless,
     Semaphore => Semaphore,
     ShaderModule => ShaderModule,
+    SurfaceKHR => Surface,
+    SwapchainKHR => Swapchain,
 }

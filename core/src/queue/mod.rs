@@ -10,6 +10,7 @@ mod backlog;
 mod block;
 mod events;
 mod flight;
+mod held;
 mod query;
 mod step;
 mod uses;

@@ -153,7 +153,8 @@ pub fn bind_image_memory(_: &Device, image: &mut Image, memory: &Memory, offset:
 pub unsafe fn bind_image_memory2(device: &Device, infos: &[vk::BindImageMemoryInfo]) -> Result {
     // SAFETY: valid usage.
     infos.iter().try_for_each(|info| unsafe {
-        bind_image_memory(device, info.image.get_mut(), info.memory.get(), info.memory_offset)
+        let memory = super::swapchain_memory(info).unwrap_or_else(|| info.memory.get());
+        bind_image_memory(device, info.image.get_mut(), memory, info.memory_offset)
     })
 }
 

@@ -71,3 +71,4 @@ pub use self::shader::*;
 pub use self::sync::*;
 pub use self::view::*;
 pub use crate::lookup::{get_device_proc_addr, get_instance_proc_addr};
+pub use crate::wsi::*;

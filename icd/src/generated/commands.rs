@@ -6,6 +6,8 @@ use ash::vk;
 
 use crate::lookup::{Command, Level::*};
 
+entry!(acquire_next_image(a0: vk::Device, a1: vk::SwapchainKHR, a2: u64, a3: vk::Semaphore, a4: vk::Fence, a5: *mut u32) -> vk::Result; a0, a1, a2, a3, a4, a5);
+entry!(acquire_next_image2(a0: vk::Device, a1: *const vk::AcquireNextImageInfoKHR, a2: *mut u32) -> vk::Result; a0, a1, a2);
 entry!(allocate_command_buffers(a0: vk::Device, a1: *const vk::CommandBufferAllocateInfo, a2: *mut vk::CommandBuffer) -> vk::Result; a0, a1, a2);
 entry!(allocate_descriptor_sets(a0: vk::Device, a1: *const vk::DescriptorSetAllocateInfo, a2: *mut vk::DescriptorSet) -> vk::Result; a0, a1, a2);
 entry!(allocate_memory(a0: vk::Device, a1: *const vk::MemoryAllocateInfo, a2: *const vk::AllocationCallbacks, a3: *mut vk::DeviceMemory) -> vk::Result; a0, a1, a2, a3);
@@ -112,6 +114,7 @@ entry!(create_event(a0: vk::Device, a1: *const vk::EventCreateInfo, a2: *const v
 entry!(create_fence(a0: vk::Device, a1: *const vk::FenceCreateInfo, a2: *const vk::AllocationCallbacks, a3: *mut vk::Fence) -> vk::Result; a0, a1, a2, a3);
 entry!(create_framebuffer(a0: vk::Device, a1: *const vk::FramebufferCreateInfo, a2: *const vk::AllocationCallbacks, a3: *mut vk::Framebuffer) -> vk::Result; a0, a1, a2, a3);
 entry!(create_graphics_pipelines(a0: vk::Device, a1: vk::PipelineCache, a2: u32, a3: *const vk::GraphicsPipelineCreateInfo, a4: *const vk::AllocationCallbacks, a5: *mut vk::Pipeline) -> vk::Result; a0, a1, (a3, a2), a4, (a5, a2));
+entry!(create_headless_surface_ext(a0: vk::Instance, a1: *const vk::HeadlessSurfaceCreateInfoEXT, a2: *const vk::AllocationCallbacks, a3: *mut vk::SurfaceKHR) -> vk::Result; a0, a1, a2, a3);
 entry!(create_image(a0: vk::Device, a1: *const vk::ImageCreateInfo, a2: *const vk::AllocationCallbacks, a3: *mut vk::Image) -> vk::Result; a0, a1, a2, a3);
 entry!(create_image_view(a0: vk::Device, a1: *const vk::ImageViewCreateInfo, a2: *const vk::AllocationCallbacks, a3: *mut vk::ImageView) -> vk::Result; a0, a1, a2, a3);
 entry!(create_instance(a0: *const vk::InstanceCreateInfo, a1: *const vk::AllocationCallbacks, a2: *mut vk::Instance) -> vk::Result; a0, a1, a2);
@@ -125,6 +128,10 @@ entry!(create_sampler(a0: vk::Device, a1: *const vk::SamplerCreateInfo, a2: *con
 entry!(create_sampler_ycbcr_conversion(a0: vk::Device, a1: *const vk::SamplerYcbcrConversionCreateInfo, a2: *const vk::AllocationCallbacks, a3: *mut vk::SamplerYcbcrConversion) -> vk::Result; a0, a1, a2, a3);
 entry!(create_semaphore(a0: vk::Device, a1: *const vk::SemaphoreCreateInfo, a2: *const vk::AllocationCallbacks, a3: *mut vk::Semaphore) -> vk::Result; a0, a1, a2, a3);
 entry!(create_shader_module(a0: vk::Device, a1: *const vk::ShaderModuleCreateInfo, a2: *const vk::AllocationCallbacks, a3: *mut vk::ShaderModule) -> vk::Result; a0, a1, a2, a3);
+entry!(create_swapchain(a0: vk::Device, a1: *const vk::SwapchainCreateInfoKHR, a2: *const vk::AllocationCallbacks, a3: *mut vk::SwapchainKHR) -> vk::Result; a0, a1, a2, a3);
+entry!(create_wayland_surface(a0: vk::Instance, a1: *const vk::WaylandSurfaceCreateInfoKHR, a2: *const vk::AllocationCallbacks, a3: *mut vk::SurfaceKHR) -> vk::Result; a0, a1, a2, a3);
+entry!(create_xcb_surface(a0: vk::Instance, a1: *const vk::XcbSurfaceCreateInfoKHR, a2: *const vk::AllocationCallbacks, a3: *mut vk::SurfaceKHR) -> vk::Result; a0, a1, a2, a3);
+entry!(create_xlib_surface(a0: vk::Instance, a1: *const vk::XlibSurfaceCreateInfoKHR, a2: *const vk::AllocationCallbacks, a3: *mut vk::SurfaceKHR) -> vk::Result; a0, a1, a2, a3);
 entry!(destroy_buffer(a0: vk::Device, a1: vk::Buffer, a2: *const vk::AllocationCallbacks); a0, a1, a2);
 entry!(destroy_buffer_view(a0: vk::Device, a1: vk::BufferView, a2: *const vk::AllocationCallbacks); a0, a1, a2);
 entry!(destroy_command_pool(a0: vk::Device, a1: vk::CommandPool, a2: *const vk::AllocationCallbacks); a0, a1, a2);
@@ -148,6 +155,8 @@ entry!(destroy_sampler(a0: vk::Device, a1: vk::Sampler, a2: *const vk::Allocatio
 entry!(destroy_sampler_ycbcr_conversion(a0: vk::Device, a1: vk::SamplerYcbcrConversion, a2: *const vk::AllocationCallbacks); a0, a1, a2);
 entry!(destroy_semaphore(a0: vk::Device, a1: vk::Semaphore, a2: *const vk::AllocationCallbacks); a0, a1, a2);
 entry!(destroy_shader_module(a0: vk::Device, a1: vk::ShaderModule, a2: *const vk::AllocationCallbacks); a0, a1, a2);
+entry!(destroy_surface(a0: vk::Instance, a1: vk::SurfaceKHR, a2: *const vk::AllocationCallbacks); a0, a1, a2);
+entry!(destroy_swapchain(a0: vk::Device, a1: vk::SwapchainKHR, a2: *const vk::AllocationCallbacks); a0, a1, a2);
 entry!(device_wait_idle(a0: vk::Device) -> vk::Result; a0);
 entry!(end_command_buffer(a0: vk::CommandBuffer) -> vk::Result; a0);
 entry!(enumerate_device_extension_properties(a0: vk::PhysicalDevice, a1: *const c_char, a2: *mut u32, a3: *mut vk::ExtensionProperties) -> vk::Result; a0, a1, (a3, a2));
@@ -169,6 +178,8 @@ entry!(get_calibrated_timestamps(a0: vk::Device, a1: u32, a2: *const vk::Calibra
 entry!(get_descriptor_set_layout_support(a0: vk::Device, a1: *const vk::DescriptorSetLayoutCreateInfo, a2: *mut vk::DescriptorSetLayoutSupport); a0, a1, a2);
 entry!(get_device_buffer_memory_requirements(a0: vk::Device, a1: *const vk::DeviceBufferMemoryRequirements, a2: *mut vk::MemoryRequirements2); a0, a1, a2);
 entry!(get_device_group_peer_memory_features(a0: vk::Device, a1: u32, a2: u32, a3: u32, a4: *mut vk::PeerMemoryFeatureFlags); a0, a1, a2, a3, a4);
+entry!(get_device_group_present_capabilities(a0: vk::Device, a1: *mut vk::DeviceGroupPresentCapabilitiesKHR) -> vk::Result; a0, a1);
+entry!(get_device_group_surface_present_modes(a0: vk::Device, a1: vk::SurfaceKHR, a2: *mut vk::DeviceGroupPresentModeFlagsKHR) -> vk::Result; a0, a1, a2);
 entry!(get_device_image_memory_requirements(a0: vk::Device, a1: *const vk::DeviceImageMemoryRequirements, a2: *mut vk::MemoryRequirements2); a0, a1, a2);
 entry!(get_device_image_sparse_memory_requirements(a0: vk::Device, a1: *const vk::DeviceImageMemoryRequirements, a2: *mut u32, a3: *mut vk::SparseImageMemoryRequirements2); a0, a1, (a3, a2));
 entry!(get_device_memory_commitment(a0: vk::Device, a1: vk::DeviceMemory, a2: *mut vk::DeviceSize); a0, a1, a2);
@@ -197,23 +208,35 @@ entry!(get_physical_device_image_format_properties(a0: vk::PhysicalDevice, a1: v
 entry!(get_physical_device_image_format_properties2(a0: vk::PhysicalDevice, a1: *const vk::PhysicalDeviceImageFormatInfo2, a2: *mut vk::ImageFormatProperties2) -> vk::Result; a0, a1, a2);
 entry!(get_physical_device_memory_properties(a0: vk::PhysicalDevice, a1: *mut vk::PhysicalDeviceMemoryProperties); a0, a1);
 entry!(get_physical_device_memory_properties2(a0: vk::PhysicalDevice, a1: *mut vk::PhysicalDeviceMemoryProperties2); a0, a1);
+entry!(get_physical_device_present_rectangles(a0: vk::PhysicalDevice, a1: vk::SurfaceKHR, a2: *mut u32, a3: *mut vk::Rect2D) -> vk::Result; a0, a1, (a3, a2));
 entry!(get_physical_device_properties(a0: vk::PhysicalDevice, a1: *mut vk::PhysicalDeviceProperties); a0, a1);
 entry!(get_physical_device_properties2(a0: vk::PhysicalDevice, a1: *mut vk::PhysicalDeviceProperties2); a0, a1);
 entry!(get_physical_device_queue_family_properties(a0: vk::PhysicalDevice, a1: *mut u32, a2: *mut vk::QueueFamilyProperties); a0, (a2, a1));
 entry!(get_physical_device_queue_family_properties2(a0: vk::PhysicalDevice, a1: *mut u32, a2: *mut vk::QueueFamilyProperties2); a0, (a2, a1));
 entry!(get_physical_device_sparse_image_format_properties(a0: vk::PhysicalDevice, a1: vk::Format, a2: vk::ImageType, a3: vk::SampleCountFlags, a4: vk::ImageUsageFlags, a5: vk::ImageTiling, a6: *mut u32, a7: *mut vk::SparseImageFormatProperties); a0, a1, a2, a3, a4, a5, (a7, a6));
 entry!(get_physical_device_sparse_image_format_properties2(a0: vk::PhysicalDevice, a1: *const vk::PhysicalDeviceSparseImageFormatInfo2, a2: *mut u32, a3: *mut vk::SparseImageFormatProperties2); a0, a1, (a3, a2));
+entry!(get_physical_device_surface_capabilities(a0: vk::PhysicalDevice, a1: vk::SurfaceKHR, a2: *mut vk::SurfaceCapabilitiesKHR) -> vk::Result; a0, a1, a2);
+entry!(get_physical_device_surface_capabilities2(a0: vk::PhysicalDevice, a1: *const vk::PhysicalDeviceSurfaceInfo2KHR, a2: *mut vk::SurfaceCapabilities2KHR) -> vk::Result; a0, a1, a2);
+entry!(get_physical_device_surface_formats(a0: vk::PhysicalDevice, a1: vk::SurfaceKHR, a2: *mut u32, a3: *mut vk::SurfaceFormatKHR) -> vk::Result; a0, a1, (a3, a2));
+entry!(get_physical_device_surface_formats2(a0: vk::PhysicalDevice, a1: *const vk::PhysicalDeviceSurfaceInfo2KHR, a2: *mut u32, a3: *mut vk::SurfaceFormat2KHR) -> vk::Result; a0, a1, (a3, a2));
+entry!(get_physical_device_surface_present_modes(a0: vk::PhysicalDevice, a1: vk::SurfaceKHR, a2: *mut u32, a3: *mut vk::PresentModeKHR) -> vk::Result; a0, a1, (a3, a2));
+entry!(get_physical_device_surface_support(a0: vk::PhysicalDevice, a1: u32, a2: vk::SurfaceKHR, a3: *mut vk::Bool32) -> vk::Result; a0, a1, a2, a3);
 entry!(get_physical_device_tool_properties(a0: vk::PhysicalDevice, a1: *mut u32, a2: *mut vk::PhysicalDeviceToolProperties) -> vk::Result; a0, (a2, a1));
+entry!(get_physical_device_wayland_presentation_support(a0: vk::PhysicalDevice, a1: u32, a2: *mut vk::wl_display) -> vk::Bool32; a0, a1, a2);
+entry!(get_physical_device_xcb_presentation_support(a0: vk::PhysicalDevice, a1: u32, a2: *mut vk::xcb_connection_t, a3: vk::xcb_visualid_t) -> vk::Bool32; a0, a1, a2, a3);
+entry!(get_physical_device_xlib_presentation_support(a0: vk::PhysicalDevice, a1: u32, a2: *mut vk::Display, a3: vk::VisualID) -> vk::Bool32; a0, a1, a2, a3);
 entry!(get_pipeline_cache_data(a0: vk::Device, a1: vk::PipelineCache, a2: *mut usize, a3: *mut u8) -> vk::Result; a0, a1, (a3, a2));
 entry!(get_private_data(a0: vk::Device, a1: vk::ObjectType, a2: u64, a3: vk::PrivateDataSlot, a4: *mut u64); a0, a1, a2, a3, a4);
 entry!(get_query_pool_results(a0: vk::Device, a1: vk::QueryPool, a2: u32, a3: u32, a4: usize, a5: *mut u8, a6: vk::DeviceSize, a7: vk::QueryResultFlags) -> vk::Result; a0, a1, a2, a3, (a5, a4), a6, a7);
 entry!(get_render_area_granularity(a0: vk::Device, a1: vk::RenderPass, a2: *mut vk::Extent2D); a0, a1, a2);
 entry!(get_semaphore_counter_value(a0: vk::Device, a1: vk::Semaphore, a2: *mut u64) -> vk::Result; a0, a1, a2);
+entry!(get_swapchain_images(a0: vk::Device, a1: vk::SwapchainKHR, a2: *mut u32, a3: *mut vk::Image) -> vk::Result; a0, a1, (a3, a2));
 entry!(invalidate_mapped_memory_ranges(a0: vk::Device, a1: u32, a2: *const vk::MappedMemoryRange) -> vk::Result; a0, (a2, a1));
 entry!(map_memory(a0: vk::Device, a1: vk::DeviceMemory, a2: vk::DeviceSize, a3: vk::DeviceSize, a4: vk::MemoryMapFlags, a5: *mut *mut c_void) -> vk::Result; a0, a1, a2, a3, a4, a5);
 entry!(map_memory2(a0: vk::Device, a1: *const vk::MemoryMapInfoKHR, a2: *mut *mut c_void) -> vk::Result; a0, a1, a2);
 entry!(merge_pipeline_caches(a0: vk::Device, a1: vk::PipelineCache, a2: u32, a3: *const vk::PipelineCache) -> vk::Result; a0, a1, (a3, a2));
 entry!(queue_bind_sparse(a0: vk::Queue, a1: u32, a2: *const vk::BindSparseInfo, a3: vk::Fence) -> vk::Result; a0, (a2, a1), a3);
+entry!(queue_present(a0: vk::Queue, a1: *const vk::PresentInfoKHR) -> vk::Result; a0, a1);
 entry!(queue_submit(a0: vk::Queue, a1: u32, a2: *const vk::SubmitInfo, a3: vk::Fence) -> vk::Result; a0, (a2, a1), a3);
 entry!(queue_submit2(a0: vk::Queue, a1: u32, a2: *const vk::SubmitInfo2, a3: vk::Fence) -> vk::Result; a0, (a2, a1), a3);
 entry!(queue_wait_idle(a0: vk::Queue) -> vk::Result; a0);
@@ -235,22 +258,24 @@ entry!(wait_for_fences(a0: vk::Device, a1: u32, a2: *const vk::Fence, a3: vk::Bo
 entry!(wait_semaphores(a0: vk::Device, a1: *const vk::SemaphoreWaitInfo, a2: u64) -> vk::Result; a0, a1, a2);
 
 pub const COMMANDS: &[Command] = &[
+    ("vkAcquireNextImage2KHR", Device, Some(85), acquire_next_image2 as _),
+    ("vkAcquireNextImageKHR", Device, Some(85), acquire_next_image as _),
     ("vkAllocateCommandBuffers", Device, None, allocate_command_buffers as _),
     ("vkAllocateDescriptorSets", Device, None, allocate_descriptor_sets as _),
     ("vkAllocateMemory", Device, None, allocate_memory as _),
     ("vkBeginCommandBuffer", Device, None, begin_command_buffer as _),
     ("vkBindBufferMemory", Device, None, bind_buffer_memory as _),
     ("vkBindBufferMemory2", Device, None, bind_buffer_memory2 as _),
-    ("vkBindBufferMemory2KHR", Device, Some(43), bind_buffer_memory2 as _),
+    ("vkBindBufferMemory2KHR", Device, Some(40), bind_buffer_memory2 as _),
     ("vkBindImageMemory", Device, None, bind_image_memory as _),
     ("vkBindImageMemory2", Device, None, bind_image_memory2 as _),
-    ("vkBindImageMemory2KHR", Device, Some(43), bind_image_memory2 as _),
+    ("vkBindImageMemory2KHR", Device, Some(40), bind_image_memory2 as _),
     ("vkCmdBeginQuery", Device, None, cmd_begin_query as _),
     ("vkCmdBeginRenderPass", Device, None, cmd_begin_render_pass as _),
     ("vkCmdBeginRenderPass2", Device, None, cmd_begin_render_pass2 as _),
-    ("vkCmdBeginRenderPass2KHR", Device, Some(47), cmd_begin_render_pass2 as _),
+    ("vkCmdBeginRenderPass2KHR", Device, Some(44), cmd_begin_render_pass2 as _),
     ("vkCmdBeginRendering", Device, None, cmd_begin_rendering as _),
-    ("vkCmdBeginRenderingKHR", Device, Some(54), cmd_begin_rendering as _),
+    ("vkCmdBeginRenderingKHR", Device, Some(51), cmd_begin_rendering as _),
     ("vkCmdBindDescriptorSets", Device, None, cmd_bind_descriptor_sets as _),
     ("vkCmdBindIndexBuffer", Device, None, cmd_bind_index_buffer as _),
     ("vkCmdBindPipeline", Device, None, cmd_bind_pipeline as _),
@@ -259,61 +284,61 @@ pub const COMMANDS: &[Command] = &[
     ("vkCmdBindVertexBuffers2EXT", Device, Some(5), cmd_bind_vertex_buffers2 as _),
     ("vkCmdBlitImage", Device, None, cmd_blit_image as _),
     ("vkCmdBlitImage2", Device, None, cmd_blit_image2 as _),
-    ("vkCmdBlitImage2KHR", Device, Some(46), cmd_blit_image2 as _),
+    ("vkCmdBlitImage2KHR", Device, Some(43), cmd_blit_image2 as _),
     ("vkCmdClearAttachments", Device, None, cmd_clear_attachments as _),
     ("vkCmdClearColorImage", Device, None, cmd_clear_color_image as _),
     ("vkCmdClearDepthStencilImage", Device, None, cmd_clear_depth_stencil_image as _),
     ("vkCmdCopyBuffer", Device, None, cmd_copy_buffer as _),
     ("vkCmdCopyBuffer2", Device, None, cmd_copy_buffer2 as _),
-    ("vkCmdCopyBuffer2KHR", Device, Some(46), cmd_copy_buffer2 as _),
+    ("vkCmdCopyBuffer2KHR", Device, Some(43), cmd_copy_buffer2 as _),
     ("vkCmdCopyBufferToImage", Device, None, cmd_copy_buffer_to_image as _),
     ("vkCmdCopyBufferToImage2", Device, None, cmd_copy_buffer_to_image2 as _),
-    ("vkCmdCopyBufferToImage2KHR", Device, Some(46), cmd_copy_buffer_to_image2 as _),
+    ("vkCmdCopyBufferToImage2KHR", Device, Some(43), cmd_copy_buffer_to_image2 as _),
     ("vkCmdCopyImage", Device, None, cmd_copy_image as _),
     ("vkCmdCopyImage2", Device, None, cmd_copy_image2 as _),
-    ("vkCmdCopyImage2KHR", Device, Some(46), cmd_copy_image2 as _),
+    ("vkCmdCopyImage2KHR", Device, Some(43), cmd_copy_image2 as _),
     ("vkCmdCopyImageToBuffer", Device, None, cmd_copy_image_to_buffer as _),
     ("vkCmdCopyImageToBuffer2", Device, None, cmd_copy_image_to_buffer2 as _),
-    ("vkCmdCopyImageToBuffer2KHR", Device, Some(46), cmd_copy_image_to_buffer2 as _),
+    ("vkCmdCopyImageToBuffer2KHR", Device, Some(43), cmd_copy_image_to_buffer2 as _),
     ("vkCmdCopyQueryPoolResults", Device, None, cmd_copy_query_pool_results as _),
     ("vkCmdDispatch", Device, None, cmd_dispatch as _),
     ("vkCmdDispatchBase", Device, None, cmd_dispatch_base as _),
-    ("vkCmdDispatchBaseKHR", Device, Some(51), cmd_dispatch_base as _),
+    ("vkCmdDispatchBaseKHR", Device, Some(48), cmd_dispatch_base as _),
     ("vkCmdDispatchIndirect", Device, None, cmd_dispatch_indirect as _),
     ("vkCmdDraw", Device, None, cmd_draw as _),
     ("vkCmdDrawIndexed", Device, None, cmd_draw_indexed as _),
     ("vkCmdDrawIndexedIndirect", Device, None, cmd_draw_indexed_indirect as _),
     ("vkCmdDrawIndexedIndirectCount", Device, None, cmd_draw_indexed_indirect_count as _),
-    ("vkCmdDrawIndexedIndirectCountKHR", Device, Some(52), cmd_draw_indexed_indirect_count as _),
+    ("vkCmdDrawIndexedIndirectCountKHR", Device, Some(49), cmd_draw_indexed_indirect_count as _),
     ("vkCmdDrawIndirect", Device, None, cmd_draw_indirect as _),
     ("vkCmdDrawIndirectCount", Device, None, cmd_draw_indirect_count as _),
-    ("vkCmdDrawIndirectCountKHR", Device, Some(52), cmd_draw_indirect_count as _),
+    ("vkCmdDrawIndirectCountKHR", Device, Some(49), cmd_draw_indirect_count as _),
     ("vkCmdDrawMultiEXT", Device, Some(15), cmd_draw_multi_ext as _),
     ("vkCmdDrawMultiIndexedEXT", Device, Some(15), cmd_draw_multi_indexed_ext as _),
     ("vkCmdEndQuery", Device, None, cmd_end_query as _),
     ("vkCmdEndRenderPass", Device, None, cmd_end_render_pass as _),
     ("vkCmdEndRenderPass2", Device, None, cmd_end_render_pass2 as _),
-    ("vkCmdEndRenderPass2KHR", Device, Some(47), cmd_end_render_pass2 as _),
+    ("vkCmdEndRenderPass2KHR", Device, Some(44), cmd_end_render_pass2 as _),
     ("vkCmdEndRendering", Device, None, cmd_end_rendering as _),
-    ("vkCmdEndRenderingKHR", Device, Some(54), cmd_end_rendering as _),
+    ("vkCmdEndRenderingKHR", Device, Some(51), cmd_end_rendering as _),
     ("vkCmdExecuteCommands", Device, None, cmd_execute_commands as _),
     ("vkCmdFillBuffer", Device, None, cmd_fill_buffer as _),
     ("vkCmdNextSubpass", Device, None, cmd_next_subpass as _),
     ("vkCmdNextSubpass2", Device, None, cmd_next_subpass2 as _),
-    ("vkCmdNextSubpass2KHR", Device, Some(47), cmd_next_subpass2 as _),
+    ("vkCmdNextSubpass2KHR", Device, Some(44), cmd_next_subpass2 as _),
     ("vkCmdPipelineBarrier", Device, None, cmd_pipeline_barrier as _),
     ("vkCmdPipelineBarrier2", Device, None, cmd_pipeline_barrier2 as _),
     ("vkCmdPipelineBarrier2KHR", Device, Some(87), cmd_pipeline_barrier2 as _),
     ("vkCmdPushConstants", Device, None, cmd_push_constants as _),
-    ("vkCmdPushDescriptorSetKHR", Device, Some(71), cmd_push_descriptor_set as _),
-    ("vkCmdPushDescriptorSetWithTemplateKHR", Device, Some(71), cmd_push_descriptor_set_with_template as _),
+    ("vkCmdPushDescriptorSetKHR", Device, Some(69), cmd_push_descriptor_set as _),
+    ("vkCmdPushDescriptorSetWithTemplateKHR", Device, Some(69), cmd_push_descriptor_set_with_template as _),
     ("vkCmdResetEvent", Device, None, cmd_reset_event as _),
     ("vkCmdResetEvent2", Device, None, cmd_reset_event2 as _),
     ("vkCmdResetEvent2KHR", Device, Some(87), cmd_reset_event2 as _),
     ("vkCmdResetQueryPool", Device, None, cmd_reset_query_pool as _),
     ("vkCmdResolveImage", Device, None, cmd_resolve_image as _),
     ("vkCmdResolveImage2", Device, None, cmd_resolve_image2 as _),
-    ("vkCmdResolveImage2KHR", Device, Some(46), cmd_resolve_image2 as _),
+    ("vkCmdResolveImage2KHR", Device, Some(43), cmd_resolve_image2 as _),
     ("vkCmdSetBlendConstants", Device, None, cmd_set_blend_constants as _),
     ("vkCmdSetCullMode", Device, None, cmd_set_cull_mode as _),
     ("vkCmdSetCullModeEXT", Device, Some(5), cmd_set_cull_mode as _),
@@ -330,14 +355,14 @@ pub const COMMANDS: &[Command] = &[
     ("vkCmdSetDepthWriteEnable", Device, None, cmd_set_depth_write_enable as _),
     ("vkCmdSetDepthWriteEnableEXT", Device, Some(5), cmd_set_depth_write_enable as _),
     ("vkCmdSetDeviceMask", Device, None, cmd_set_device_mask as _),
-    ("vkCmdSetDeviceMaskKHR", Device, Some(51), cmd_set_device_mask as _),
+    ("vkCmdSetDeviceMaskKHR", Device, Some(48), cmd_set_device_mask as _),
     ("vkCmdSetEvent", Device, None, cmd_set_event as _),
     ("vkCmdSetEvent2", Device, None, cmd_set_event2 as _),
     ("vkCmdSetEvent2KHR", Device, Some(87), cmd_set_event2 as _),
     ("vkCmdSetFrontFace", Device, None, cmd_set_front_face as _),
     ("vkCmdSetFrontFaceEXT", Device, Some(5), cmd_set_front_face as _),
     ("vkCmdSetLineStippleEXT", Device, Some(12), cmd_set_line_stipple as _),
-    ("vkCmdSetLineStippleKHR", Device, Some(63), cmd_set_line_stipple as _),
+    ("vkCmdSetLineStippleKHR", Device, Some(61), cmd_set_line_stipple as _),
     ("vkCmdSetLineWidth", Device, None, cmd_set_line_width as _),
     ("vkCmdSetLogicOpEXT", Device, Some(6), cmd_set_logic_op_ext as _),
     ("vkCmdSetPatchControlPointsEXT", Device, Some(6), cmd_set_patch_control_points_ext as _),
@@ -374,34 +399,39 @@ pub const COMMANDS: &[Command] = &[
     ("vkCreateDescriptorPool", Device, None, create_descriptor_pool as _),
     ("vkCreateDescriptorSetLayout", Device, None, create_descriptor_set_layout as _),
     ("vkCreateDescriptorUpdateTemplate", Device, None, create_descriptor_update_template as _),
-    ("vkCreateDescriptorUpdateTemplateKHR", Device, Some(50), create_descriptor_update_template as _),
+    ("vkCreateDescriptorUpdateTemplateKHR", Device, Some(47), create_descriptor_update_template as _),
     ("vkCreateDevice", PhysicalDevice, None, create_device as _),
     ("vkCreateEvent", Device, None, create_event as _),
     ("vkCreateFence", Device, None, create_fence as _),
     ("vkCreateFramebuffer", Device, None, create_framebuffer as _),
     ("vkCreateGraphicsPipelines", Device, None, create_graphics_pipelines as _),
+    ("vkCreateHeadlessSurfaceEXT", Instance, None, create_headless_surface_ext as _),
     ("vkCreateImage", Device, None, create_image as _),
     ("vkCreateImageView", Device, None, create_image_view as _),
     ("vkCreateInstance", Global, None, create_instance as _),
     ("vkCreatePipelineCache", Device, None, create_pipeline_cache as _),
     ("vkCreatePipelineLayout", Device, None, create_pipeline_layout as _),
     ("vkCreatePrivateDataSlot", Device, None, create_private_data_slot as _),
-    ("vkCreatePrivateDataSlotEXT", Device, Some(22), create_private_data_slot as _),
+    ("vkCreatePrivateDataSlotEXT", Device, Some(20), create_private_data_slot as _),
     ("vkCreateQueryPool", Device, None, create_query_pool as _),
     ("vkCreateRenderPass", Device, None, create_render_pass as _),
     ("vkCreateRenderPass2", Device, None, create_render_pass2 as _),
-    ("vkCreateRenderPass2KHR", Device, Some(47), create_render_pass2 as _),
+    ("vkCreateRenderPass2KHR", Device, Some(44), create_render_pass2 as _),
     ("vkCreateSampler", Device, None, create_sampler as _),
     ("vkCreateSamplerYcbcrConversion", Device, None, create_sampler_ycbcr_conversion as _),
     ("vkCreateSemaphore", Device, None, create_semaphore as _),
     ("vkCreateShaderModule", Device, None, create_shader_module as _),
+    ("vkCreateSwapchainKHR", Device, Some(85), create_swapchain as _),
+    ("vkCreateWaylandSurfaceKHR", Instance, None, create_wayland_surface as _),
+    ("vkCreateXcbSurfaceKHR", Instance, None, create_xcb_surface as _),
+    ("vkCreateXlibSurfaceKHR", Instance, None, create_xlib_surface as _),
     ("vkDestroyBuffer", Device, None, destroy_buffer as _),
     ("vkDestroyBufferView", Device, None, destroy_buffer_view as _),
     ("vkDestroyCommandPool", Device, None, destroy_command_pool as _),
     ("vkDestroyDescriptorPool", Device, None, destroy_descriptor_pool as _),
     ("vkDestroyDescriptorSetLayout", Device, None, destroy_descriptor_set_layout as _),
     ("vkDestroyDescriptorUpdateTemplate", Device, None, destroy_descriptor_update_template as _),
-    ("vkDestroyDescriptorUpdateTemplateKHR", Device, Some(50), destroy_descriptor_update_template as _),
+    ("vkDestroyDescriptorUpdateTemplateKHR", Device, Some(47), destroy_descriptor_update_template as _),
     ("vkDestroyDevice", Device, None, destroy_device as _),
     ("vkDestroyEvent", Device, None, destroy_event as _),
     ("vkDestroyFence", Device, None, destroy_fence as _),
@@ -413,13 +443,15 @@ pub const COMMANDS: &[Command] = &[
     ("vkDestroyPipelineCache", Device, None, destroy_pipeline_cache as _),
     ("vkDestroyPipelineLayout", Device, None, destroy_pipeline_layout as _),
     ("vkDestroyPrivateDataSlot", Device, None, destroy_private_data_slot as _),
-    ("vkDestroyPrivateDataSlotEXT", Device, Some(22), destroy_private_data_slot as _),
+    ("vkDestroyPrivateDataSlotEXT", Device, Some(20), destroy_private_data_slot as _),
     ("vkDestroyQueryPool", Device, None, destroy_query_pool as _),
     ("vkDestroyRenderPass", Device, None, destroy_render_pass as _),
     ("vkDestroySampler", Device, None, destroy_sampler as _),
     ("vkDestroySamplerYcbcrConversion", Device, None, destroy_sampler_ycbcr_conversion as _),
     ("vkDestroySemaphore", Device, None, destroy_semaphore as _),
     ("vkDestroyShaderModule", Device, None, destroy_shader_module as _),
+    ("vkDestroySurfaceKHR", Instance, None, destroy_surface as _),
+    ("vkDestroySwapchainKHR", Device, Some(85), destroy_swapchain as _),
     ("vkDeviceWaitIdle", Device, None, device_wait_idle as _),
     ("vkEndCommandBuffer", Device, None, end_command_buffer as _),
     ("vkEnumerateDeviceExtensionProperties", PhysicalDevice, None, enumerate_device_extension_properties as _),
@@ -435,27 +467,29 @@ pub const COMMANDS: &[Command] = &[
     ("vkFreeDescriptorSets", Device, None, free_descriptor_sets as _),
     ("vkFreeMemory", Device, None, free_memory as _),
     ("vkGetBufferDeviceAddress", Device, None, get_buffer_device_address as _),
-    ("vkGetBufferDeviceAddressKHR", Device, Some(44), get_buffer_device_address as _),
+    ("vkGetBufferDeviceAddressKHR", Device, Some(41), get_buffer_device_address as _),
     ("vkGetBufferMemoryRequirements", Device, None, get_buffer_memory_requirements as _),
     ("vkGetBufferMemoryRequirements2", Device, None, get_buffer_memory_requirements2 as _),
-    ("vkGetBufferMemoryRequirements2KHR", Device, Some(59), get_buffer_memory_requirements2 as _),
+    ("vkGetBufferMemoryRequirements2KHR", Device, Some(56), get_buffer_memory_requirements2 as _),
     ("vkGetBufferOpaqueCaptureAddress", Device, None, get_buffer_opaque_capture_address as _),
-    ("vkGetBufferOpaqueCaptureAddressKHR", Device, Some(44), get_buffer_opaque_capture_address as _),
+    ("vkGetBufferOpaqueCaptureAddressKHR", Device, Some(41), get_buffer_opaque_capture_address as _),
     ("vkGetCalibratedTimestampsEXT", Device, Some(1), get_calibrated_timestamps as _),
-    ("vkGetCalibratedTimestampsKHR", Device, Some(45), get_calibrated_timestamps as _),
+    ("vkGetCalibratedTimestampsKHR", Device, Some(42), get_calibrated_timestamps as _),
     ("vkGetDescriptorSetLayoutSupport", Device, None, get_descriptor_set_layout_support as _),
-    ("vkGetDescriptorSetLayoutSupportKHR", Device, Some(67), get_descriptor_set_layout_support as _),
+    ("vkGetDescriptorSetLayoutSupportKHR", Device, Some(65), get_descriptor_set_layout_support as _),
     ("vkGetDeviceBufferMemoryRequirements", Device, None, get_device_buffer_memory_requirements as _),
-    ("vkGetDeviceBufferMemoryRequirementsKHR", Device, Some(68), get_device_buffer_memory_requirements as _),
+    ("vkGetDeviceBufferMemoryRequirementsKHR", Device, Some(66), get_device_buffer_memory_requirements as _),
     ("vkGetDeviceGroupPeerMemoryFeatures", Device, None, get_device_group_peer_memory_features as _),
-    ("vkGetDeviceGroupPeerMemoryFeaturesKHR", Device, Some(51), get_device_group_peer_memory_features as _),
+    ("vkGetDeviceGroupPeerMemoryFeaturesKHR", Device, Some(48), get_device_group_peer_memory_features as _),
+    ("vkGetDeviceGroupPresentCapabilitiesKHR", Device, Some(85), get_device_group_present_capabilities as _),
+    ("vkGetDeviceGroupSurfacePresentModesKHR", Device, Some(85), get_device_group_surface_present_modes as _),
     ("vkGetDeviceImageMemoryRequirements", Device, None, get_device_image_memory_requirements as _),
-    ("vkGetDeviceImageMemoryRequirementsKHR", Device, Some(68), get_device_image_memory_requirements as _),
+    ("vkGetDeviceImageMemoryRequirementsKHR", Device, Some(66), get_device_image_memory_requirements as _),
     ("vkGetDeviceImageSparseMemoryRequirements", Device, None, get_device_image_sparse_memory_requirements as _),
-    ("vkGetDeviceImageSparseMemoryRequirementsKHR", Device, Some(68), get_device_image_sparse_memory_requirements as _),
+    ("vkGetDeviceImageSparseMemoryRequirementsKHR", Device, Some(66), get_device_image_sparse_memory_requirements as _),
     ("vkGetDeviceMemoryCommitment", Device, None, get_device_memory_commitment as _),
     ("vkGetDeviceMemoryOpaqueCaptureAddress", Device, None, get_device_memory_opaque_capture_address as _),
-    ("vkGetDeviceMemoryOpaqueCaptureAddressKHR", Device, Some(44), get_device_memory_opaque_capture_address as _),
+    ("vkGetDeviceMemoryOpaqueCaptureAddressKHR", Device, Some(41), get_device_memory_opaque_capture_address as _),
     ("vkGetDeviceProcAddr", Device, None, get_device_proc_addr as _),
     ("vkGetDeviceQueue", Device, None, get_device_queue as _),
     ("vkGetDeviceQueue2", Device, None, get_device_queue2 as _),
@@ -463,15 +497,15 @@ pub const COMMANDS: &[Command] = &[
     ("vkGetFenceStatus", Device, None, get_fence_status as _),
     ("vkGetImageMemoryRequirements", Device, None, get_image_memory_requirements as _),
     ("vkGetImageMemoryRequirements2", Device, None, get_image_memory_requirements2 as _),
-    ("vkGetImageMemoryRequirements2KHR", Device, Some(59), get_image_memory_requirements2 as _),
+    ("vkGetImageMemoryRequirements2KHR", Device, Some(56), get_image_memory_requirements2 as _),
     ("vkGetImageSparseMemoryRequirements", Device, None, get_image_sparse_memory_requirements as _),
     ("vkGetImageSparseMemoryRequirements2", Device, None, get_image_sparse_memory_requirements2 as _),
-    ("vkGetImageSparseMemoryRequirements2KHR", Device, Some(59), get_image_sparse_memory_requirements2 as _),
+    ("vkGetImageSparseMemoryRequirements2KHR", Device, Some(56), get_image_sparse_memory_requirements2 as _),
     ("vkGetImageSubresourceLayout", Device, None, get_image_subresource_layout as _),
     ("vkGetInstanceProcAddr", Instance, None, get_instance_proc_addr as _),
     ("vkGetMemoryHostPointerPropertiesEXT", Device, Some(7), get_memory_host_pointer_properties_ext as _),
     ("vkGetPhysicalDeviceCalibrateableTimeDomainsEXT", PhysicalDevice, Some(1), get_physical_device_calibrateable_time_domains as _),
-    ("vkGetPhysicalDeviceCalibrateableTimeDomainsKHR", PhysicalDevice, Some(45), get_physical_device_calibrateable_time_domains as _),
+    ("vkGetPhysicalDeviceCalibrateableTimeDomainsKHR", PhysicalDevice, Some(42), get_physical_device_calibrateable_time_domains as _),
     ("vkGetPhysicalDeviceExternalBufferProperties", PhysicalDevice, None, get_physical_device_external_buffer_properties as _),
     ("vkGetPhysicalDeviceExternalBufferPropertiesKHR", PhysicalDevice, None, get_physical_device_external_buffer_properties as _),
     ("vkGetPhysicalDeviceExternalFenceProperties", PhysicalDevice, None, get_physical_device_external_fence_properties as _),
@@ -490,6 +524,7 @@ pub const COMMANDS: &[Command] = &[
     ("vkGetPhysicalDeviceMemoryProperties", PhysicalDevice, None, get_physical_device_memory_properties as _),
     ("vkGetPhysicalDeviceMemoryProperties2", PhysicalDevice, None, get_physical_device_memory_properties2 as _),
     ("vkGetPhysicalDeviceMemoryProperties2KHR", PhysicalDevice, None, get_physical_device_memory_properties2 as _),
+    ("vkGetPhysicalDevicePresentRectanglesKHR", PhysicalDevice, Some(85), get_physical_device_present_rectangles as _),
     ("vkGetPhysicalDeviceProperties", PhysicalDevice, None, get_physical_device_properties as _),
     ("vkGetPhysicalDeviceProperties2", PhysicalDevice, None, get_physical_device_properties2 as _),
     ("vkGetPhysicalDeviceProperties2KHR", PhysicalDevice, None, get_physical_device_properties2 as _),
@@ -499,20 +534,31 @@ pub const COMMANDS: &[Command] = &[
     ("vkGetPhysicalDeviceSparseImageFormatProperties", PhysicalDevice, None, get_physical_device_sparse_image_format_properties as _),
     ("vkGetPhysicalDeviceSparseImageFormatProperties2", PhysicalDevice, None, get_physical_device_sparse_image_format_properties2 as _),
     ("vkGetPhysicalDeviceSparseImageFormatProperties2KHR", PhysicalDevice, None, get_physical_device_sparse_image_format_properties2 as _),
+    ("vkGetPhysicalDeviceSurfaceCapabilities2KHR", PhysicalDevice, None, get_physical_device_surface_capabilities2 as _),
+    ("vkGetPhysicalDeviceSurfaceCapabilitiesKHR", PhysicalDevice, None, get_physical_device_surface_capabilities as _),
+    ("vkGetPhysicalDeviceSurfaceFormats2KHR", PhysicalDevice, None, get_physical_device_surface_formats2 as _),
+    ("vkGetPhysicalDeviceSurfaceFormatsKHR", PhysicalDevice, None, get_physical_device_surface_formats as _),
+    ("vkGetPhysicalDeviceSurfacePresentModesKHR", PhysicalDevice, None, get_physical_device_surface_present_modes as _),
+    ("vkGetPhysicalDeviceSurfaceSupportKHR", PhysicalDevice, None, get_physical_device_surface_support as _),
     ("vkGetPhysicalDeviceToolProperties", PhysicalDevice, None, get_physical_device_tool_properties as _),
-    ("vkGetPhysicalDeviceToolPropertiesEXT", PhysicalDevice, Some(36), get_physical_device_tool_properties as _),
+    ("vkGetPhysicalDeviceToolPropertiesEXT", PhysicalDevice, Some(33), get_physical_device_tool_properties as _),
+    ("vkGetPhysicalDeviceWaylandPresentationSupportKHR", PhysicalDevice, None, get_physical_device_wayland_presentation_support as _),
+    ("vkGetPhysicalDeviceXcbPresentationSupportKHR", PhysicalDevice, None, get_physical_device_xcb_presentation_support as _),
+    ("vkGetPhysicalDeviceXlibPresentationSupportKHR", PhysicalDevice, None, get_physical_device_xlib_presentation_support as _),
     ("vkGetPipelineCacheData", Device, None, get_pipeline_cache_data as _),
     ("vkGetPrivateData", Device, None, get_private_data as _),
-    ("vkGetPrivateDataEXT", Device, Some(22), get_private_data as _),
+    ("vkGetPrivateDataEXT", Device, Some(20), get_private_data as _),
     ("vkGetQueryPoolResults", Device, None, get_query_pool_results as _),
     ("vkGetRenderAreaGranularity", Device, None, get_render_area_granularity as _),
     ("vkGetSemaphoreCounterValue", Device, None, get_semaphore_counter_value as _),
     ("vkGetSemaphoreCounterValueKHR", Device, Some(88), get_semaphore_counter_value as _),
+    ("vkGetSwapchainImagesKHR", Device, Some(85), get_swapchain_images as _),
     ("vkInvalidateMappedMemoryRanges", Device, None, invalidate_mapped_memory_ranges as _),
     ("vkMapMemory", Device, None, map_memory as _),
-    ("vkMapMemory2KHR", Device, Some(69), map_memory2 as _),
+    ("vkMapMemory2KHR", Device, Some(67), map_memory2 as _),
     ("vkMergePipelineCaches", Device, None, merge_pipeline_caches as _),
     ("vkQueueBindSparse", Device, None, queue_bind_sparse as _),
+    ("vkQueuePresentKHR", Device, Some(85), queue_present as _),
     ("vkQueueSubmit", Device, None, queue_submit as _),
     ("vkQueueSubmit2", Device, None, queue_submit2 as _),
     ("vkQueueSubmit2KHR", Device, Some(87), queue_submit2 as _),
@@ -526,15 +572,15 @@ pub const COMMANDS: &[Command] = &[
     ("vkResetQueryPoolEXT", Device, Some(8), reset_query_pool as _),
     ("vkSetEvent", Device, None, set_event as _),
     ("vkSetPrivateData", Device, None, set_private_data as _),
-    ("vkSetPrivateDataEXT", Device, Some(22), set_private_data as _),
+    ("vkSetPrivateDataEXT", Device, Some(20), set_private_data as _),
     ("vkSignalSemaphore", Device, None, signal_semaphore as _),
     ("vkSignalSemaphoreKHR", Device, Some(88), signal_semaphore as _),
     ("vkTrimCommandPool", Device, None, trim_command_pool as _),
-    ("vkTrimCommandPoolKHR", Device, Some(65), trim_command_pool as _),
+    ("vkTrimCommandPoolKHR", Device, Some(63), trim_command_pool as _),
     ("vkUnmapMemory", Device, None, unmap_memory as _),
-    ("vkUnmapMemory2KHR", Device, Some(69), unmap_memory2 as _),
+    ("vkUnmapMemory2KHR", Device, Some(67), unmap_memory2 as _),
     ("vkUpdateDescriptorSetWithTemplate", Device, None, update_descriptor_set_with_template as _),
-    ("vkUpdateDescriptorSetWithTemplateKHR", Device, Some(50), update_descriptor_set_with_template as _),
+    ("vkUpdateDescriptorSetWithTemplateKHR", Device, Some(47), update_descriptor_set_with_template as _),
     ("vkUpdateDescriptorSets", Device, None, update_descriptor_sets as _),
     ("vkWaitForFences", Device, None, wait_for_fences as _),
     ("vkWaitSemaphores", Device, None, wait_semaphores as _),

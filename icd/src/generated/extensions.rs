@@ -3,11 +3,18 @@
 use core::ffi::CStr;
 
 pub const INSTANCE: &[(&CStr, u32)] = &[
+    (c"VK_EXT_headless_surface", 1),
+    (c"VK_EXT_swapchain_colorspace", 5),
     (c"VK_KHR_device_group_creation", 1),
     (c"VK_KHR_external_fence_capabilities", 1),
     (c"VK_KHR_external_memory_capabilities", 1),
     (c"VK_KHR_external_semaphore_capabilities", 1),
     (c"VK_KHR_get_physical_device_properties2", 2),
+    (c"VK_KHR_get_surface_capabilities2", 1),
+    (c"VK_KHR_surface", 25),
+    (c"VK_KHR_wayland_surface", 6),
+    (c"VK_KHR_xcb_surface", 6),
+    (c"VK_KHR_xlib_surface", 6),
 ];
 
 pub const DEVICE: &[(&CStr, u32)] = &[
@@ -28,12 +35,9 @@ pub const DEVICE: &[(&CStr, u32)] = &[
     (c"VK_EXT_memory_budget", 1),
     (c"VK_EXT_multi_draw", 1),
     (c"VK_EXT_pipeline_creation_cache_control", 3),
-    (c"VK_EXT_pipeline_creation_cache_control", 3),
-    (c"VK_EXT_pipeline_creation_feedback", 1),
     (c"VK_EXT_pipeline_creation_feedback", 1),
     (c"VK_EXT_pipeline_robustness", 1),
     (c"VK_EXT_primitive_topology_list_restart", 1),
-    (c"VK_EXT_private_data", 1),
     (c"VK_EXT_private_data", 1),
     (c"VK_EXT_provoking_vertex", 1),
     (c"VK_EXT_queue_family_foreign", 1),
@@ -73,6 +77,7 @@ pub const DEVICE: &[(&CStr, u32)] = &[
     (c"VK_KHR_get_memory_requirements2", 1),
     (c"VK_KHR_image_format_list", 1),
     (c"VK_KHR_imageless_framebuffer", 1),
+    (c"VK_KHR_incremental_present", 2),
     (c"VK_KHR_index_type_uint8", 1),
     (c"VK_KHR_line_rasterization", 1),
     (c"VK_KHR_load_store_op_none", 1),
@@ -98,6 +103,8 @@ pub const DEVICE: &[(&CStr, u32)] = &[
     (c"VK_KHR_shader_terminate_invocation", 1),
     (c"VK_KHR_spirv_1_4", 1),
     (c"VK_KHR_storage_buffer_storage_class", 1),
+    (c"VK_KHR_swapchain", 70),
+    (c"VK_KHR_swapchain_mutable_format", 1),
     (c"VK_KHR_synchronization2", 1),
     (c"VK_KHR_timeline_semaphore", 2),
     (c"VK_KHR_uniform_buffer_standard_layout", 1),

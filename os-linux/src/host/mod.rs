@@ -9,6 +9,8 @@ pub mod isa;
 pub mod link;
 pub mod phi;
 mod thread;
+#[cfg(feature = "windows")]
+pub mod window;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
