@@ -213,6 +213,7 @@ impl Presenter {
 
 impl Task for Presenter {
     fn run(&self) {
+        window::name_thread();
         let mut due = 0;
         while let Some(frame) = self.queued(0, FOREVER) {
             let mut outcome = Err(vk::Result::ERROR_UNKNOWN);

@@ -8,8 +8,8 @@ use ash::ext::{debug_utils, external_memory_host, index_type_uint8, shader_atomi
 use ash::prelude::VkResult;
 use ash::vk;
 
-use crate::Placement;
 use crate::messages::Messages;
+use crate::{Placement, present};
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
@@ -23,6 +23,8 @@ pub struct Options {
     pub extension: Option<&'static CStr>,
     /// Give attachment usage to every optimally tiled image whose format allows it, as many programs do.
     pub attachable: bool,
+    /// Enable the extensions of surfaces and swapchains.
+    pub presents: bool,
 }
 
 /// The features that are enabled on the device.
@@ -89,7 +91,7 @@ impl Gpu {
 
     /// With no device at all, this fails as the loader does, with `ERROR_INITIALIZATION_FAILED`.
     pub fn try_new(options: Options) -> VkResult<Self> {
-        let instance = Instance::new(options.validate)?;
+        let instance = Instance::new(options)?;
         let api = &instance.api;
         // SAFETY: the instance is alive.
         let devices = unsafe { api.enumerate_physical_devices() }?;
@@ -117,6 +119,7 @@ impl Gpu {
         let mut extensions = vec![shader_atomic_float::NAME, index_type_uint8::NAME];
         extensions.extend(options.imports.then_some(external_memory_host::NAME));
         extensions.extend(options.extension);
+        extensions.extend(present::DEVICE_EXTENSIONS.into_iter().filter(|_| options.presents));
         extensions.retain(|&name| offered.iter().any(|offer| offer.extension_name_as_c_str() == Ok(name)));
         let names: Vec<_> = extensions.iter().map(|name| name.as_ptr()).collect();
 
@@ -187,6 +190,10 @@ impl Gpu {
         &self.instance.api
     }
 
+    pub(crate) fn loader(&self) -> &ash::Entry {
+        &self.instance.loader
+    }
+
     /// Takes the validation messages so far, for a test that expects some.
     pub fn take_messages(&self) -> Vec<String> {
         self.instance.messages.take()
@@ -210,19 +217,22 @@ struct Instance {
     api: ash::Instance,
     messenger: Option<(debug_utils::Instance, vk::DebugUtilsMessengerEXT)>,
     messages: Box<Messages>,
-    _loader: ash::Entry,
+    loader: ash::Entry,
 }
 
 impl Instance {
-    fn new(validate: bool) -> VkResult<Self> {
+    fn new(Options { validate, presents, .. }: Options) -> VkResult<Self> {
         // SAFETY: the system's Vulkan loader is safe to load, and is kept loaded as long as the instance.
         let loader = unsafe { ash::Entry::load() }.expect("cannot load libvulkan.so.1");
         let messages = Box::<Messages>::default();
         let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_3);
-        let (layers, extensions) = ([c"VK_LAYER_KHRONOS_validation".as_ptr()], [debug_utils::NAME.as_ptr()]);
-        let mut info = vk::InstanceCreateInfo::default().application_info(&application);
+        let extensions = present::INSTANCE_EXTENSIONS.into_iter().filter(|_| presents);
+        let extensions: Vec<_> = extensions.chain(validate.then_some(debug_utils::NAME)).map(CStr::as_ptr).collect();
+        let layers = [c"VK_LAYER_KHRONOS_validation".as_ptr()];
+        let mut info =
+            vk::InstanceCreateInfo::default().application_info(&application).enabled_extension_names(&extensions);
         if validate {
-            info = info.enabled_layer_names(&layers).enabled_extension_names(&extensions);
+            info = info.enabled_layer_names(&layers);
         }
         // SAFETY: everything that `info` points to is alive.
         let api = unsafe { loader.create_instance(&info, None) }?;
@@ -232,7 +242,7 @@ impl Instance {
             let messenger = unsafe { debug.create_debug_utils_messenger(&messages.messenger_info(), None) };
             (debug, messenger.expect("vkCreateDebugUtilsMessengerEXT"))
         });
-        Ok(Self { api, messenger, messages, _loader: loader })
+        Ok(Self { api, messenger, messages, loader })
     }
 }
 

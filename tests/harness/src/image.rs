@@ -124,6 +124,10 @@ impl Gpu {
 }
 
 impl<'g> Image<'g> {
+    pub(crate) fn without_memory(handle: Owned<'g, vk::Image>, info: vk::ImageCreateInfo<'static>) -> Self {
+        Self { handle, _memory: None, info }
+    }
+
     fn bind(&self, memory: vk::DeviceMemory, offset: u64) -> VkResult<()> {
         let gpu = self.handle.gpu;
         // SAFETY: both callers bind a new image, to memory that meets its requirements.

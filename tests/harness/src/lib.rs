@@ -13,6 +13,7 @@ pub mod graphics;
 mod image;
 mod messages;
 mod pipeline;
+pub mod present;
 pub mod rendering;
 pub mod shader;
 mod slice;

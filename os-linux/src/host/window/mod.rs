@@ -20,6 +20,11 @@ impl<E: std::error::Error> From<E> for Lost {
 
 pub type Result<T = ()> = core::result::Result<T, Lost>;
 
+/// Tells the calling thread, which shows pictures, from those that work.
+pub fn name_thread() {
+    _ = rustix::thread::set_name(c"scoria present");
+}
+
 /// The channels of a pixel, from its lowest bit.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pixel {
