@@ -143,6 +143,7 @@ bitflags::bitflags! {
         /// A float operation that must keep 32-bit denormals, even where an estimate would do.
         const DENORMALS = 64;
         /// An `FMin` or `FMax` that may give either operand for two zeroes, or where only the second is a NaN.
+        /// Also a load from a buffer that may give any value where it is out of range.
         const EITHER = 128;
     }
 }

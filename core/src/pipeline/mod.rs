@@ -203,7 +203,7 @@ fn resolve_images(program: &mut Program, request: &Request) -> Result<(), Error>
     if program.try_run("lower_images", |ir, out, arena| lower_images(ir, out, arena, known))? {
         return Ok(());
     }
-    let cause = spirv::Cause::Unsupported("choosing between bindings of images as the shader runs");
+    let cause = spirv::Cause::Unsupported("choosing between over 64 bindings of images, or keeping images in memory");
     Err(Error::Spirv(cause.into()))
 }
 

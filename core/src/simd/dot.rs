@@ -77,3 +77,10 @@ pub(super) fn pair_products(b: &Builder, sum: &Inst) -> Option<Value> {
     let others = terms.into_iter().filter(|&term| product(b, term).is_none_or(|found| found.0 != factors));
     Some(others.fold(b.add(even, odd), |sum, term| b.add(sum, term)))
 }
+
+/// A quicker value for a 32-bit `And` in vector registers, if it spreads the odd bytes of a word.
+pub(super) fn odd_bytes(b: &Builder, and: &Inst) -> Option<Value> {
+    let (word, shift) = split(b, and.args[0], Op::UShr, 0);
+    ((shift, b.as_constant(and.args[1])?) == (8, 0x00ff_00ff))
+        .then(|| b.emit(Inst::new(Op::SpreadBytes, Type::B32, [word]).with_imm(1)))
+}

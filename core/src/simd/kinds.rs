@@ -72,6 +72,7 @@ pub fn legalise<'w>(source: &Module<'w>, out: &Builder<'w>, mut arena: Arena, ta
             Op::Add if machine.vector && inst.ty == Type::B32 && target != Target::Imci => {
                 dot::pair_products(out, inst)
             }
+            Op::And if machine.vector && inst.ty == Type::B32 && target != Target::Imci => dot::odd_bytes(out, inst),
             op => op.is_arithmetic().then(|| expand(out, inst, machine)).flatten(),
         }
     })

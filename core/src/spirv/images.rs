@@ -11,7 +11,7 @@ use super::types::{Kind, Number};
 use super::values::{MISMATCH, Numbers, WRONG_RESULT};
 use crate::ir::stage::Input;
 use crate::ir::{Op, Space, Type, Value};
-use crate::kernels::image::{Action, Arguments, Dimension, Operation, SAMPLES};
+use crate::kernels::image::{Action, Arguments, Dimension, Operation};
 
 #[derive(Clone, Copy)]
 pub(super) enum Resource {
@@ -231,7 +231,7 @@ impl Translator<'_, '_, '_> {
             }
             Spv::Image => return self.resource(image).and_then(|(_, scalars)| self.define(operation, &scalars[..2])),
             Spv::ImageTexelPointer => return self.texel_pointer(operation),
-            Spv::ImageQuerySamples => return self.define_words(operation, &[b.u32(SAMPLES)]),
+            Spv::ImageQuerySamples => self.request_for(image, Action::Samples)?,
             Spv::ImageQueryLevels => self.request_for(image, Action::Levels)?,
             Spv::ImageQuerySize | Spv::ImageQuerySizeLod => {
                 let mut request = self.request_for(image, Action::Size)?;

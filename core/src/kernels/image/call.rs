@@ -22,12 +22,13 @@ pub enum Action {
     /// Gives the width, height, and depth or number of layers.
     Size,
     Levels,
+    Samples,
     /// Gives the level that sampling with the gradients would read, and the level of detail before it is clamped.
     Lod,
 }
 
 impl Action {
-    const ALL: [Self; 12] = {
+    const ALL: [Self; 13] = {
         use Action::*;
         [
             Read,
@@ -41,6 +42,7 @@ impl Action {
             GatherAlpha,
             Size,
             Levels,
+            Samples,
             Lod,
         ]
     };

@@ -68,7 +68,7 @@ impl Bits {
         Self::new(self.shift + count as u32 * self.width, self.width)
     }
 
-    const fn holding(self, number: u32) -> u32 {
+    pub const fn holding(self, number: u32) -> u32 {
         number << self.shift
     }
 
@@ -114,6 +114,8 @@ impl ViewState {
     pub(super) const NUMERIC: Bits = Bits::new(5, 4);
     pub(super) const COMPRESSION: Bits = Bits::new(9, 4);
     pub(super) const IS_DEPTH: Bits = Bits::new(13, 1);
+    /// Set only by a filter: that channels are decoded at the bottom of a word, wherever they lie.
+    pub(super) const SHIFTS_DOWN: Bits = Bits::new(14, 1);
     /// The second word has each channel's shift, and the third its bits.
     pub(super) const CHANNEL: Bits = Bits::new(0, 8);
 

@@ -4,6 +4,7 @@
 use core::array::from_fn;
 use core::mem::offset_of;
 
+use super::bytes;
 use super::descriptor::{MAX_ANISOTROPY, MAX_LOD_BIAS, SamplerInfo, SamplerState};
 use super::filter::{Filter, SUBTEXELS, add_weighted, empty_sum};
 use super::texel::Channels;
@@ -130,7 +131,19 @@ impl Sampler<'_, '_> {
         let depth = b.times(b.round_even(b.times(depth, SUBTEXELS)), 1.0 / SUBTEXELS);
         let first = b.select(blends, b.to_integer(b.floor(depth)), nearest);
         let second_weight = b.select(blends, b.minus(depth, b.floor(depth)), 0);
-        fold(b, b.select(b.feq(second_weight, 0.0), b.u32(1), 2), empty_sum(b), |sum, step| {
+        let has_second = b.fne(second_weight, 0.0);
+        if let Some(order) = self.filter.bytes().filter(|_| b.as_constant(is_linear) == Some(1)) {
+            // This code is short enough to have twice. Both levels are loaded first, so that their cache misses overlap.
+            let load = |step| self.filter.load_square(&view.level(b.add(first, step)), coordinates);
+            let (fine, coarse) = (load(0), choose(b, has_second, || load(1), || [b.undef(Type::B32); 6]));
+            let fine = bytes::blend(b, fine, order);
+            let both = || {
+                let sum = add_weighted(b, empty_sum(b), b.minus(b.f32(1.0), second_weight), fine);
+                add_weighted(b, sum, second_weight, bytes::blend(b, coarse, order))
+            };
+            return choose(b, has_second, both, || fine);
+        }
+        fold(b, b.select(has_second, b.u32(2), 1), empty_sum(b), |sum, step| {
             let weight = b.select(b.eq(step, 0), b.minus(b.f32(1.0), second_weight), second_weight);
             add_weighted(b, sum, weight, read(b.add(first, step)))
         })

@@ -2,9 +2,10 @@
 
 use core::array::from_fn;
 
+use super::bytes;
 use super::cube::Face;
 use super::descriptor::AddressMode::{self, *};
-use super::descriptor::{SUBTEXEL_BITS, SamplerState};
+use super::descriptor::{SUBTEXEL_BITS, SamplerState, ViewState};
 use super::texel::{Channels, Words};
 use super::view::{Level, View};
 use crate::format::Numeric;
@@ -48,11 +49,14 @@ struct Tap {
     is_border: Value,
 }
 
-/// The two lines around a coordinate, and the weight of the second.
+/// The two lines around a coordinate.
 #[derive(Clone, Copy)]
 pub struct Span {
     lines: [Line; 2],
-    weight: Value,
+    /// The weight of the second, in subtexels.
+    fraction: Value,
+    /// Whether the second is known to be the next line wherever it has any weight.
+    is_consecutive: bool,
 }
 
 impl Span {
@@ -61,7 +65,8 @@ impl Span {
     }
 
     pub fn weights(&self, b: &Builder) -> [Value; 2] {
-        [b.minus(b.f32(1.0), self.weight), self.weight]
+        let weight = b.times(b.to_float(self.fraction), 1.0 / SUBTEXELS);
+        [b.minus(b.f32(1.0), weight), weight]
     }
 }
 
@@ -76,20 +81,45 @@ pub fn empty_sum(b: &Builder) -> Channels {
 }
 
 impl Filter<'_, '_> {
+    /// Must be applied to every new filter.
+    #[must_use]
+    pub fn prepared(mut self) -> Self {
+        let shifts_down = ViewState::SHIFTS_DOWN.holding(self.bytes().is_some().into());
+        self.view = self.view.read_within();
+        self.view.encoding.description[0] = self.view.b.or(self.view.encoding.description[0], shifts_down);
+        self
+    }
+
+    /// The byte that each channel is, if [`bytes`] can do the filtering.
+    pub fn bytes(&self) -> Option<[usize; 4]> {
+        self.view.encoding.as_bytes().filter(|_| self.axes == 2 && self.face.is_none() && self.reference.is_none())
+    }
+
     fn has_mode(&self, axis: usize, mode: AddressMode) -> Value {
         let b = self.view.b;
         b.and(b.bool(self.face.is_none()), b.eq(SamplerState::ADDRESS_MODE.nth(axis).of(b, self.state), mode as u32))
     }
 
     /// `coordinate` in texels, times `scale` plus `bias`. A repeating one is first brought into its first period.
-    fn in_texels(&self, level: &Level, axis: usize, coordinate: Value, scale: f64, bias: f64) -> Value {
+    /// Where it `stays_inside`, it goes no further than the centres of the first and last texels.
+    fn in_texels(
+        &self,
+        level: &Level,
+        axis: usize,
+        coordinate: Value,
+        [scale, bias]: [f64; 2],
+        stays_inside: Value,
+    ) -> Value {
         let b = self.view.b;
         let counts_texels = SamplerState::COUNTS_TEXELS.is_set(b, self.state);
         let size = b.times(b.select(counts_texels, b.f32(1.0), b.to_float(level.size[axis])), scale);
         let scaled = |coordinate| b.fma(coordinate, size, bias);
         let repeated = scaled(b.minus(coordinate, b.floor(coordinate)));
         let mirrored = scaled(b.fma(b.floor(b.times(coordinate, 0.5)), -2.0, coordinate));
-        let clamped = b.clamp(scaled(coordinate), -FAR_TEXELS * scale, FAR_TEXELS * scale);
+        let last = b.fma(b.to_float(level.size[axis]), scale, -scale);
+        let [low, high] =
+            [b.select(stays_inside, b.f32(0.0), -FAR_TEXELS * scale), b.select(stays_inside, last, FAR_TEXELS * scale)];
+        let clamped = b.clamp(scaled(coordinate), low, high);
         b.select(
             self.has_mode(axis, Repeat),
             repeated,
@@ -118,17 +148,34 @@ impl Filter<'_, '_> {
         Line { index, is_outside: b.and(self.has_mode(axis, ClampToBorder), is_outside) }
     }
 
-    pub fn span(&self, level: &Level, axis: usize, coordinate: Value) -> Span {
-        let b = self.view.b;
-        let subtexels =
-            b.to_integer(b.round_even(self.in_texels(level, axis, coordinate, SUBTEXELS, -SUBTEXELS / 2.0)));
-        let (first, fraction) = (b.sshr(subtexels, SUBTEXEL_BITS), b.and(subtexels, (1 << SUBTEXEL_BITS) - 1));
-        let lines = [self.address(level, axis, first, true), self.address(level, axis, b.add(first, 1), false)];
-        Span { lines, weight: b.times(b.to_float(fraction), 1.0 / SUBTEXELS) }
+    /// Whether a coordinate can be clamped in place of its two lines. That may give a texel no weight where it would
+    /// not have been read at all, so it must be finite.
+    fn can_stay_inside(&self, axis: usize) -> Value {
+        let (b, is_finite) = (self.view.b, self.view.encoding.is(&[Numeric::UNorm, Numeric::SNorm, Numeric::Srgb]));
+        b.and(b.and(self.has_mode(axis, ClampToEdge), is_finite), b.bool(b.as_constant(self.offset[axis]) == Some(0)))
     }
 
-    /// `line` gives each filtered axis. `previous` is the first column of a span, if this is the second.
-    fn load(&self, level: &Level, line: impl Fn(usize) -> Line, previous: Option<Value>) -> Tap {
+    /// For a weighted sum.
+    pub fn span(&self, level: &Level, axis: usize, coordinate: Value) -> Span {
+        self.lines_around(level, axis, coordinate, self.can_stay_inside(axis))
+    }
+
+    fn lines_around(&self, level: &Level, axis: usize, coordinate: Value, stays_inside: Value) -> Span {
+        let (b, is_consecutive) = (self.view.b, self.view.b.as_constant(stays_inside) == Some(1));
+        let subtexels = self.in_texels(level, axis, coordinate, [SUBTEXELS, -SUBTEXELS / 2.0], stays_inside);
+        let subtexels = b.to_integer(b.round_even(subtexels));
+        let (first, fraction) = (b.sshr(subtexels, SUBTEXEL_BITS), b.and(subtexels, (1 << SUBTEXEL_BITS) - 1));
+        let lines = if is_consecutive {
+            let second = b.smin(b.add(first, 1), b.sub(level.size[axis], 1));
+            [first, second].map(|index| Line { index, is_outside: b.bool(false) })
+        } else {
+            [self.address(level, axis, first, true), self.address(level, axis, b.add(first, 1), false)]
+        };
+        Span { lines, fraction, is_consecutive }
+    }
+
+    /// `line` gives each filtered axis. `columns` is given for the second column of a span.
+    fn load(&self, level: &Level, line: impl Fn(usize) -> Line, columns: Option<&Span>) -> Tap {
         let b = self.view.b;
         let unfiltered = |index| Line { index, is_outside: b.bool(false) };
         let lines: [Line; 3] = from_fn(|axis| if axis < self.axes { line(axis) } else { unfiltered(b.u32(0)) });
@@ -145,8 +192,11 @@ impl Filter<'_, '_> {
         let slice = if self.axes < 3 { self.layer } else { z };
         let has_mode = |mode| b.as_constant(self.has_mode(0, mode)) == Some(1);
         let is_forward = [Repeat, ClampToEdge, ClampToBorder].into_iter().any(has_mode);
-        let words = match previous.filter(|_| is_forward && self.view.reads_pairs()) {
-            Some(previous) => self.view.load_next(level, [previous, y, slice], x, has_mode(Repeat)),
+        let words = match columns.filter(|_| is_forward && self.view.reads_pairs()) {
+            Some(span) if span.is_consecutive && self.view.is_plain() => {
+                self.view.load_after(level, [span.lines[0].index, y, slice])
+            }
+            Some(span) => self.view.load_next(level, [span.lines[0].index, y, slice], x, has_mode(Repeat)),
             None => self.view.load(level, [x, y, slice]),
         };
         Tap { words, position: [x, y], is_border: is_outside }
@@ -183,7 +233,8 @@ impl Filter<'_, '_> {
     pub fn nearest(&self, level: &Level, coordinates: [Value; 3]) -> Channels {
         let b = self.view.b;
         let line = |axis: usize| {
-            let index = b.to_integer(b.floor(self.in_texels(level, axis, coordinates[axis], 1.0, -0.0)));
+            let index =
+                b.to_integer(b.floor(self.in_texels(level, axis, coordinates[axis], [1.0, -0.0], b.bool(false))));
             match self.face {
                 Some(_) => Line { index: self.within(level, index), is_outside: b.bool(false) },
                 None => self.address(level, axis, index, false),
@@ -192,11 +243,35 @@ impl Filter<'_, '_> {
         self.decode(self.load(level, line, None))
     }
 
-    fn spans(&self, level: &Level, coordinates: [Value; 3]) -> heapless::Vec<Span, 3> {
-        (0..self.axes).map(|axis| self.span(level, axis, coordinates[axis])).collect()
+    /// One of the texels around a point. The bits of its number are the axes.
+    fn load_corner(&self, level: &Level, spans: &[Span], corner: Value) -> Tap {
+        let b = self.view.b;
+        let line = |axis: usize| {
+            let ([low, high], is_high) = (spans[axis].lines, b.ne(b.and(corner, 1 << axis), 0));
+            Line {
+                index: b.select(is_high, high.index, low.index),
+                is_outside: b.select(is_high, high.is_outside, low.is_outside),
+            }
+        };
+        self.load(level, line, (b.as_constant(b.and(corner, 1)) == Some(1)).then_some(&spans[0]))
     }
 
-    /// Applies `step` to the first `corners` texels around a point. It also gets the corner's number, whose bits are the axes.
+    /// The same as one word, for a filter of [`Self::bytes`].
+    fn load_bytes(&self, level: &Level, spans: &[Span], corner: usize) -> Value {
+        let (b, tap) = (self.view.b, self.load_corner(level, spans, self.view.b.u32(corner as u32)));
+        let [colour, alpha] =
+            [(SamplerState::HAS_WHITE_BORDER, 0x00ff_ffff), (SamplerState::HAS_OPAQUE_BORDER, 0xff00_0000)]
+                .map(|(is_one, ones)| b.select(is_one.is_set(b, self.state), b.u32(ones), 0));
+        b.select(tap.is_border, b.or(colour, alpha), tap.words[0])
+    }
+
+    /// All that [`bytes::blend`] needs of one level.
+    pub fn load_square(&self, level: &Level, coordinates: [Value; 3]) -> bytes::Square {
+        let spans: [Span; 2] = from_fn(|axis| self.span(level, axis, coordinates[axis]));
+        from_fn(|word| if word < 4 { self.load_bytes(level, &spans, word) } else { spans[word - 4].fraction })
+    }
+
+    /// Applies `step` to the first `corners` texels around a point. It also gets the corner's number.
     fn each_corner(
         &self,
         level: &Level,
@@ -206,16 +281,7 @@ impl Filter<'_, '_> {
         step: impl Fn(Channels, Value, Channels) -> Channels,
     ) -> Channels {
         let b = self.view.b;
-        let load = |corner| {
-            let line = |axis: usize| {
-                let ([low, high], is_high) = (spans[axis].lines, b.ne(b.and(corner, 1 << axis), 0));
-                Line {
-                    index: b.select(is_high, high.index, low.index),
-                    is_outside: b.select(is_high, high.is_outside, low.is_outside),
-                }
-            };
-            self.load(level, line, (b.as_constant(b.and(corner, 1)) == Some(1)).then_some(spans[0].lines[0].index))
-        };
+        let load = |corner| self.load_corner(level, spans, corner);
         let visit = |so_far, (corner, tap)| step(so_far, corner, self.decode(tap));
         let taps = (0..corners).map(|corner| (b.u32(corner), load(b.u32(corner))));
         if self.view.has_small_texels() {
@@ -238,7 +304,11 @@ impl Filter<'_, '_> {
     }
 
     pub fn linear(&self, level: &Level, coordinates: [Value; 3]) -> Channels {
-        let (b, spans) = (self.view.b, self.spans(level, coordinates));
+        let b = self.view.b;
+        if let Some(order) = self.bytes() {
+            return bytes::blend(b, self.load_square(level, coordinates), order);
+        }
+        let spans: heapless::Vec<_, 3> = (0..self.axes).map(|axis| self.span(level, axis, coordinates[axis])).collect();
         let weight_of = |corner| {
             let along = |(axis, span): (usize, &Span)| pick(b, b.and(corner, 1 << axis), &span.weights(b));
             spans.iter().enumerate().map(along).fold(b.f32(1.0), |product, weight| b.times(weight, product))
@@ -256,19 +326,34 @@ impl Filter<'_, '_> {
         })
     }
 
-    /// Filters along one row, which is within the image, of a filter with two axes.
+    /// Filters along one row, which is within the image, of a filter with two axes. The result is for [`Self::down`].
     pub fn across(&self, level: &Level, columns: Span, row: Value) -> Channels {
-        let b = self.view.b;
-        let rows = Span { lines: [Line { index: row, is_outside: b.bool(false) }; 2], weight: b.u32(0) };
-        self.each_corner(level, &[columns, rows], 2, empty_sum(b), |sum, corner, texel| {
+        let (b, lines) = (self.view.b, [Line { index: row, is_outside: self.view.b.bool(false) }; 2]);
+        let spans = [columns, Span { lines, fraction: b.u32(0), is_consecutive: false }];
+        if self.bytes().is_some() {
+            let halves = bytes::across(b, from_fn(|corner| self.load_bytes(level, &spans, corner)), columns.fraction);
+            return [halves[0], halves[1], b.u32(0), b.u32(0)];
+        }
+        self.each_corner(level, &spans, 2, empty_sum(b), |sum, corner, texel| {
             add_weighted(b, sum, pick(b, corner, &columns.weights(b)), texel)
         })
+    }
+
+    pub fn down(&self, rows: Span, filtered: [Channels; 2]) -> Channels {
+        let b = self.view.b;
+        if let Some(order) = self.bytes() {
+            return bytes::down(b, filtered.map(|row| [row[0], row[1]]), rows.fraction, order);
+        }
+        let weighted = filtered.into_iter().zip(rows.weights(b));
+        weighted.fold(empty_sum(b), |sum, (row, weight)| add_weighted(b, sum, weight, row))
     }
 
     /// One channel, finished, of each of the four texels around a point, in SPIR-V's order.
     pub fn gather(&self, level: &Level, coordinates: [Value; 3], channel: usize) -> Channels {
         const CORNERS: [u32; 4] = [2, 3, 1, 0];
-        let (b, spans) = (self.view.b, self.spans(level, coordinates));
+        let b = self.view.b;
+        let spans: heapless::Vec<_, 3> =
+            (0..self.axes).map(|axis| self.lines_around(level, axis, coordinates[axis], b.bool(false))).collect();
         let gathered = self.each_corner(level, &spans, 1 << self.axes, [b.u32(0); 4], |so_far, corner, texel| {
             let value = self.finish(texel)[channel];
             from_fn(|place| b.select(b.eq(corner, CORNERS[place]), value, so_far[place]))

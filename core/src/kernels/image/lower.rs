@@ -4,6 +4,7 @@ use core::array::from_fn;
 use core::mem::offset_of;
 
 use super::call::{Action, Arguments, Dimension, ImageBinding, Operation};
+use super::choice::{MAX_CHOICES, choices};
 use super::compressed::add_decoder_if_called;
 use super::cube::{FACES, Face};
 use super::descriptor::{ImageDescriptor, SAMPLES, SamplerInfo, States};
@@ -15,13 +16,13 @@ use crate::abi::{BUFFERS_PER_IMAGE, DescriptorTable, MAX_BUFFER_RANGE};
 use crate::ir::uniformity::{Scope, Uniformity};
 use crate::ir::{Access, Builder, Flags, Inst, Module, Op, Rewriter, Space, Type, Value};
 use crate::kernels::floats::Floats;
-use crate::kernels::flow::{leave, params};
+use crate::kernels::flow::{leave, params, pick};
 use crate::storage::{Arena, Exhausted};
 
 /// What is known of one element of a binding, or with `None` of all alike. The code is right only while that holds.
 pub type KnownStates<'a> = &'a dyn Fn(ImageBinding, Option<u32>) -> States;
 
-/// Gives `false` if some call's binding is chosen as the shader runs, which Vulkan does not allow.
+/// Gives `false` if it cannot tell which bindings some call may reach.
 pub fn lower_images<'w>(
     source: &Module<'w>,
     out: &Builder<'w>,
@@ -30,7 +31,7 @@ pub fn lower_images<'w>(
 ) -> Result<bool, Exhausted> {
     let uniformity = Uniformity::analyse(source, Scope::Row, 0, &mut arena)?;
     let mut rewriter = Rewriter::new(source, out, &mut arena)?;
-    let (mut index, mut are_named) = (0, true);
+    let mut index = 0;
     while let Some(inst) = source.insts().get(index) {
         let value = Value::at(index);
         index += 1;
@@ -40,15 +41,22 @@ pub fn lower_images<'w>(
                 let old = Arguments::collect(|| passed.next().unwrap_or(Value::NONE));
                 let mut passed = source.arg_values(value);
                 let arguments = Arguments::collect(|| rewriter.get(passed.next().unwrap_or(Value::NONE)));
-                are_named &= [arguments.image, arguments.sampler].iter().all(|[binding, _]| binding.is_constant());
-                let call = Call { b: out, operation, arguments, known };
-                let is_uniform = uniformity.is_uniform(old.image[1]) && uniformity.is_uniform(old.sampler[1]);
+                let [image, sampler] =
+                    [old.image[0], old.sampler[0]].map(|binding| choices(source, binding, arena.scope()));
+                let (Some(images), Some(samplers)) = (image?, sampler?) else { return Ok(false) };
+                let (image, sampler) = (
+                    Descriptor::new(out, &images, arguments.image),
+                    Descriptor::new(out, &samplers, arguments.sampler),
+                );
+                let call = Call { b: out, operation, arguments, image, sampler, known };
+                let is_uniform =
+                    [old.image, old.sampler].as_flattened().iter().all(|&part| uniformity.is_uniform(part));
                 let results = if is_uniform || operation.action == Action::Locate {
                     call.lower()
                 } else {
                     call.lower_for_each_element()
                 };
-                let texels = call.buffer(arguments.image, offset_of!(ImageDescriptor, texels));
+                let texels = call.buffer(image, offset_of!(ImageDescriptor, texels));
                 index = source.params(value).end;
                 source
                     .params(value)
@@ -66,7 +74,39 @@ pub fn lower_images<'w>(
         out.status()?;
     }
     add_decoder_if_called(out);
-    Ok(are_named)
+    Ok(true)
+}
+
+/// Whether `index` is, by its making, from zero to `count` less one.
+fn is_clamped(b: &Builder, index: Value, count: Value) -> bool {
+    let (outer, last) = (b.inst(index), b.sub(count, 1));
+    let is_raised = |value| b.inst(value).op == Op::SMax && b.as_constant(b.inst(value).args[1]) == Some(0);
+    let ([x, y, ..], is_unsigned) = (outer.args, outer.op == Op::UMin);
+    matches!(outer.op, Op::SMin | Op::UMin)
+        && [(x, y), (y, x)].into_iter().any(|(value, limit)| limit == last && (is_unsigned || is_raised(value)))
+}
+
+/// An element of one of some bindings.
+#[derive(Clone, Copy)]
+struct Descriptor<'a> {
+    /// There is at least one.
+    bindings: &'a [ImageBinding],
+    choice: Value,
+    element: Value,
+}
+
+impl<'a> Descriptor<'a> {
+    fn new(b: &Builder, bindings: &'a [ImageBinding], [binding, element]: [Value; 2]) -> Self {
+        let choice = (1..).zip(&bindings[1..]).fold(b.u32(0), |earlier, (number, other)| {
+            b.select(b.eq(binding, other.to_bits()), b.u32(number), earlier)
+        });
+        Self { bindings, choice, element }
+    }
+
+    /// Each binding, and the element kept within it.
+    fn each(self, b: &Builder) -> impl Iterator<Item = (ImageBinding, Value)> {
+        self.bindings.iter().map(move |&binding| (binding, b.umin(self.element, binding.count.saturating_sub(1))))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -74,38 +114,34 @@ struct Call<'a, 'w> {
     b: &'a Builder<'w>,
     operation: Operation,
     arguments: Arguments,
+    image: Descriptor<'a>,
+    sampler: Descriptor<'a>,
     known: KnownStates<'a>,
 }
 
 impl<'a, 'w> Call<'a, 'w> {
-    /// The binding, and the element kept within it.
-    fn resolve(&self, [binding, element]: [Value; 2]) -> (ImageBinding, Value) {
-        let binding = ImageBinding::from_bits(self.b.as_constant(binding).unwrap_or(0));
-        (binding, self.b.umin(element, binding.count.saturating_sub(1)))
-    }
-
     /// The handle of the buffer at `field` of a descriptor.
-    fn buffer(&self, descriptor: [Value; 2], field: usize) -> Value {
-        let (b, (binding, element)) = (self.b, self.resolve(descriptor));
-        let first = b.mul(element, BUFFERS_PER_IMAGE);
-        b.emit(
-            Inst::new(Op::Buffer, Type::B64, [first])
-                .with_binding(DescriptorTable::Set(binding.set), binding.offset + field as u32),
-        )
+    fn buffer(&self, descriptor: Descriptor, field: usize) -> Value {
+        let b = self.b;
+        let handle = |(binding, element): (ImageBinding, Value)| {
+            let first = Inst::new(Op::Buffer, Type::B64, [b.mul(element, BUFFERS_PER_IMAGE)]);
+            b.emit(first.with_binding(DescriptorTable::Set(binding.set), binding.offset + field as u32))
+        };
+        pick(b, descriptor.choice, &descriptor.each(b).map(handle).collect::<heapless::Vec<_, MAX_CHOICES>>())
     }
 
-    fn info(&self, descriptor: [Value; 2], field: usize) -> Access {
+    fn info(&self, descriptor: Descriptor, field: usize) -> Access {
         Access { flags: Flags::READ_ONLY, ..Access::new(Space::Buffer, self.buffer(descriptor, field), self.b.u32(0)) }
     }
 
-    fn states(&self, descriptor: [Value; 2]) -> States {
-        let (binding, element) = self.resolve(descriptor);
-        (self.known)(binding, self.b.as_constant(element).map(|element| element as u32))
+    fn states(&self, descriptor: Descriptor) -> States {
+        let known =
+            |(binding, element)| (self.known)(binding, self.b.as_constant(element).map(|element| element as u32));
+        descriptor.each(self.b).map(known).reduce(States::shared).unwrap_or_default()
     }
 
     fn view(&self) -> View<'a, 'w> {
-        let (image, Operation { dimension, is_float, is_constant, is_volatile, .. }) =
-            (self.arguments.image, self.operation);
+        let (image, Operation { dimension, is_float, is_constant, is_volatile, .. }) = (self.image, self.operation);
         let flags = match (is_constant, is_volatile) {
             (true, _) => Flags::READ_ONLY,
             (_, true) => Flags::VOLATILE,
@@ -126,7 +162,9 @@ impl<'a, 'w> Call<'a, 'w> {
         b.begin_loop(Flags::BOUNDED);
         let first = b.unary(Op::TrailingZeros, b.convert(Op::Ballot, Type::B32, b.bool(true)));
         let mut is_served = b.bool(true);
-        for [_, element] in [&mut call.arguments.image, &mut call.arguments.sampler] {
+        for element in
+            [&mut call.image, &mut call.sampler].into_iter().flat_map(|part| [&mut part.choice, &mut part.element])
+        {
             if !element.is_constant() {
                 let own = core::mem::replace(element, b.emit(Inst::new(Op::Shuffle, Type::B32, [*element, first])));
                 is_served = b.and(is_served, b.eq(own, *element));
@@ -144,19 +182,21 @@ impl<'a, 'w> Call<'a, 'w> {
     fn lower(&self) -> Channels {
         let (b, view, zero) = (self.b, self.view(), self.b.u32(0));
         let (Operation { action, dimension, is_multisampled, .. }, arguments) = (self.operation, self.arguments);
-        if action == Action::Levels {
-            return [view.levels(), zero, zero, zero];
-        }
-        if !matches!(action, Action::Read | Action::Write | Action::Locate | Action::Size) {
-            return self.sample(view);
+        let unless_null = |answer: Channels| answer.map(|word| b.select(b.eq(view.stored_levels(), 0), zero, word));
+        match action {
+            Action::Levels => return [view.stored_levels(), zero, zero, zero],
+            Action::Samples => return unless_null([b.u32(SAMPLES), zero, zero, zero]),
+            Action::Lod => return unless_null(self.sample(view)),
+            Action::Read | Action::Write | Action::Locate | Action::Size => {}
+            _ => return self.sample(view),
         }
         let (number, sample) = if is_multisampled { (zero, arguments.level) } else { (arguments.level, zero) };
         let level = view.level(number);
         let [x, y, z] = from_fn(|axis| b.add(arguments.coordinates[axis], arguments.offset[axis]));
         let mut position = [x, y, if dimension == Dimension::Volume { z } else { arguments.layer }];
-        // Whatever is zero is inside any view, or else the view has no texels to reach.
+        // Whatever is zero or clamped is inside any view, or else the view has no texels to reach.
         let tests = position.into_iter().zip(level.size).chain([(number, view.levels()), (sample, b.u32(SAMPLES))]);
-        let tests = tests.filter(|&(index, _)| b.as_constant(index) != Some(0));
+        let tests = tests.filter(|&(index, count)| b.as_constant(index) != Some(0) && !is_clamped(b, index, count));
         let is_inside = tests.fold(b.bool(true), |so_far, (index, count)| b.and(so_far, b.ult(index, count)));
         if is_multisampled {
             position[2] = b.add(b.mul(position[2], SAMPLES), sample);
@@ -170,7 +210,10 @@ impl<'a, 'w> Call<'a, 'w> {
             Action::Locate => {
                 [b.select(is_inside, view.locate(&level, position).offset, MAX_BUFFER_RANGE), zero, zero, zero]
             }
-            _ => [level.size[0], level.size[1], self.layers(level.size[2]), zero],
+            _ => {
+                let size = [level.size[0], level.size[1], self.layers(level.size[2]), zero];
+                if level.size == view.level(zero).size { size } else { unless_null(size) }
+            }
         }
     }
 
@@ -181,7 +224,7 @@ impl<'a, 'w> Call<'a, 'w> {
 
     fn sample(&self, view: View<'a, 'w>) -> Channels {
         let (b, Operation { action, dimension, compares, .. }) = (self.b, self.operation);
-        let Arguments { mut coordinates, mut gradients, mut layer, sampler, .. } = self.arguments;
+        let Arguments { mut coordinates, mut gradients, mut layer, .. } = self.arguments;
         let base = view.level(b.u32(0));
         if b.as_constant(layer) != Some(0) {
             layer = b.to_integer(b.clamp(b.round_even(layer), 0.0, b.to_float(b.sub(self.layers(base.size[2]), 1))));
@@ -200,11 +243,11 @@ impl<'a, 'w> Call<'a, 'w> {
             coordinates = from_fn(|axis| b.clamp(b.plus(from_centre[axis % 2], 0.5), 0.0, 1.0));
             layer = b.mul(layer, FACES);
         }
-        let info = self.info(sampler, offset_of!(ImageDescriptor, sampler));
+        let info = self.info(self.sampler, offset_of!(ImageDescriptor, sampler));
         let stored = || b.load(Type::B32, info.displaced(offset_of!(SamplerInfo, state) as i32));
-        let state = self.states(sampler).sampler.known().map_or_else(stored, |bits| b.u32(bits));
+        let state = self.states(self.sampler).sampler.known().map_or_else(stored, |bits| b.u32(bits));
         let (offset, reference) = (self.arguments.offset, compares.then_some(self.arguments.reference));
-        let filter = Filter { view, state, axes: dimension.axes(), layer, face, offset, reference };
+        let filter = Filter { view, state, axes: dimension.axes(), layer, face, offset, reference }.prepared();
         if let Some(channel) = Action::GATHERS.iter().position(|&gather| gather == action) {
             return filter.gather(&base, coordinates, channel);
         }

@@ -5,7 +5,9 @@
 //! [`ViewState`] and [`SamplerState`], constants take their place, and the builder folds the rest away.
 
 pub mod blocked;
+mod bytes;
 mod call;
+mod choice;
 mod compressed;
 mod cube;
 mod descriptor;

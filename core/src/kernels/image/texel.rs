@@ -22,6 +22,8 @@ const HALF_MAGNITUDE_BITS: u32 = 15;
 /// Of the format with a shared exponent.
 const FRACTION_BITS: u32 = 9;
 const EXPONENT_BIAS: u32 = 15;
+/// From here to twice this, floats are one apart.
+const COUNTS_ONES: f64 = (1 << 23) as f64;
 
 /// A format and a swizzle: the three words of a view's description.
 ///
@@ -80,8 +82,25 @@ impl Encoding<'_, '_> {
     /// How far an unsigned fraction is shifted down, and its bits then. One that misses the sign can stay where it is.
     fn fraction_bits(&self, channel: usize) -> (Value, Value) {
         let (b, (_, shift)) = (self.b, self.place(channel));
-        let stays = b.and(self.is(&[UNorm, Srgb]), b.ult(shift, self.spare_bits(channel)));
+        let may_stay = b.and(self.is(&[UNorm, Srgb]), b.not(ViewState::SHIFTS_DOWN.is_set(b, self.description[0])));
+        let stays = b.and(may_stay, b.ult(shift, self.spare_bits(channel)));
         (b.select(stays, b.u32(0), shift), b.shl(self.ones(channel), b.select(stays, shift, 0)))
+    }
+
+    /// How far up its word a fraction still is, once it is decoded.
+    fn kept_shift(&self, channel: usize) -> Value {
+        let b = self.b;
+        b.select(self.is_compressed(), b.u32(0), b.sub(self.place(channel).1, self.fraction_bits(channel).0))
+    }
+
+    /// The byte that each channel is, if the format is known to be four fractions of eight bits.
+    pub fn as_bytes(&self) -> Option<[usize; 4]> {
+        let b = self.b;
+        let [kind, shifts, bits] =
+            [b.and(self.is(&[UNorm]), b.not(self.is_compressed())), self.description[1], self.description[2]]
+                .map(|value| b.as_constant(value));
+        let bytes = (shifts? as u32).to_le_bytes().map(|shift| usize::from(shift / 8));
+        (self.is_float && (kind?, bits?) == (1, 0x0808_0808)).then_some(bytes)
     }
 
     /// What one is, as the bits of a channel give it.
@@ -98,7 +117,10 @@ impl Encoding<'_, '_> {
         match (self.is_float, channel) {
             (false, _) => b.u32(1),
             (true, ALPHA) => self.stored_one(channel),
-            (true, _) => b.select(self.is(&[Srgb]), b.f32(1.0), self.stored_one(channel)),
+            (true, _) => {
+                let white = b.to_float(b.shl(b.u32(srgb::WHITE), self.kept_shift(channel)));
+                b.select(self.is(&[Srgb]), white, self.stored_one(channel))
+            }
         }
     }
 
@@ -137,7 +159,10 @@ impl Encoding<'_, '_> {
         let stored = choose(b, self.is_compressed(), unpack, || self.decode_plain(&words));
         let linear = |channel| match channel {
             ALPHA => stored[ALPHA],
-            _ => srgb::to_linear(b, self.scaled(stored[channel], self.stored_one(channel))),
+            _ => {
+                let encoded = b.times(stored[channel], b.select(self.is_compressed(), b.f32(255.0), 1.0));
+                srgb::to_linear(b, encoded, self.kept_shift(channel))
+            }
         };
         choose(b, self.is(&[Srgb]), || from_fn(linear), || stored)
     }
@@ -210,10 +235,16 @@ impl Encoding<'_, '_> {
         let (b, is_signed) = (self.b, self.is(&[SNorm, SScaled]));
         let most = b.to_float(b.select(is_signed, b.ushr(self.ones(channel), 1), self.ones(channel)));
         let least = b.select(is_signed, b.minus(b.fneg(most), b.select(self.is(&[SScaled]), b.f32(1.0), 0)), 0);
-        let scaled = b.times(number, b.select(self.is(&[UScaled, SScaled]), b.f32(1.0), most));
         // A NaN becomes zero, which clamping alone sees to where that is the least.
-        let scaled = b.select(b.and(is_signed, b.fne(number, number)), b.u32(0), scaled);
-        b.to_integer(b.round_even(b.clamp(scaled, least, most)))
+        let number = b.select(b.and(is_signed, b.fne(number, number)), b.u32(0), number);
+        let is_scaled = self.is(&[UScaled, SScaled]);
+        let lowest = b.select(is_scaled, least, b.select(is_signed, b.f32(-1.0), 0));
+        let number = b.clamp(number, lowest, b.select(is_scaled, most, 1.0));
+        let scale = b.select(is_scaled, b.f32(1.0), most);
+        // The last bit of such a sum counts ones. Shifting a channel into place then drops the rest, for nothing.
+        let base = b.select(is_signed, b.f32(1.5 * COUNTS_ONES), COUNTS_ONES);
+        let short = || [b.sub(b.fma(number, scale, base), base)];
+        choose(b, b.ule(self.bits(channel), 16), short, || [b.to_integer(b.round_even(b.times(number, scale)))])[0]
     }
 
     fn encode_half(&self, channels: Channels, channel: usize) -> Value {

@@ -98,7 +98,7 @@ fn coordinates(b: &Builder, distance: [Value; 3]) -> [Value; 3] {
 fn clamping_filter<'a, 'w>(view: View<'a, 'w>, axes: usize, layer: Value) -> Filter<'a, 'w> {
     let (b, state) = (view.b, SamplerState::new([AddressMode::ClampToEdge; 3]).with_unnormalised_coordinates(true));
     let state = b.u32(state.known().unwrap_or(0));
-    Filter { view, state, axes, layer, face: None, offset: [b.u32(0); 3], reference: None }
+    Filter { view, state, axes, layer, face: None, offset: [b.u32(0); 3], reference: None }.prepared()
 }
 
 /// Scales one column. Texels above each other mostly share rows of the source, so the last two are kept, filtered across.
@@ -117,9 +117,7 @@ fn scale_column(source: View, [x, column, z]: [Value; 3], write: impl FnOnce([Va
             let other = || choose(b, b.eq(index, upper_index), || upper, || filter.across(&level, columns, index));
             choose(b, b.eq(index, lower_index), || lower, other)
         });
-        let weighted = filtered.into_iter().zip(rows.weights(b));
-        let sum = weighted.fold(empty_sum(b), |sum, (row, weight)| add_weighted(b, sum, weight, row));
-        write(distance, source.encoding.finish(sum));
+        write(distance, filter.finish(filter.down(rows, filtered)));
         from_fn(|word| if word < 2 { rows.indices()[word] } else { filtered.as_flattened()[word - 2] })
     });
 }
@@ -142,7 +140,8 @@ impl ImageTransfer {
             let view = |number, flags, info, known| {
                 View::new(b, (dynamic_buffer(b, number), flags), parameters(b, info), known, self.is_float)
             };
-            let source = || view(1, Flags::READ_ONLY, offset_of!(TransferParameters, source), self.source);
+            let source =
+                || view(1, Flags::READ_ONLY, offset_of!(TransferParameters, source), self.source).read_within();
             let destination = view(0, Flags::empty(), offset_of!(TransferParameters, destination), self.destination);
             let origin: [Value; 3] = words(b, offset_of!(TransferParameters, origin));
             let write = |distance: [Value; 3], channels| {
@@ -165,6 +164,7 @@ impl ImageTransfer {
         let mean = |texel: &dyn Fn(u32) -> Channels| {
             (0..4).fold(empty_sum(b), |sum, number| add_weighted(b, sum, b.f32(0.25), texel(number)))
         };
+        // No filter of three axes changes the encoding.
         source.encoding.finish(match self.job {
             Job::Clear | Job::Convert => source.read(&level, [x, y, z]),
             Job::Resolve => mean(&|sample| source.read(&level, [x, y, b.add(b.mul(z, SAMPLES), sample)])),

@@ -6,7 +6,7 @@ use core::mem::offset_of;
 use super::blocked;
 use super::descriptor::{MAX_LEVELS, ViewInfo, ViewState};
 use super::texel::{Channels, Encoding, Words};
-use crate::format::{Format, Surface};
+use crate::format::{Compression, Format, Surface};
 use crate::ir::{Access, Builder, Flags, Space, Type, Value};
 use crate::kernels::flow::{choose, seldom};
 
@@ -52,6 +52,13 @@ impl<'a, 'w> View<'a, 'w> {
         Self { is_volume, ..self }
     }
 
+    /// For reads that are all within the view, unless its descriptor is null. One whose state is known is not.
+    #[must_use]
+    pub fn read_within(mut self) -> Self {
+        self.texels.flags.set(Flags::EITHER, self.encoding.description[0].is_constant());
+        self
+    }
+
     fn word(&self, offset: usize) -> Value {
         self.b.load(Type::B32, self.info.displaced(offset as i32))
     }
@@ -64,8 +71,13 @@ impl<'a, 'w> View<'a, 'w> {
         ViewState::IS_BLOCKED.is_set(self.b, self.encoding.description[0])
     }
 
+    /// Zero only if the descriptor is null.
+    pub fn stored_levels(&self) -> Value {
+        self.word(offset_of!(ViewInfo, levels))
+    }
+
     pub fn levels(&self) -> Value {
-        self.b.select(self.has_levels(), self.word(offset_of!(ViewInfo, levels)), 1)
+        self.b.select(self.has_levels(), self.stored_levels(), 1)
     }
 
     /// A number that the view lacks gives any level.
@@ -127,9 +139,13 @@ impl<'a, 'w> View<'a, 'w> {
         self.b.as_constant(self.encoding.is_compressed()) == Some(0)
     }
 
-    /// Whether it is plain, and two texels take no more than one wide load.
+    /// Whether its format is known and quick to decode, and two texels or blocks take no more than one wide load.
     pub fn has_small_texels(&self) -> bool {
-        self.is_plain() && self.b.as_constant(self.encoding.bytes()).is_some_and(|bytes| matches!(bytes, 1 | 2 | 4 | 8))
+        use Compression::*;
+        let (b, compression) = (self.b, ViewState::COMPRESSION.of(self.b, self.encoding.description[0]));
+        let is_quick = [Bc1Opaque, Bc1, Bc4].iter().any(|&quick| b.as_constant(compression) == Some(quick as u64));
+        (self.is_plain() || is_quick)
+            && b.as_constant(self.encoding.bytes()).is_some_and(|bytes| matches!(bytes, 1 | 2 | 4 | 8))
     }
 
     /// Whether its texels are small, and known to follow each other along a row.
@@ -149,18 +165,21 @@ impl<'a, 'w> View<'a, 'w> {
         }
     }
 
-    /// Loads the texel in `column` of the row that `beside` is in, for a view that [`Self::reads_pairs`].
-    ///
-    /// That column is usually the next, so its load can join that of `beside`. Else it is the same, unless it `wraps`.
+    /// Loads the texel or block after that at `beside`, in one load with it, for a view that [`Self::reads_pairs`].
+    pub fn load_after(&self, level: &Level, beside: [Value; 3]) -> Words {
+        let bytes = self.b.as_constant(self.encoding.bytes()).unwrap_or(0);
+        self.encoding.load(self.locate(level, beside).displaced(bytes as i32))
+    }
+
+    /// The same for the texel in `column`. That is the next column or else the same one, unless it `wraps`.
     pub fn load_next(&self, level: &Level, beside: [Value; 3], column: Value, wraps: bool) -> Words {
         let (b, [x, y, slice]) = (self.b, beside);
-        let bytes = b.as_constant(self.encoding.bytes()).unwrap_or(0);
-        let next = self.encoding.load(self.locate(level, beside).displaced(bytes as i32));
-        if wraps {
-            return seldom(b, b.sle(column, x), || self.load(level, [column, y, slice]), next);
+        let mut words = self.load_after(level, beside);
+        if !wraps || !self.is_plain() {
+            let (same, is_same) = (self.load(level, beside), b.eq(self.block(column), self.block(x)));
+            words = from_fn(|word| b.select(is_same, same[word], words[word]));
         }
-        let same = self.load(level, beside);
-        from_fn(|word| b.select(b.eq(column, x), same[word], next[word]))
+        if wraps { seldom(b, b.sle(column, x), || self.load(level, [column, y, slice]), words) } else { words }
     }
 
     pub fn write(&self, level: &Level, position: [Value; 3], channels: Channels) {

@@ -4,6 +4,7 @@ use super::Vectoriser;
 use super::interleave::permutable_words;
 use super::place::{MAX_GROUP_SPAN, Place, page_goes_on};
 use super::predict::Prediction;
+use crate::abi::MEMORY_PADDING;
 use crate::ir::uniformity::{Shape, Uniformity};
 use crate::ir::{Access, Builder, Class, Flags, Inst, Module, Op, Space, Type, Value, possible_bits};
 use crate::simd::Target;
@@ -197,7 +198,23 @@ impl Vectoriser<'_, '_> {
         b.not(self.query(Op::Any, Type::Bool, b.and(self.mask, b.not(condition))))
     }
 
+    /// For a load whose value does not matter out of range: places that can all be read, with no mask and no branch.
+    fn clamped_places(&self, access: Access, span: i32) -> Option<Pointer> {
+        let is_loose = access.space == Space::Buffer && access.flags.contains(Flags::EITHER);
+        if !is_loose || !self.layout.is_memory_padded || self.target.aligns_elements() || span > MEMORY_PADDING as i32 {
+            return None;
+        }
+        let (b, Place { start, offset, size }) = (self.b, self.locate(access));
+        // An empty buffer may have no address.
+        let base = b.select(b.eq(size?, 0), Pointer::frame(b, 0).address(b), start.address(b));
+        Some(start.rebased(base, b).with_offsets(b, b.umin(offset, size?)))
+    }
+
     fn gather(&self, access: Access, stored: Type) -> Value {
+        // Separate loads are quicker than AVX2's gather, if they need no mask.
+        if let Some(places) = self.clamped_places(access, 4).filter(|_| !self.target.has_mask_registers()) {
+            return self.b.and(gather_quads(self.b, places, 0), stored.mask());
+        }
         let (b, (from, mask)) = (self.b, self.lane_places(access, stored.bytes()));
         if self.target.aligns_elements() {
             return gather_elements(b, from, stored, mask);
@@ -328,6 +345,9 @@ impl Vectoriser<'_, '_> {
 
     fn scattered_source(&mut self, load: Value, before: i32, span: i32) -> Source {
         let (b, access) = (self.b, self.access_of(load));
+        if let Some(places) = self.clamped_places(access.displaced(before), span) {
+            return Source::Scattered(places);
+        }
         let place @ Place { start, offset, size } = self.locate(access.displaced(before));
         if size.is_none() {
             return Source::Scattered(start.with_offsets(b, offset));
@@ -380,9 +400,7 @@ impl Vectoriser<'_, '_> {
                     if span <= 4 {
                         return start.apply(b, Op::Gather, Type::B32, Type::B32, &[self.mask]);
                     }
-                    let quads =
-                        |lane| start.at(word & !15).scaled(lane).apply(b, Op::GatherQuads, Type::B32, Type::B32, &[]);
-                    transposed(b, [0, 1, 2, 3].map(quads), word as u64 / 4 % 4)
+                    gather_quads(b, start, word)
                 });
             }
         };
@@ -401,6 +419,12 @@ impl Vectoriser<'_, '_> {
         };
         rows.reduce(merge).map_or(Value::NONE, |(_, merged)| merged)
     }
+}
+
+/// The 32 bits at byte `word` of each lane's place, read as part of sixteen bytes.
+fn gather_quads(b: &Builder, start: Pointer, word: i32) -> Value {
+    let quads = |lane| start.at(word & !15).scaled(lane).apply(b, Op::GatherQuads, Type::B32, Type::B32, &[]);
+    transposed(b, [0, 1, 2, 3].map(quads), word as u64 / 4 % 4)
 }
 
 /// Where gathers convert narrow elements themselves.

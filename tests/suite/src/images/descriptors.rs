@@ -22,6 +22,7 @@ pub fn add(cases: &mut Cases) {
     for (name, count, formats) in [("alike", 4, 1), ("different", 4, 4), ("long", 20, 4)] {
         cases.add(format!("varying_index::{name}"), move |gpu| varying_index(gpu, count, formats));
     }
+    cases.add("chosen_between_bindings", chosen_between_bindings).scoria_only();
     cases.add("ten_thousand_states", ten_thousand_states).scoria_only();
 }
 
@@ -171,6 +172,65 @@ fn passed_to_functions(gpu: &Gpu) {
         &bounds,
     )
     .unwrap();
+}
+
+/// Two images and samplers change places `turns` times, through `OpSelect` and `OpPhi`. Vulkan asks for an array.
+const CHOOSER: &str = r#"OpCapability Shader
+    OpMemoryModel Logical GLSL450
+    OpEntryPoint GLCompute %main "main" %id %first %second %io
+    OpExecutionMode %main LocalSize 32 1 1
+    OpDecorate %id BuiltIn GlobalInvocationId
+    OpDecorate %first DescriptorSet 0  OpDecorate %first Binding 0
+    OpDecorate %second DescriptorSet 0  OpDecorate %second Binding 1
+    OpDecorate %io DescriptorSet 0  OpDecorate %io Binding 2
+    OpDecorate %Vectors ArrayStride 16  OpDecorate %Io Block  OpMemberDecorate %Io 0 Offset 0
+    %void = OpTypeVoid  %Main = OpTypeFunction %void  %bool = OpTypeBool  %uint = OpTypeInt 32 0  %float = OpTypeFloat 32
+    %uvec3 = OpTypeVector %uint 3  %vec2 = OpTypeVector %float 2  %vec4 = OpTypeVector %float 4
+    %Image = OpTypeImage %float 2D 0 0 0 1 Unknown  %Sampled = OpTypeSampledImage %Image
+    %Vectors = OpTypeRuntimeArray %vec4  %Io = OpTypeStruct %Vectors
+    %ToIo = OpTypePointer StorageBuffer %Io  %ToVector = OpTypePointer StorageBuffer %vec4
+    %ToId = OpTypePointer Input %uvec3  %ToSampled = OpTypePointer UniformConstant %Sampled
+    %id = OpVariable %ToId Input  %io = OpVariable %ToIo StorageBuffer
+    %first = OpVariable %ToSampled UniformConstant  %second = OpVariable %ToSampled UniformConstant
+    %zero = OpConstant %uint 0  %one = OpConstant %uint 1
+    %main = OpFunction %void None %Main
+    %entry = OpLabel
+    %ids = OpLoad %uvec3 %id  %index = OpCompositeExtract %uint %ids 0
+    %place = OpAccessChain %ToVector %io %zero %index  %query = OpLoad %vec4 %place
+    %at = OpVectorShuffle %vec2 %query %query 0 1  %lod = OpCompositeExtract %float %query 2
+    %wanted = OpCompositeExtract %float %query 3  %turns = OpConvertFToU %uint %wanted
+    %a = OpLoad %Sampled %first  %b = OpLoad %Sampled %second
+    OpBranch %loop
+    %loop = OpLabel
+    %front = OpPhi %Sampled %a %entry %back %loop  %back = OpPhi %Sampled %b %entry %front %loop
+    %turn = OpPhi %uint %zero %entry %next %loop
+    %next = OpIAdd %uint %turn %one  %again = OpULessThan %bool %next %turns
+    OpLoopMerge %done %loop None
+    OpBranchConditional %again %loop %done
+    %done = OpLabel
+    %stays = OpIEqual %bool %turns %zero  %chosen = OpSelect %Sampled %stays %front %back
+    %colour = OpImageSampleExplicitLod %vec4 %chosen %at Lod %lod
+    OpStore %place %colour
+    OpReturn
+    OpFunctionEnd"#;
+
+/// With one state, and then with two.
+fn chosen_between_bindings(gpu: &Gpu) {
+    let spirv = scoria_harness::shader::assembly_for(gpu.shader_environment(), CHOOSER);
+    check_each([true, false], |&are_alike| {
+        let textures = [0, if are_alike { FORMATS.len() } else { 1 }].map(|number| texture(gpu, number));
+        let infos = [0, 7].map(|round| sampler_for(gpu, textures[0].contents.format, round));
+        let infos = if are_alike { [infos[0]; 2] } else { infos };
+        let (samplers, turns) = (infos.map(|info| gpu.sampler(info)), [0; 64].map(|_| fastrand::usize(..5)));
+        let (queries, bounds): (Vec<_>, Vec<_>) =
+            turns.iter().map(|turns| one_trial(gpu, &textures[turns % 2], infos[turns % 2])).unzip();
+        let inputs =
+            queries.iter().zip(turns).map(|(query, turns)| [query.at[0], query.at[1], query.lod, turns as f32]);
+        let io = gpu.upload(&inputs.collect::<Vec<_>>());
+        let [first, second] = [0, 1].map(|at| textures[at].view().combined(&samplers[at]));
+        gpu.compute(&spirv, &[first, second, io.storage()], &[], [2, 1, 1]);
+        probe::compare(&io.read(), Class::Float, &queries, &bounds)
+    });
 }
 
 /// Each invocation picks an image and a sampler of its own, from arrays that have this many different states.
