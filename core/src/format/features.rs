@@ -1,6 +1,6 @@
 //! What can be done with each format. It is the same on every device.
 
-use super::{Aspect, Format, Numeric};
+use super::{Aspect, Format, Numeric, table};
 
 bitflags::bitflags! {
     /// The bits are those of `VkFormatFeatureFlags2`.
@@ -49,6 +49,9 @@ impl Features {
     }
 
     pub fn of_buffers(number: u32) -> Self {
+        if table::WIDE.contains(&number) {
+            return Self::VERTICES;
+        }
         let Some(format) =
             Format::of(number).filter(|format| format.is_plain_colour() && format.numeric != Numeric::Srgb)
         else {
@@ -58,7 +61,7 @@ impl Features {
         // The conformance suite reads three words from storage and writes back one, expecting all three.
         features.set(Self::STORAGE_TEXELS | Self::WITHOUT_FORMAT, format.is_storable() && format.bytes != 12);
         features.set(Self::STORAGE_TEXELS_ATOMIC, format.has_atomics());
-        features.set(Self::VERTICES, format.is_required_of_drawing());
+        features.set(Self::VERTICES, format.numeric != Numeric::SharedExponent);
         features
     }
 }
@@ -81,18 +84,10 @@ impl Format {
         self.is_plain_colour() && self.bytes == 4 && self.fields[0].bits == 32
     }
 
-    /// Whether it is of the kinds that Vulkan requires attachments and vertex buffers in.
-    fn is_required_of_drawing(&self) -> bool {
-        self.is_plain_colour()
-            && self.bytes != 3
-            && self.bytes != 6
-            && !self.is_scaled()
-            && self.numeric != Numeric::SharedExponent
-    }
-
     fn image_features(&self) -> Features {
         use Features as F;
-        let is_attachment = self.is_required_of_drawing() && self.bytes.is_power_of_two();
+        let is_attachment =
+            self.is_plain_colour() && self.bytes.is_power_of_two() && self.numeric != Numeric::SharedExponent;
         let optional = [
             (F::LINEAR_FILTER, !self.is_integer()),
             (F::BLIT_DESTINATION, self.compression.is_none()),
@@ -106,6 +101,9 @@ impl Format {
         // Programs disagree on whether these are cleared and blitted as integers, so they are for buffers only.
         if self.is_scaled() {
             return F::empty();
+        }
+        if table::WIDE.contains(&self.number) {
+            return F::TRANSFER_SOURCE | F::TRANSFER_DESTINATION;
         }
         let always = F::SAMPLED | F::BLIT_SOURCE | F::TRANSFER_SOURCE | F::TRANSFER_DESTINATION;
         optional.into_iter().filter_map(|(features, has)| has.then_some(features)).fold(always, F::union)

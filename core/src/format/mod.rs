@@ -94,6 +94,16 @@ impl Format {
         Self::of(table::STENCIL).expect("the table has it")
     }
 
+    /// What a vertex attribute of a `VkFormat` gives each of its locations. One of over 16 bytes has two.
+    pub fn of_locations(number: u32) -> impl Iterator<Item = Self> {
+        const TWO_CHANNELS: u32 = table::WIDE.start + 3;
+        let numbers = match number.checked_sub(TWO_CHANNELS + 3).filter(|_| table::WIDE.contains(&number)) {
+            Some(rest) => [Some(TWO_CHANNELS), Some(table::WIDE.start + rest)],
+            None => [Some(number), None],
+        };
+        numbers.into_iter().flatten().filter_map(Self::of).filter(|format| format.compression.is_none())
+    }
+
     /// Every format that has one plane.
     pub fn all() -> impl Iterator<Item = Self> {
         table::FAMILIES.iter().flat_map(|family| (family.first..).map_while(|number| family.member(number)))

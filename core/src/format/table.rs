@@ -24,6 +24,8 @@ const NUMBERS: &[Numeric] = &[UNorm, SNorm];
 
 pub const RGBA8_UNORM: u32 = 37;
 pub const RGBA8_SRGB: u32 = 43;
+/// Those with one to four channels of 64 bits, each in three numerics.
+pub const WIDE: core::ops::Range<u32> = 110..122;
 pub const STENCIL: u32 = 127;
 /// Each format that has both, and its depth alone.
 pub const DEPTH_STENCIL: [(u32, u32); 3] = [(128, 124), (129, 125), (130, 126)];
@@ -54,6 +56,9 @@ pub const FAMILIES: &[Family] = &[
     plain(101, "R32G32", OF_32_BITS),
     plain(104, "R32G32B32", OF_32_BITS),
     plain(107, "R32G32B32A32", OF_32_BITS),
+    // Nothing converts these, so each channel is just two words.
+    plain(WIDE.start, "R32G32", &[UInt; 3]),
+    plain(WIDE.start + 3, "R32G32B32A32", &[UInt; 3]),
     packed(122, "B10G11R11", &[UFloat]),
     packed(123, "E5B9G9R9", &[SharedExponent]),
     plain(124, "D16", UNORM),

@@ -180,7 +180,9 @@ impl Drop for Allocation {
         unsafe {
             let device = self.device.as_ref();
             self.memory_type.inspect(|&index| _ = device.physical().usage_of(index).fetch_sub(self.bytes, Relaxed));
-            device.queue().release(device.runner(), ManuallyDrop::take(&mut self.block));
+            if let Some(block) = device.backend.withdraw(ManuallyDrop::take(&mut self.block)) {
+                device.queue().release(device.runner(), block);
+            }
         }
     }
 }

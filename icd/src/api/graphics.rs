@@ -212,17 +212,19 @@ impl<'a> Description<'a> {
         let divisors = self.list(divisors.p_vertex_binding_divisors, divisors.vertex_binding_divisor_count);
         for given in self.list(input.p_vertex_attribute_descriptions, input.vertex_attribute_description_count) {
             let &vk::VertexInputAttributeDescription { location, binding, offset, .. } = given;
-            let format = Format::of(number(given.format)).filter(|format| format.compression.is_none());
-            let (Some(format), Some(buffer), Some(attribute)) =
-                (format, self.binding(binding), stage.attributes.get_mut(location as usize))
-            else {
+            let locations = Format::of_locations(number(given.format)).count();
+            let attributes = stage.attributes.get_mut(location as usize..).and_then(|rest| rest.get_mut(..locations));
+            let (Some(buffer), Some(attributes @ [_, ..])) = (self.binding(binding), attributes) else {
                 let cause =
                     format_args!("pipeline refused: attribute {location} has no such format, binding or location");
                 return refuse(vk::Result::ERROR_UNKNOWN, cause);
             };
             let divisor = (buffer.input_rate == vk::VertexInputRate::INSTANCE)
                 .then(|| divisors.iter().find(|given| given.binding == binding).map_or(1, |given| given.divisor));
-            *attribute = Some(Attribute { format, binding, offset, divisor });
+            for (part, format) in (0..).zip(Format::of_locations(number(given.format))) {
+                let offset = offset.wrapping_add(part * size_of::<[u32; 4]>() as u32);
+                attributes[part as usize] = Some(Attribute { format, binding, offset, divisor });
+            }
         }
         Ok(stage)
     }

@@ -59,7 +59,8 @@ pub unsafe fn allocate_memory(
     if let Some(import) = import.filter(|import| !import.handle_type.is_empty()) {
         let address = import.p_host_pointer.expose_provenance() as u64;
         check_import(device, import.handle_type, address, info.allocation_size)?;
-        return device.create(callbacks, out, device.import(address, info.allocation_size)?);
+        let memory = device.import(address, info.allocation_size).or(Err(vk::Result::ERROR_INVALID_EXTERNAL_HANDLE))?;
+        return device.create(callbacks, out, memory);
     }
     device.create(callbacks, out, device.allocate(Purpose::Memory(index), info.allocation_size)?)
 }

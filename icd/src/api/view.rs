@@ -123,7 +123,8 @@ pub unsafe fn create_buffer_view(
     callbacks: Callbacks,
     out: Out<vk::BufferView>,
 ) -> Result {
-    let Some(format) = Format::of(number(info.format)).filter(|format| !Features::of_buffers(format.number).is_empty())
+    let Some(format) = Format::of(number(info.format))
+        .filter(|format| Features::of_buffers(format.number).contains(Features::UNIFORM_TEXELS))
     else {
         return refuse(
             UNSUPPORTED,

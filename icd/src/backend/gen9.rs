@@ -56,7 +56,8 @@ fn describe(adapter: i915::Adapter) -> Adapter {
         memory: vk::PhysicalDeviceMemoryProperties::default()
             .memory_types(&memory_types)
             .memory_heaps(&[vk::MemoryHeap { size, flags: vk::MemoryHeapFlags::DEVICE_LOCAL }]),
-        import_type_bits: 0,
+        // The last type is one that the processor caches.
+        import_type_bits: 1 << (memory_types.len() - 1),
         buffer_alignment: 16,
         max_allocations: u32::MAX,
         max_allocation_bytes: hardware.largest_allocation(size),
@@ -97,6 +98,21 @@ impl Backend for Gen9 {
 
     fn allocate(&self, purpose: Purpose, bytes: u64) -> Option<Block> {
         self.0.allocate(purpose, bytes)
+    }
+
+    fn import(&self, host_address: u64, bytes: u64) -> Option<Block> {
+        // SAFETY: a program lends its pages for as long as the memory lives.
+        let address = unsafe { self.0.context().import(host_address, bytes) }?;
+        Some(Block { address, bytes, host_address, origin: [0; 2] })
+    }
+
+    /// Every request names all objects, and would fail once the program has unmapped the pages of one.
+    fn withdraw(&self, block: Block) -> Option<Block> {
+        if block.address == block.host_address {
+            return Some(block);
+        }
+        self.0.context().withdraw(block.address);
+        None
     }
 
     fn load(&self, kernel: &Kernel) -> Option<Block> {

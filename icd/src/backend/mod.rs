@@ -144,6 +144,11 @@ pub trait Backend {
         None
     }
 
+    /// Frees a block at once if it must not wait for the work that is queued, and otherwise gives it back.
+    fn withdraw(&self, block: Block) -> Option<Block> {
+        Some(block)
+    }
+
     /// Puts a kernel where it can run. The block's address and size become those of `BindKernel`.
     fn load(&self, kernel: &Kernel) -> Option<Block>;
 

@@ -208,8 +208,10 @@ fn is_of_type(device: &Device, index: u32, flags: vk::MemoryPropertyFlags) -> bo
 /// The shared pixels themselves, if the device can write to them.
 fn readable_memory(device: &Device, bytes: u64, shared: Option<&SharedPixels>) -> Result<Memory> {
     use vk::MemoryPropertyFlags as Flags;
-    if let Some(shared) = shared.filter(|_| device.adapter().imports_host_memory()) {
-        return device.import(shared.start().expose_provenance() as u64, shared.bytes() as u64);
+    if let Some(shared) = shared.filter(|_| device.adapter().imports_host_memory())
+        && let Ok(memory) = device.import(shared.start().expose_provenance() as u64, shared.bytes() as u64)
+    {
+        return Ok(memory);
     }
     let first_with =
         |flags| (0..device.adapter().memory.memory_type_count).find(|&index| is_of_type(device, index, flags));

@@ -68,6 +68,20 @@ impl Context {
         Some(read.val % (1 << Hardware::TIMESTAMP_BITS))
     }
 
+    /// The device's address for whole pages of the program's memory.
+    ///
+    /// # Safety
+    /// The device may read and write them until [`Self::withdraw`], and they must stay mapped until then.
+    pub unsafe fn import(&self, address: u64, bytes: u64) -> Option<u64> {
+        // SAFETY: as the caller promises.
+        unsafe { self.state().objects.import(&self.file, &self.hardware, address, bytes) }
+    }
+
+    /// Undoes [`Self::import`]. No later request names the pages, and the kernel holds them for those that have begun.
+    pub fn withdraw(&self, address: u64) {
+        self.state().objects.remove(&self.file, address);
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -10,7 +10,7 @@ use scoria_core::abi::MEMORY_PADDING;
 use scoria_core::abi::PAGE_BYTES;
 use scoria_core::batch::{Hardware, Pool};
 
-use super::uapi::{self, CloseObject, CreateObject, GetMapOffset, Plain, SetCaching};
+use super::uapi::{self, CloseObject, CreateObject, GetMapOffset, Plain, Request, SetCaching, WrapMemory};
 
 const SHARED_OBJECT_BYTES: u64 = 4 << 20;
 /// A larger block has an object to itself.
@@ -35,7 +35,39 @@ impl Object {
     fn new(file: &File, hardware: &Hardware, pool: Pool, bytes: u64) -> Option<Self> {
         let size = bytes.checked_next_multiple_of(PAGE_BYTES)?;
         let handle = CreateObject { size, ..Default::default() }.ask(file).ok()?.handle;
-        let Some(start) = map(file, hardware, pool, handle, size) else {
+        Self::placed(file, hardware, pool, handle, size, map(file, hardware, pool, handle, size))
+    }
+
+    /// Its addresses are a reserved range, since the same pages may be imported twice.
+    ///
+    /// # Safety
+    /// The device may read and write the pages for as long as the object is open.
+    unsafe fn wrapping(file: &File, hardware: &Hardware, user_ptr: u64, user_size: u64) -> Option<Self> {
+        // SAFETY: as the caller promises.
+        let wrap = |flags| unsafe { WrapMemory { user_ptr, user_size, flags, handle: 0 }.send(file) };
+        // Before Linux 5.16 there is no probe, and pages that the device cannot use show only when work starts.
+        let wrapped = match wrap(uapi::I915_USERPTR_PROBE) {
+            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => wrap(0),
+            wrapped => wrapped,
+        };
+        let handle = wrapped.inspect_err(|error| log::error!("i915 refuses to import the pages: {error}")).ok()?.handle;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: the kernel picks an address that nothing uses.
+        let start = unsafe { libc::mmap(std::ptr::null_mut(), user_size as usize, libc::PROT_NONE, flags, -1, 0) };
+        let start = (start != libc::MAP_FAILED).then(|| uapi::address_of(start));
+        Self::placed(file, hardware, Pool::Host, handle, user_size, start)
+    }
+
+    /// Takes over the handle, and the mapping at `start` if there is one.
+    fn placed(
+        file: &File,
+        hardware: &Hardware,
+        pool: Pool,
+        handle: u32,
+        size: u64,
+        start: Option<u64>,
+    ) -> Option<Self> {
+        let Some(start) = start else {
             _ = CloseObject { handle, pad: 0 }.ask(file);
             return None;
         };
@@ -110,10 +142,28 @@ impl Objects {
     /// A whole object, which lasts until [`Self::close_all`] unless blocks are cut from it.
     pub fn add(&mut self, file: &File, hardware: &Hardware, pool: Pool, bytes: u64) -> Option<&mut Object> {
         self.all.try_reserve(1).ok()?;
-        let object = Object::new(file, hardware, pool, bytes)?;
+        Some(self.insert(Object::new(file, hardware, pool, bytes)?))
+    }
+
+    /// The address of an object that is whole pages of the program's memory, until it is removed.
+    ///
+    /// # Safety
+    /// The device may read and write the pages until then.
+    pub unsafe fn import(&mut self, file: &File, hardware: &Hardware, address: u64, bytes: u64) -> Option<u64> {
+        self.all.try_reserve(1).ok()?;
+        // SAFETY: as the caller promises.
+        Some(self.insert(unsafe { Object::wrapping(file, hardware, address, bytes) }?).addresses.start)
+    }
+
+    /// Closes an object that is used whole.
+    pub fn remove(&mut self, file: &File, address: u64) {
+        self.position(address).inspect(|&index| self.all.remove(index).close(file));
+    }
+
+    fn insert(&mut self, object: Object) -> &mut Object {
         let index = self.all.partition_point(|other| other.addresses.start < object.addresses.start);
         self.all.insert(index, object);
-        Some(&mut self.all[index])
+        &mut self.all[index]
     }
 
     /// The address of a block of zeroes.

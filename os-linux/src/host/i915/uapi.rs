@@ -98,6 +98,7 @@ uapi! {
         }
         ReadRegister = drm_i915_reg_read { offset: u64, val: u64 }
         CreateObject = drm_i915_gem_create { size: u64, handle: u32, pad: u32 }
+        WrapMemory = drm_i915_gem_userptr { user_ptr: u64, user_size: u64, flags: u32, handle: u32 }
         CloseObject = drm_gem_close { handle: u32, pad: u32 }
         SetCaching = drm_i915_gem_caching { handle: u32, caching: u32 }
         GetMapOffset = drm_i915_gem_mmap_offset { handle: u32, pad: u32, offset: u64, flags: u64, extensions: u64 }
@@ -127,6 +128,7 @@ uapi! {
         GetResetStats = DRM_IOCTL_I915_GET_RESET_STATS(READ_WRITE, I915 + 0x32) Plain;
         ReadRegister = DRM_IOCTL_I915_REG_READ(READ_WRITE, I915 + 0x31) Plain;
         CreateObject = DRM_IOCTL_I915_GEM_CREATE(READ_WRITE, I915 + 0x1b) Plain;
+        WrapMemory = DRM_IOCTL_I915_GEM_USERPTR(READ_WRITE, I915 + 0x33);
         CloseObject = DRM_IOCTL_GEM_CLOSE(WRITE, 0x09) Plain;
         SetCaching = DRM_IOCTL_I915_GEM_SET_CACHING(WRITE, I915 + 0x2f) Plain;
         GetMapOffset = DRM_IOCTL_I915_GEM_MMAP_OFFSET(READ_WRITE, I915 + 0x24) Plain;
@@ -148,6 +150,7 @@ uapi! {
         I915_CONTEXT_PARAM_RECOVERABLE: u64 = 0x8;
         I915_CONTEXT_PARAM_PERSISTENCE: u64 = 0xb;
         I915_REG_READ_8B_WA: u64 = 1;
+        I915_USERPTR_PROBE: u32 = 2;
         I915_CACHING_CACHED: u32 = 1;
         I915_MMAP_OFFSET_WC: u64 = 1;
         I915_MMAP_OFFSET_WB: u64 = 2;

@@ -19,6 +19,7 @@ type Usage = vk::ImageUsageFlags;
 pub fn add(cases: &mut Cases) {
     add_functions!(cases => two_images_in_one_place, linear_image_over_a_buffer, reported_images_can_be_made);
     cases.add("imported_buffer", imported_buffer).imports();
+    cases.add("imported_twice_and_unmapped", imported_twice_and_unmapped).imports();
     cases.add("end_of_an_import", end_of_an_import).imports();
     cases.add("imported_image", imported_image).imports();
     cases.add("unsupported_is_refused", unsupported_is_refused).scoria_only().logs(&["not supported"]);
@@ -177,6 +178,21 @@ fn imported_buffer(gpu: &Gpu) {
     let want: Vec<_> = (0..).zip(words).map(|(index, word)| word.wrapping_mul(3).wrapping_add(index)).collect();
     // SAFETY: the pages hold this many words, and the device is idle again.
     assert_same(unsafe { std::slice::from_raw_parts(start.cast::<u32>(), WORDS) }, &want, "the host's pages");
+}
+
+/// Two imports share their pages. Once both are freed the pages may go.
+fn imported_twice_and_unmapped(gpu: &Gpu) {
+    let (words, other) = (random_words(PAGE / 4), gpu.zeroed(PAGE));
+    let mut pages = Fenced::new(gpu, &[0; PAGE]);
+    // SAFETY: the extension is there, and the pages are writable and are dropped after the buffers.
+    let [first, second] =
+        [0; 2].map(|_| unsafe { gpu.import(Default::default(), pages.start(), PAGE) }.expect("no import"));
+    let (source, all) = (gpu.upload(&words), [vk::BufferCopy::default().size(PAGE as u64)]);
+    gpu.run(|commands| _ = commands.copy(&source, &first, &all).barrier().copy(&second, &other, &all));
+    assert_same(&other.read(), &words, "what came through the pages");
+    drop((first, second, pages));
+    gpu.run(|commands| _ = commands.fill(&other, 0, PAGE as u64, 7));
+    assert_same(&other.read(), &[7u32; PAGE / 4], "a later fill");
 }
 
 /// A load of a byte or two must not be widened over the end of the pages, nor a vector of them over either end.

@@ -2,7 +2,8 @@
 
 use std::array::from_fn;
 
-use scoria_harness::{Gpu, vk};
+use scoria_harness::{Gpu, image_info, vk};
+use zerocopy::IntoBytes;
 
 use super::bounds::Bounds;
 use super::format::{Class, Format};
@@ -11,7 +12,7 @@ use super::reference::Reference;
 use super::texture::Kind::{self, *};
 use super::texture::{Contents, Level, Texture, in_blocks, positions};
 use super::{Verdict, check_each, require_graphics_queue, same_bytes};
-use crate::case::{Cases, add_functions, require};
+use crate::case::{Cases, add_functions, random_words, require};
 use crate::glsl;
 
 type Name = vk::Format;
@@ -25,7 +26,7 @@ pub fn add(cases: &mut Cases) {
         cases.add(format!("scaled_blits::{}", kind.suffix()), move |gpu| scaled_blits(gpu, kind));
     }
     add_functions!(cases => copies_between_formats, copies_between_kinds, clear_of_a_range, mip_chain);
-    add_functions!(cases => bindings_outlast_a_transfer);
+    add_functions!(cases => bindings_outlast_a_transfer, channels_of_64_bits);
 }
 
 fn copyable(gpu: &Gpu, kind: Kind, format: Format, size: [u32; 3]) -> Texture<'_> {
@@ -205,6 +206,25 @@ fn clear_of_a_range(gpu: &Gpu) {
         }
         same_bytes(&texture.read(level), &want, "the level")
     });
+}
+
+/// A clear takes two words for each channel. A box is then copied in, and all of it on to a second image.
+fn channels_of_64_bits(gpu: &Gpu) {
+    let needed = vk::FormatFeatureFlags::TRANSFER_SRC | vk::FormatFeatureFlags::TRANSFER_DST;
+    let formats = [(Name::R64_UINT, 2), (Name::R64_SINT, 2), (Name::R64_SFLOAT, 2), (Name::R64G64_SINT, 4)];
+    for (name, words) in formats {
+        require(gpu.format_properties(name).optimal_tiling_features.contains(needed), format_args!("{name:?}"));
+        let info = image_info(name, [9, 5, 1]).usage(Usage::TRANSFER_SRC | Usage::TRANSFER_DST);
+        let ([first, second], colour) = ([0; 2].map(|_| gpu.image(info)), [0; 4].map(|_| fastrand::u32(..1 << 30)));
+        gpu.run(|commands| _ = commands.clear(&first, first.range(), colour));
+        let (row, extent) = (random_words(9 * words), vk::Extent3D { width: 9, height: 1, depth: 1 });
+        first.write(first.region(0).image_offset(vk::Offset3D { x: 0, y: 3, z: 0 }).image_extent(extent), &row);
+        let region = vk::ImageCopy::default().src_subresource(first.layers(0)).dst_subresource(second.layers(0));
+        gpu.run(|commands| _ = commands.copy_image(&first, &second, &[region.extent(info.extent)]));
+        let mut want = colour[..words].repeat(9 * 5);
+        want[3 * row.len()..][..row.len()].copy_from_slice(&row);
+        same_bytes(&second.read(second.region(0), 4 * want.len()), want.as_bytes(), format_args!("{name:?}")).unwrap();
+    }
 }
 
 /// What each texel of a level may be after a blit to it from the first level of `source`.
