@@ -42,7 +42,7 @@ impl Compiled {
         Self::from_source(spirv::source(words), isa)
     }
 
-    fn from_source(source: Source, isa: Isa) -> Result<Self, pipeline::Error> {
+    pub fn from_source(source: Source, isa: Isa) -> Result<Self, pipeline::Error> {
         let request = request(source, isa);
         let mut bytes = request.workspace_bytes();
         loop {
