@@ -152,10 +152,12 @@ pub struct Outline {
     pub start: [u16; 2],
     pub end: [u16; 2],
     pub fate: u32,
+    /// Whether it is small, and no scissor cuts it.
+    pub is_compact: u32,
     /// The outside bits of each vertex.
     pub outside: [u32; 3],
     /// The engine's: the primitives that it was cut into.
-    pub pieces: [u32; 2],
+    pub pieces: [u16; 2],
 }
 
 /// What a primitive's fragments are made from.

@@ -74,14 +74,14 @@ impl Cutter {
                 polygon = rest;
             }
             let [_, _, third, provoking] = whole.corners;
-            outline.pieces[0] = count as u32;
+            outline.pieces[0] = count as u16;
             for last in usize::from(job.corners).max(2) - 1..polygon.len() {
                 let [first, before, last] = [0, last - 1, last].map(|corner| polygon[corner].offset);
                 self.pieces[count] =
                     if job.corners == 3 { [first, before, last, provoking] } else { [first, last, third, provoking] };
                 count += 1;
             }
-            outline.pieces[1] = count as u32;
+            outline.pieces[1] = count as u16;
         }
         let Some(first) = take(&room.pieces, count.next_multiple_of(GROUP_SIZE as usize), MAX_PIECES) else {
             return false;
@@ -94,11 +94,11 @@ impl Cutter {
             unsafe { gathered.run(job, Role::Setup, &mut call, groups(count), scratch) };
         }
         for outline in outlines.iter_mut().filter(|outline| outline.fate == fate::CUT) {
-            outline.pieces = outline.pieces.map(|piece| first as u32 + piece);
+            outline.pieces = outline.pieces.map(|piece| first as u16 + piece);
             (outline.start, outline.end) = ([u16::MAX; 2], [0; 2]);
             // SAFETY: the pieces are this thread's.
-            let pieces =
-                (outline.pieces[0]..outline.pieces[1]).map(|piece| unsafe { &*room.outlines[piece as usize].get() });
+            let pieces = (outline.pieces[0]..outline.pieces[1])
+                .map(|piece| unsafe { &*room.outlines[usize::from(piece)].get() });
             for piece in pieces.filter(|piece| piece.fate == fate::DRAWN) {
                 outline.start = [0, 1].map(|axis| outline.start[axis].min(piece.start[axis]));
                 outline.end = [0, 1].map(|axis| outline.end[axis].max(piece.end[axis]));

@@ -72,7 +72,7 @@ impl<P: Platform> Painter<'_, '_, '_, P> {
             if !has_pieces || outline(slot).fate == fate::DRAWN {
                 return list(slot);
             }
-            let [first, end] = outline(slot).pieces.map(|piece| piece as usize);
+            let [first, end] = outline(slot).pieces.map(usize::from);
             let shows = |&piece: &usize| {
                 outline(piece).fate == fate::DRAWN && !outline(piece).bounds().within(self.pixels).is_empty()
             };

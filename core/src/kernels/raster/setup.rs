@@ -11,11 +11,13 @@ use crate::abi::draw::{DrawState, GUARD_BAND, Rectangle, SUBPIXEL_BITS, Targets,
 use crate::abi::raster::{
     Call, Corners, EXTRAS_PLANE, Extras, FIRST_CULL_BIT, Interpolation, Outline, POSITION_PLANE, PRIMITIVE_SLOTS, fate,
 };
-use crate::ir::{Builder, Value};
+use crate::ir::{Builder, Op, Value};
 use crate::kernels::floats::Floats;
 
 /// How far a sample may be from its pixel's centre, in sub-pixels.
 const SAMPLE_REACH: i32 = 96;
+/// Up to this many pixels across, trying every block is quicker than sorting them first.
+const COMPACT_SIZE: u32 = 32;
 const CUTTING_BITS: u32 = (1 << FIRST_CULL_BIT) - 1;
 
 struct Setup<'a, 'w> {
@@ -62,7 +64,11 @@ pub fn build(b: &Builder, rasteriser: Rasteriser) {
         None => (b.bool(false), b.bool(false)),
     };
 
-    let [start, end] = setup.bounds(&figure);
+    let bounds = setup.bounds(&figure);
+    let [start, end] = setup.scissor(bounds);
+    let size: Pair = from_fn(|axis| b.sub(bounds[1][axis], bounds[0][axis]));
+    let is_whole = |axis: usize| b.eq(b.sub(end[axis], start[axis]), size[axis]);
+    let is_compact = b.and(b.and(is_whole(0), is_whole(1)), b.sle(b.smax(size[0], size[1]), COMPACT_SIZE));
     let outside = setup.outside();
     let layers = call.behind(offset_of!(Call, targets)).word(offset_of!(Targets, layers));
     // All of these fail for a NaN.
@@ -77,7 +83,12 @@ pub fn build(b: &Builder, rasteriser: Rasteriser) {
     let (zero, packed) = (b.u32(0), |[x, y]: Pair| b.or(x, b.shl(y, 16)));
     let mut outline = [zero; 16];
     figure.corners.iter().flatten().zip(&mut outline).for_each(|(&at, word)| *word = b.to_integer(at));
-    outline[offset_of!(Outline, start) / 4..][..3].copy_from_slice(&[packed(start), packed(end), fate]);
+    outline[offset_of!(Outline, start) / 4..][..4].copy_from_slice(&[
+        packed(start),
+        packed(end),
+        fate,
+        number(b, is_compact),
+    ]);
     outline[offset_of!(Outline, outside) / 4..][..3].copy_from_slice(&outside);
     if rasteriser.shape == Shape::Point {
         corners = [corners[0], corners[0], corners[0], corners[3]];
@@ -173,26 +184,31 @@ impl Setup<'_, '_> {
     fn bounds(&self, figure: &Figure) -> [Pair; 2] {
         let b = self.b;
         let reach = if self.rasteriser.covers_samples() { SAMPLE_REACH } else { 0 };
+        [(Op::SMin, -reach), (Op::SMax, reach)].map(|(op, reach)| {
+            from_fn(|axis| {
+                let at = |corner: &Pair| b.to_integer(corner[axis]);
+                let extreme =
+                    figure.corners[1..].iter().fold(at(&figure.corners[0]), |x, corner| b.binary(op, x, at(corner)));
+                b.sshr(b.add(extreme, (1 << (SUBPIXEL_BITS - 1)) - 1 + reach), SUBPIXEL_BITS)
+            })
+        })
+    }
+
+    /// The part of some bounds that may be drawn.
+    fn scissor(&self, [start, end]: [Pair; 2]) -> [Pair; 2] {
         // Wide lines and points may pass the edge of their viewport.
-        let own = if self.rasteriser.shape == Shape::Triangle {
-            offset_of!(Viewport, inside)
-        } else {
-            offset_of!(Viewport, scissor)
+        let is_triangle = self.rasteriser.shape == Shape::Triangle;
+        let own =
+            self.viewport.at(if is_triangle { offset_of!(Viewport, inside) } else { offset_of!(Viewport, scissor) });
+        let (b, area) = (self.b, self.call.behind(offset_of!(Call, targets)).at(offset_of!(Targets, area)));
+        let limit = |field, op| -> Pair {
+            from_fn(|axis| b.binary(op, own.word(field + 4 * axis), area.word(field + 4 * axis)))
         };
-        let limits = [self.viewport.at(own), self.call.behind(offset_of!(Call, targets)).at(offset_of!(Targets, area))];
-        let edge = |axis: usize, extreme: &dyn Fn(Value, Value) -> Value, reach: i32| {
-            let at = figure.corners.iter().map(|corner| b.to_integer(corner[axis])).reduce(extreme).unwrap_or(b.u32(0));
-            b.sshr(b.add(at, (1 << (SUBPIXEL_BITS - 1)) - 1 + reach), SUBPIXEL_BITS)
-        };
-        let [starts, ends] = [offset_of!(Rectangle, start), offset_of!(Rectangle, end)]
-            .map(|field| limits.map(|limit| limit.words::<2>(field)));
-        let (start, end): (Pair, Pair) = (
-            from_fn(|axis| b.umax(starts[0][axis], starts[1][axis])),
-            from_fn(|axis| b.umin(ends[0][axis], ends[1][axis])),
-        );
+        let (first, last) =
+            (limit(offset_of!(Rectangle, start), Op::UMax), limit(offset_of!(Rectangle, end), Op::UMin));
         [
-            from_fn(|axis| b.smax(edge(axis, &|x, y| b.smin(x, y), -reach), b.umin(start[axis], end[axis]))),
-            from_fn(|axis| b.smin(edge(axis, &|x, y| b.smax(x, y), reach), end[axis])),
+            from_fn(|axis| b.smax(start[axis], b.umin(first[axis], last[axis]))),
+            from_fn(|axis| b.smin(end[axis], last[axis])),
         ]
     }
 
