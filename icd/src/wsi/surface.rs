@@ -17,8 +17,13 @@ use crate::api::{Device, Instance, MAX_IMAGE_SIZE, PhysicalDevice};
 use crate::boundary::{Listing, Out};
 use crate::object::Handle;
 
-const MODES: [vk::PresentModeKHR; 3] =
-    [vk::PresentModeKHR::IMMEDIATE, vk::PresentModeKHR::MAILBOX, vk::PresentModeKHR::FIFO];
+/// A late frame waits for no further refresh, so the last two are alike.
+const MODES: [vk::PresentModeKHR; 4] = [
+    vk::PresentModeKHR::IMMEDIATE,
+    vk::PresentModeKHR::MAILBOX,
+    vk::PresentModeKHR::FIFO,
+    vk::PresentModeKHR::FIFO_RELAXED,
+];
 
 /// Shared with its swapchains, since programs often destroy it before them.
 pub type Surface = Arc<Target>;

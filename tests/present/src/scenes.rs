@@ -12,8 +12,12 @@ use crate::process::eventually;
 pub const FORMAT: vk::Format = vk::Format::B8G8R8A8_UNORM;
 /// Neither is a multiple of a block or a vector.
 pub const SIZE: [u32; 2] = [131, 77];
-pub const MODES: [vk::PresentModeKHR; 3] =
-    [vk::PresentModeKHR::FIFO, vk::PresentModeKHR::MAILBOX, vk::PresentModeKHR::IMMEDIATE];
+pub const MODES: [vk::PresentModeKHR; 4] = [
+    vk::PresentModeKHR::FIFO,
+    vk::PresentModeKHR::MAILBOX,
+    vk::PresentModeKHR::IMMEDIATE,
+    vk::PresentModeKHR::FIFO_RELAXED,
+];
 pub const REFRESH: Duration = Duration::from_nanos(1_000_000_000 / 60);
 
 /// Whether a swapchain is suboptimal, or why it has failed.
