@@ -25,11 +25,12 @@ pub struct Compiler {
 }
 
 impl Compiler {
-    /// The kernel lasts only while `place` has it.
+    /// As [`pipeline::compile_unless`]. The kernel lasts only while `place` has it.
     pub fn compile<T>(
         &self,
         settings: &Settings,
         request: &Request,
+        knows_enough: &dyn Fn() -> bool,
         place: impl FnOnce(&Kernel) -> Result<T>,
     ) -> Result<T> {
         let start = Instant::now();
@@ -41,7 +42,7 @@ impl Compiler {
             let mut listing = String::new();
             // SAFETY: the mapping is this call's alone.
             let room = unsafe { slice_mut(workspace.start(), workspace.bytes()) };
-            let result = floats::with_default_state(|| pipeline::compile(request, room, &mut listing));
+            let result = floats::with_default_state(|| pipeline::compile_unless(request, room, &mut listing, knows_enough));
             if let Some(larger) = result.as_ref().err().and_then(|error| error.larger_workspace(workspace.bytes())) {
                 bytes = larger;
                 continue;
@@ -60,7 +61,9 @@ impl Compiler {
                     kernel.stats
                 );
             }
-            dump(settings, words, Some(kernel.code));
+            if !kernel.code.is_empty() {
+ dump(settings, words, Some(kernel.code));
+}
             if kernel.stats.ir_instructions <= LARGE_SHADER_INSTRUCTIONS && bytes <= request.workspace_bytes() {
                 self.keep_workspace(workspace);
             }

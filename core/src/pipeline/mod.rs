@@ -163,12 +163,29 @@ pub fn compile<'w>(
     workspace: &'w mut [MaybeUninit<u8>],
     listing: &mut dyn fmt::Write,
 ) -> Result<Kernel<'w>, Error> {
+    compile_unless(request, workspace, listing, &|| false)
+}
+
+/// Stops early if `knows_enough` once the shader has been checked and the states of its images have been asked for.
+/// The kernel then has its linkage, and no code.
+pub fn compile_unless<'w>(
+    request: &Request,
+    workspace: &'w mut [MaybeUninit<u8>],
+    listing: &mut dyn fmt::Write,
+    knows_enough: &dyn Fn() -> bool,
+) -> Result<Kernel<'w>, Error> {
     let mut program = Program::read(request, workspace, listing)?;
     if let Source::Stage { stage, .. } = request.source {
         wrap(&mut program, stage)?;
     }
     if program.module.contains(Inst::is_image_operation) {
         resolve_images(&mut program, request)?;
+    }
+    if knows_enough() {
+        let group_size = program.module.interface.group_size;
+        let info = KernelInfo { group_size, scratch_bytes: 0, group_cost: None, groups_per_vector: 1 };
+        let stats = Stats { ir_instructions: program.module.insts().len() as u32, ..Stats::default() };
+        return Ok(Kernel { code: &[], info, uses: Uses::UNKNOWN, linkage: program.linkage, stats });
     }
     let target = match request.isa {
         Isa::Avx512 => Target::Avx512,

@@ -97,22 +97,29 @@ impl Device {
 
     /// Compiles for this device. The kernel lasts only while `place` has it.
     pub fn compile<T>(&self, source: Source, place: impl FnOnce(&Kernel) -> Result<T>) -> Result<T> {
-        self.compile_as(self.adapter().isa, source, place)
+        self.compile_as(self.adapter().isa, source, &|| false, place)
     }
 
     /// Compiles a kernel in one of the device's forms of code, and puts it where it can run.
     pub fn load(&self, isa: Isa, source: Source, used: impl FnOnce() -> SetUse) -> Result<Code> {
-        self.compile_as(isa, source, |kernel| {
-            let memory = self.own(|| self.backend.load(kernel))?;
-            let bind = BindKernel::new(memory.address, memory.bytes, kernel.info, used());
-            Ok(Code { kernel: bind, linkage: kernel.linkage, _memory: memory })
-        })
+        self.compile_as(isa, source, &|| false, |kernel| self.place(kernel, used()))
     }
 
-    fn compile_as<T>(&self, isa: Isa, source: Source, place: impl FnOnce(&Kernel) -> Result<T>) -> Result<T> {
+    pub fn place(&self, kernel: &Kernel, used: SetUse) -> Result<Code> {
+        let memory = self.own(|| self.backend.load(kernel))?;
+        Ok(Code { kernel: BindKernel::new(memory.address, memory.bytes, kernel.info, used), linkage: kernel.linkage, _memory: memory })
+    }
+
+    pub fn compile_as<T>(
+        &self,
+        isa: Isa,
+        source: Source,
+        knows_enough: &dyn Fn() -> bool,
+        place: impl FnOnce(&Kernel) -> Result<T>,
+    ) -> Result<T> {
         let settings = &self.physical().instance().settings;
         let is_memory_padded = !self.extensions.names(vk::EXT_EXTERNAL_MEMORY_HOST_NAME);
-        self.compiler.compile(settings, &Request { source, isa, debug: settings.debug, is_memory_padded }, place)
+        self.compiler.compile(settings, &Request { source, isa, debug: settings.debug, is_memory_padded }, knows_enough, place)
     }
 
     pub fn transfer_kernel(&self, kernel: TransferKernel) -> Result<BindKernel> {

@@ -8,7 +8,7 @@ use scoria_core::command::{BindKernel, SetUse};
 use scoria_core::format::Format;
 use scoria_core::kernels::image::{AddressMode, ImageBinding, KnownStates, SamplerState, States, ViewState};
 use scoria_core::kernels::raster::{self, Linkage};
-use scoria_core::pipeline::Source;
+use scoria_core::pipeline::{Kernel, Source};
 use scoria_core::spirv::{ExecutionModel, Options};
 
 use super::{Device, PipelineLayout, number};
@@ -37,7 +37,13 @@ pub struct Stage<'a> {
 }
 
 impl Stage<'_> {
-    fn compile(&self, device: &Device, image_states: KnownStates) -> Result<Code> {
+    fn compile<T>(
+        &self,
+        device: &Device,
+        image_states: KnownStates,
+        knows_enough: &dyn Fn() -> bool,
+        place: impl FnOnce(&Kernel, SetUse) -> Result<T>,
+    ) -> Result<T> {
         let (used, layout, capabilities) = (Cell::new(SetUse::default()), self.layout, &device.adapter().capabilities);
         let options = Options {
             model: match self.fixed {
@@ -70,7 +76,7 @@ impl Stage<'_> {
             None => Source::Spirv { words: self.words, options },
             Some(stage) => Source::Stage { shader: Some((self.words, options)), stage },
         };
-        device.load(self.isa, source, || used.get())
+        device.compile_as(self.isa, source, knows_enough, |kernel| place(kernel, used.get()))
     }
 }
 
@@ -109,7 +115,7 @@ impl Shader {
             Format::of(number(vk::Format::R32_SFLOAT)).map(|format| ViewState::new(&format, ViewState::IDENTITY, 1));
         let cheap = States { view: plain.unwrap_or_default(), sampler: SamplerState::new([AddressMode::Repeat; 3]) };
         let asked = RefCell::new(heapless::Vec::<Descriptors, MAX_SPECIALISED>::new());
-        let code = stage.compile(device, &|binding, element| {
+        let states = |binding: ImageBinding, element: Option<u32>| {
             let is_steady = !stage.layout.sets[usize::from(binding.set)].may_change_while_pending;
             let (mut asked, descriptors) = (asked.borrow_mut(), (binding, element));
             let is_worthwhile = is_steady && (element.is_some() || binding.count <= MAX_SEARCHED);
@@ -118,13 +124,17 @@ impl Shader {
             } else {
                 States::default()
             }
+        };
+        // Gen9's own passes may yet refuse the shader. Any other code made for these states would be thrown away.
+        let knows_enough = || !asked.borrow().is_empty() && !matches!(stage.isa, Isa::Gen9(_));
+        let (linkage, code) = stage.compile(device, &states, &knows_enough, |kernel, used| {
+            Ok((kernel.linkage, asked.borrow().is_empty().then(|| device.place(kernel, used)).transpose()?))
         })?;
-        let asked = asked.into_inner();
-        if asked.is_empty() {
+        if let Some(code) = code {
             return Ok(Self::Fixed(code));
         }
         Ok(Self::Specialised(Specialised {
-            descriptors: Array::copy_of(allocator, &asked)?,
+            descriptors: Array::copy_of(allocator, &asked.into_inner())?,
             variants: Variants::new(allocator),
             words: Array::copy_of(allocator, stage.words)?,
             entry_point: Array::copy_of(allocator, stage.entry_point)?,
@@ -133,7 +143,7 @@ impl Shader {
             layout: PipelineLayout::new(allocator, stage.layout.sets.iter().map(Some))?,
             isa: stage.isa,
             fixed: Array::collect(allocator, stage.fixed.copied())?,
-            linkage: code.linkage,
+            linkage,
         }))
     }
 }
@@ -151,7 +161,8 @@ impl Specialised {
                 let states_of = |descriptors| {
                     self.descriptors.iter().position(|&known| known == descriptors).map(|index| key[index])
                 };
-                stage.compile(device, &|binding, element| states_of((binding, element)).unwrap_or_default())
+                let states = |binding, element| states_of((binding, element)).unwrap_or_default();
+ stage.compile(device, &states, &|| false, |kernel, used| device.place(kernel, used))
             },
         )
     }
