@@ -42,7 +42,8 @@ impl Compiler {
             let mut listing = String::new();
             // SAFETY: the mapping is this call's alone.
             let room = unsafe { slice_mut(workspace.start(), workspace.bytes()) };
-            let result = floats::with_default_state(|| pipeline::compile_unless(request, room, &mut listing, knows_enough));
+            let result =
+                floats::with_default_state(|| pipeline::compile_unless(request, room, &mut listing, knows_enough));
             if let Some(larger) = result.as_ref().err().and_then(|error| error.larger_workspace(workspace.bytes())) {
                 bytes = larger;
                 continue;
@@ -62,8 +63,8 @@ impl Compiler {
                 );
             }
             if !kernel.code.is_empty() {
- dump(settings, words, Some(kernel.code));
-}
+                dump(settings, words, Some(kernel.code));
+            }
             if kernel.stats.ir_instructions <= LARGE_SHADER_INSTRUCTIONS && bytes <= request.workspace_bytes() {
                 self.keep_workspace(workspace);
             }

@@ -107,7 +107,11 @@ impl Device {
 
     pub fn place(&self, kernel: &Kernel, used: SetUse) -> Result<Code> {
         let memory = self.own(|| self.backend.load(kernel))?;
-        Ok(Code { kernel: BindKernel::new(memory.address, memory.bytes, kernel.info, used), linkage: kernel.linkage, _memory: memory })
+        Ok(Code {
+            kernel: BindKernel::new(memory.address, memory.bytes, kernel.info, used),
+            linkage: kernel.linkage,
+            _memory: memory,
+        })
     }
 
     pub fn compile_as<T>(
@@ -119,7 +123,12 @@ impl Device {
     ) -> Result<T> {
         let settings = &self.physical().instance().settings;
         let is_memory_padded = !self.extensions.names(vk::EXT_EXTERNAL_MEMORY_HOST_NAME);
-        self.compiler.compile(settings, &Request { source, isa, debug: settings.debug, is_memory_padded }, knows_enough, place)
+        self.compiler.compile(
+            settings,
+            &Request { source, isa, debug: settings.debug, is_memory_padded },
+            knows_enough,
+            place,
+        )
     }
 
     pub fn transfer_kernel(&self, kernel: TransferKernel) -> Result<BindKernel> {

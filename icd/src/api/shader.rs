@@ -162,7 +162,7 @@ impl Specialised {
                     self.descriptors.iter().position(|&known| known == descriptors).map(|index| key[index])
                 };
                 let states = |binding, element| states_of((binding, element)).unwrap_or_default();
- stage.compile(device, &states, &|| false, |kernel, used| device.place(kernel, used))
+                stage.compile(device, &states, &|| false, |kernel, used| device.place(kernel, used))
             },
         )
     }
