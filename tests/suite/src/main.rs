@@ -4,6 +4,7 @@
 mod api;
 mod attachments;
 mod case;
+mod drawing;
 mod glsl;
 mod images;
 mod memory;
@@ -22,6 +23,7 @@ fn main() -> ExitCode {
     memory::add(&mut cases);
     images::add(&mut cases);
     attachments::add(&mut cases);
+    drawing::add(&mut cases);
     api::add(&mut cases);
     cases.run()
 }

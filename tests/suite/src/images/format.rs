@@ -107,7 +107,7 @@ impl Format {
         names.filter(|name| !format!("{name:?}").starts_with("R64")).flat_map(Self::aspects)
     }
 
-    fn aspects(name: vk::Format) -> Vec<Self> {
+    pub fn aspects(name: vk::Format) -> Vec<Self> {
         let text = format!("{name:?}").replace("X8_D24", "D24");
         let words: Vec<_> = text.split('_').collect();
         let blank = |numeric| {

@@ -1,9 +1,9 @@
 //! Images, formats, sampling and image transfer.
 
-mod bounds;
+pub mod bounds;
 mod compressed;
 mod descriptors;
-mod format;
+pub mod format;
 mod formats;
 mod layouts;
 mod memory;
@@ -40,7 +40,7 @@ pub fn add(cases: &mut Cases) {
 type Verdict = Result<(), String>;
 
 /// Where Vulkan leaves the precision open, Scoria is held to the best, and other drivers to what they are allowed.
-fn is_strict(gpu: &Gpu) -> bool {
+pub fn is_strict(gpu: &Gpu) -> bool {
     gpu.name().contains("Scoria")
 }
 
