@@ -64,8 +64,8 @@ impl Task {
         if let Some(feature) = self.kernel().and_then(|kernel| kernel.missing_feature(&gpu.features)) {
             return Err(Failure::Lacks(feature.into()));
         }
-        if self.draws() && !gpu.has_graphics_queue {
-            return Err(Failure::Lacks("a graphics queue".into()));
+        if self.draws() && !gpu.draws() {
+            return Err(Failure::Lacks("drawing".into()));
         }
         Ok(match self {
             Self::Kernel(index, size) => Box::new(Dispatch::new(gpu, &KERNELS[index], size)),

@@ -73,7 +73,7 @@ pub struct Gpu {
     pub features: Features,
     pub memory: vk::PhysicalDeviceMemoryProperties,
     pub timestamp_bits: u32,
-    /// Draws, blits, resolves, and clears of depth or stencil need such a queue.
+    /// Blits, resolves, and clears of depth or stencil need such a queue.
     pub has_graphics_queue: bool,
     pub extensions: Vec<&'static CStr>,
     pub(crate) physical: vk::PhysicalDevice,
@@ -159,6 +159,11 @@ impl Gpu {
     /// The newest environment whose shaders the device takes, as Khronos's tools name it.
     pub fn shader_environment(&self) -> &'static str {
         if self.properties.api_version >= vk::API_VERSION_1_3 { "vulkan1.3" } else { "vulkan1.2" }
+    }
+
+    /// Scoria's Gen9 device has a graphics queue, but none of the features of drawing.
+    pub fn draws(&self) -> bool {
+        self.has_graphics_queue && self.features.v10.full_draw_index_uint32 == vk::TRUE
     }
 
     pub fn name(&self) -> String {

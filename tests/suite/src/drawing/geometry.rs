@@ -105,6 +105,10 @@ fn polygon_modes(gpu: &Gpu) {
         let vertices = triangles(count);
         let all = Draw::new(state.clone().cull(vk::CullModeFlags::NONE), vertices.clone()).with(FACING);
         Trial::default().check(gpu, &[all]);
+        // A polygon's edges come in any order, which taking the greatest colour hides.
+        let state = state.blend(
+            blend(BlendFactor::ONE, BlendFactor::ONE).color_blend_op(vk::BlendOp::MAX).alpha_blend_op(vk::BlendOp::MAX),
+        );
         let mirrored = vertices.iter().rev().chain(&vertices[..count]).copied();
         Trial::default().check(gpu, &[Draw::new(state, mirrored.collect())]);
     }

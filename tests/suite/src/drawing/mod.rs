@@ -17,8 +17,6 @@ mod vertices;
 use scoria_harness::{Gpu, vk};
 
 use crate::case::{Case, Cases, require};
-use crate::images::format::Format;
-use crate::images::is_strict;
 
 const RGBA8: vk::Format = vk::Format::R8G8B8A8_UNORM;
 const FLOATS: vk::Format = vk::Format::R32G32B32A32_SFLOAT;
@@ -37,7 +35,7 @@ pub fn add(cases: &mut Cases) {
 /// Adds a case that a device which does not draw skips.
 fn add_case<'c>(cases: &'c mut Cases, name: &str, body: impl Fn(&Gpu) + 'static) -> &'c mut Case {
     cases.add(name, move |gpu| {
-        require(gpu.has_graphics_queue, "a graphics queue");
+        require(gpu.draws(), "a device that draws");
         body(gpu);
     })
 }
@@ -57,13 +55,6 @@ macro_rules! needs {
     };
 }
 use needs;
-
-/// lavapipe offers some packed formats that it then gets wrong.
-fn is_sound(gpu: &Gpu, format: &Format) -> bool {
-    let is_doubtful =
-        ["4_UNORM_PACK16", "SNORM_PACK32"].iter().any(|ending| format!("{:?}", format.name).ends_with(ending));
-    is_strict(gpu) || !is_doubtful
-}
 
 fn between(low: f32, high: f32) -> f32 {
     low + (high - low) * fastrand::f32()

@@ -12,9 +12,10 @@ use super::geometry::translucent;
 use super::shaders::Shading;
 use super::shapes::{SIZE, any_colour, any_vertices, cell, level_triangles, rectangle, specks, triangles};
 use super::trial::{Draw, Trial};
-use super::{DEPTH_STENCIL, FLOATS, RGBA8, add_cases, between, is_sound, needs, shuffled};
+use super::{DEPTH_STENCIL, FLOATS, RGBA8, add_cases, between, needs, shuffled};
 use crate::case::{Cases, assert_same, require};
 use crate::images::format::{Class, Format, Numeric};
+use crate::images::is_strict;
 
 const ONE_SOURCE_FACTORS: i32 = 15;
 const ALL_FACTORS: i32 = 19;
@@ -95,7 +96,9 @@ fn depth_bias(gpu: &Gpu) {
 fn depth_bounds(gpu: &Gpu) {
     needs!(gpu, v10.depth_bounds);
     let draw = |(low, high, state): (f32, f32, State)| {
-        let tests = state.tests.depth_bounds_test_enable(true).min_depth_bounds(low).max_depth_bounds(high);
+        // lavapipe gets depth wrong when it is written under this test.
+        let tests = state.tests.depth_write_enable(is_strict(gpu));
+        let tests = tests.depth_bounds_test_enable(true).min_depth_bounds(low).max_depth_bounds(high);
         Draw::new(State { tests, ..state }, level_triangles(5))
     };
     let draws = [(0.1, 0.5, State::default()), (0.3, 0.9, State::default().depth(CompareOp::LESS))].map(draw);
@@ -143,8 +146,10 @@ fn missing_aspects(gpu: &Gpu) {
 
 /// Trials of four targets each, which between them have every colour format with a feature. Each has one class.
 fn colour_formats(gpu: &Gpu, feature: Feature) -> Vec<Trial> {
+    // lavapipe offers signed formats with two bits of alpha, and spoils that alpha.
+    let is_sound = |format: &Format| is_strict(gpu) || !format!("{:?}", format.name).ends_with("10_SNORM_PACK32");
     let all = Vec::from_iter(
-        Format::all(gpu).filter(|format| format.is_colour() && format.supports(gpu, feature) && is_sound(gpu, format)),
+        Format::all(gpu).filter(|format| format.is_colour() && format.supports(gpu, feature) && is_sound(format)),
     );
     let classes = Class::ALL.map(|class| Vec::from_iter(all.iter().copied().filter(|format| format.class() == class)));
     classes

@@ -9,10 +9,11 @@ use scoria_harness::{Binding, Commands, Gpu, target_info};
 
 use super::shaders::compile;
 use super::trial::{index_bytes, index_types};
-use super::{add_case, add_cases, is_sound, needs};
+use super::{add_case, add_cases, needs};
 use crate::case::{Cases, assert_same, random_words};
 use crate::images::bounds::Bounds;
 use crate::images::format::{Class, Format};
+use crate::images::is_strict;
 
 const COLUMNS: u32 = 70;
 const ROWS: u32 = 8;
@@ -79,7 +80,10 @@ fn every_format(gpu: &Gpu) {
     let is_offered = |format: &Format| {
         gpu.format_properties(format.name).buffer_features.contains(vk::FormatFeatureFlags::VERTEX_BUFFER)
     };
-    let all = Vec::from_iter(Format::all(gpu).filter(is_offered).filter(|format| is_sound(gpu, format)));
+    // lavapipe offers 16-bit packed formats and shared exponents, and reads them wrongly.
+    let is_sound =
+        |format: &Format| is_strict(gpu) || !["PACK16", "E5"].iter().any(|part| format.to_string().contains(part));
+    let all = Vec::from_iter(Format::all(gpu).filter(is_offered).filter(is_sound));
     for class in Class::ALL {
         let formats = Vec::from_iter(all.iter().copied().filter(|format| format.class() == class));
         assert!(!formats.is_empty(), "no vertex format is {class:?}");
