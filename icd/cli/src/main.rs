@@ -19,8 +19,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "scoria", version)]
 enum Command {
-    /// Run four compute shaders on each device, check their results and print timings
-    Demo(driver::Choice),
+    /// Run four compute shaders on each device, check their results, draw a scene and print timings
+    Demo(demo::Arguments),
     /// Run a program with the Vulkan loader pointed at this driver alone
     ///
     /// The program takes this process's place, so its exit status and signals are its own.
@@ -44,10 +44,10 @@ enum Command {
 fn execute(command: Command) -> Result<ExitCode> {
     let out = &mut io::stdout();
     match command {
-        Command::Demo(choice) => {
+        Command::Demo(arguments) => {
             // SAFETY: no other thread has started.
-            unsafe { choice.apply() };
-            demo::run(out)?;
+            unsafe { arguments.choice.apply() };
+            demo::run(&arguments, out)?;
         }
         Command::Run(arguments) => {
             // SAFETY: as above.

@@ -4,6 +4,7 @@ mod common;
 
 use std::collections::HashMap;
 use std::fs;
+use std::io::Cursor;
 use std::path::Path;
 use std::process::Command;
 
@@ -28,8 +29,21 @@ fn saved(content: impl AsRef<[u8]>) -> NamedTempFile {
 
 #[test]
 fn the_demo_gets_right_results_with_no_loader_or_cache() {
-    let report = scoria(&["demo", "--device", "cpu"]).env_clear().env("VK_DRIVER_FILES", "/nonexistent").succeeds();
+    let (folder, mut demo) = (TempDir::new().unwrap(), scoria(&["demo", "--device", "cpu"]));
+    let report = demo.current_dir(&folder).env_clear().env("VK_DRIVER_FILES", "/nonexistent").succeeds();
     assert_eq!(report.lines().filter(|line| line.ends_with(" correct")).count(), 4, "{report}");
+    assert!(report.contains(" frames/s  scoria-demo.png"), "{report}");
+    let [drawn, shown] = [folder.path().join("scoria-demo.png"), "../../docs/demo.png".into()].map(pixels);
+    assert_eq!(drawn.len(), shown.len());
+    let different = drawn.iter().zip(&shown).filter(|(drawn, shown)| drawn.abs_diff(**shown) > 8).count();
+    assert!(different < shown.len() / 200, "{different} channels differ from the README's picture");
+}
+
+fn pixels(file: impl AsRef<Path>) -> Vec<u8> {
+    let mut reader = png::Decoder::new(Cursor::new(fs::read(file).unwrap())).read_info().unwrap();
+    let mut pixels = vec![0; reader.output_buffer_size().unwrap()];
+    reader.next_frame(&mut pixels).unwrap();
+    pixels
 }
 
 /// Versions of glslang differ in their output, so this compares the source text that `-g` puts into a module.
@@ -37,11 +51,13 @@ fn the_demo_gets_right_results_with_no_loader_or_cache() {
 fn the_demo_s_modules_were_made_from_the_glsl_beside_them() {
     let files = fs::read_dir("shaders").unwrap().map(|entry| entry.unwrap().path());
     let modules: Vec<_> = files.filter(|path| path.extension().is_some_and(|ending| ending == "spv")).collect();
-    assert_eq!(modules.len(), 4);
+    assert_eq!(modules.len(), 8);
     for module in modules {
-        let source = format!("#line 1\n{}\0", fs::read_to_string(module.with_extension("comp")).unwrap());
+        let glsl =
+            Some(module.with_extension("")).filter(|path| path.exists()).unwrap_or(module.with_extension("comp"));
+        let source = format!("#line 1\n{}\0", fs::read_to_string(glsl).unwrap());
         let current = String::from_utf8_lossy(&fs::read(&module).unwrap()).contains(&source);
-        assert!(current, "{module:?} is stale: in shaders/, run glslangValidator -V -g NAME.comp -o NAME.spv");
+        assert!(current, "{module:?} is stale: docs/cli.md says how to make it");
     }
 }
 
