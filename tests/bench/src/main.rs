@@ -199,9 +199,6 @@ fn check(arguments: &Arguments, drivers: &mut [Driver], judge: &mut Judge) -> bo
     let tables =
         Table::value_variants().iter().filter(|table| !matches!(table, Table::FirstResult | Table::FirstFrame));
     for row in tables.flat_map(|&table| arguments.rows(table)) {
-        if row.task.draws() && arguments.tables.is_empty() {
-            continue;
-        }
         for driver in &mut *drivers {
             let (count, verdict) = match prepare_and_check(driver, judge, &row) {
                 Ok(_) => (&mut passed, "ok".into()),
