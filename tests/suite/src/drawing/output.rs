@@ -24,7 +24,8 @@ const HALVES: vk::Format = vk::Format::R16G16B16A16_SFLOAT;
 pub fn add(cases: &mut Cases) {
     add_cases!(cases => depth_comparisons, depth_order, depth_without_a_shader, depth_bias, depth_bounds);
     add_cases!(cases => stencil_operations, missing_aspects);
-    add_cases!(cases => every_format, blends_in_every_format, blend_factors, dual_source, logic_operations, write_masks, eight_targets);
+    add_cases!(cases => every_format, blends_in_every_format, blend_factors, dual_source);
+    add_cases!(cases => logic_operations, write_masks, eight_targets);
     add_cases!(cases => multisampled_coverage, multisampled_tests, alpha_to_coverage, alpha_to_one);
 }
 

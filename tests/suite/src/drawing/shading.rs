@@ -223,7 +223,8 @@ fn each_sample(gpu: &Gpu) {
 
 fn interpolation_functions(gpu: &Gpu) {
     needs!(gpu, v10.sample_rate_shading);
-    let body = "result = vec4(interpolateAtOffset(colour, vec2(0.25, -0.375)).rg, interpolateAtSample(colour, int(gl_FragCoord.x) % 4).ba);";
+    let body = "result = vec4(interpolateAtOffset(colour, vec2(0.25, -0.375)).rg,
+        interpolateAtSample(colour, int(gl_FragCoord.x) % 4).ba);";
     let shading = Shading::new(body, |fragment| {
         let at_sample = fragment.colour_at(sample_position(4, fragment.pixel[0] as usize % 4).map(|value| value - 0.5));
         let at_offset = fragment.colour_at([0.25, -0.375]);
@@ -233,7 +234,8 @@ fn interpolation_functions(gpu: &Gpu) {
 }
 
 fn sample_masks(gpu: &Gpu) {
-    let body = "gl_SampleMask[0] = int(gl_FragCoord.x) + int(gl_FragCoord.y); result = vec4(colour.rgb, gl_SampleMaskIn[0] / 15.0);";
+    let body = "gl_SampleMask[0] = int(gl_FragCoord.x) + int(gl_FragCoord.y);
+        result = vec4(colour.rgb, gl_SampleMaskIn[0] / 15.0);";
     let shading = Shading::new(body, |fragment| {
         let [red, green, blue, _] = fragment.colour();
         Output {

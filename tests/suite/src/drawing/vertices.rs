@@ -284,7 +284,8 @@ fn many_varyings(gpu: &Gpu) {
         for (int i = 0; i < 3; i++) { matrix[i] = vec2(i, v + i); block.wide[i] = vec4(v + 7 * i); }
         three = vec3(v); beside = 2 * v; block.whole = ivec2(-v, v); last = ~v;";
     let changes = "int v = block.whole.y;
-        result = uvec4(round(vec3(list[v % 4].z + three.z + beside, matrix[v % 3].y, block.wide[v % 3].w)), last + block.whole.x);";
+        result = uvec4(round(vec3(list[v % 4].z + three.z + beside, matrix[v % 3].y, block.wide[v % 3].w)),
+            last + block.whole.x);";
     let probe = Probe {
         declarations: varyings("out"),
         body: body.into(),
@@ -306,7 +307,8 @@ fn stores(gpu: &Gpu) {
     let probe = Probe {
         declarations: format!("layout(binding = 0) buffer Marks {{ uint most[{ROWS}]; uint marks[]; }};"),
         body: format!(
-            "marks[gl_InstanceIndex * {COLUMNS} + gl_VertexIndex] = 7; atomicMax(most[gl_InstanceIndex], gl_VertexIndex); seen = uvec4(1);"
+            "marks[gl_InstanceIndex * {COLUMNS} + gl_VertexIndex] = 7;
+            atomicMax(most[gl_InstanceIndex], gl_VertexIndex); seen = uvec4(1);"
         ),
         bindings: vec![buffer.storage()],
         ..Probe::default()
