@@ -73,6 +73,16 @@ impl Gpu {
         }
     }
 
+    /// # Safety
+    /// The connection must be a live `xcb_connection_t`.
+    pub unsafe fn presents_to_visual(&self, connection: *mut c_void, visual: u32) -> bool {
+        let api = khr::xcb_surface::Instance::new(self.loader(), self.api());
+        // SAFETY: as the caller promises.
+        unsafe {
+            api.get_physical_device_xcb_presentation_support(self.physical, self.family, &mut *connection, visual)
+        }
+    }
+
     /// Presents an image of each swapchain, and gives the result of the call and that of each.
     pub fn present(
         &self,

@@ -4,7 +4,7 @@ use std::ffi::{CString, c_char, c_void};
 use std::time::Instant;
 
 use scoria_harness::present::NativeWindow;
-use scoria_harness::{Submission, vk};
+use scoria_harness::{Gpu, Submission, vk};
 use x11rb::connection::Connection;
 
 use crate::picture::Picture;
@@ -86,6 +86,11 @@ pub fn xlib() {
     }
 }
 
+fn is_visual_supported(gpu: &Gpu, XcbWindow { connection, .. }: &XcbWindow) -> bool {
+    // SAFETY: the connection is borrowed.
+    unsafe { gpu.presents_to_visual(connection.get_raw_xcb_connection(), connection.setup().roots[0].root_visual) }
+}
+
 pub fn other_depths() {
     let gpu = gpu();
     for (depth, format) in [(16, vk::Format::R5G6B5_UNORM_PACK16), (30, vk::Format::A2R10G10B10_UNORM_PACK32)] {
@@ -94,12 +99,15 @@ pub fn other_depths() {
             let window = XcbWindow::open(&display, SIZE);
             let surface = window.surface(&gpu);
             assert_eq!(surface.formats(), [format]);
+            assert!(is_visual_supported(&gpu, &window));
             let swapchain = surface.swapchain(surface.swapchain_info(format, SIZE)).unwrap();
             window.expect(&play(&swapchain, 1));
         }
     }
     let server = Xvfb::start(8, &[]);
-    assert_eq!(XcbWindow::open(&server.display(), SIZE).surface(&gpu).is_supported(), Ok(false));
+    let window = XcbWindow::open(&server.display(), SIZE);
+    assert!(!is_visual_supported(&gpu, &window));
+    assert_eq!(window.surface(&gpu).is_supported(), Ok(false));
 }
 
 pub fn longer_than_a_request() {
