@@ -37,7 +37,7 @@ impl Shape {
         }
     }
 
-    fn likely_stride(self) -> Option<i32> {
+    pub fn likely_stride(self) -> Option<i32> {
         if let Self::Near(stride) = self { Some(stride) } else { self.exact_stride() }
     }
 }
@@ -116,6 +116,11 @@ impl<'a, 'w> Uniformity<'a, 'w> {
     #[inline]
     pub fn diverges(&self, construct: Value) -> bool {
         !self.is_uniform(construct)
+    }
+
+    /// How many low bits are surely zero in the first lane of each row.
+    pub fn first_zeros(&self, value: Value) -> u8 {
+        self.fact(value).zeros
     }
 
     /// The shape of all that is saved in a slot.

@@ -13,8 +13,6 @@ pub trait Floats {
     fn to_float(&self, x: Value) -> Value;
     /// Of a float that is whole.
     fn to_integer(&self, x: Value) -> Value;
-    /// The coefficients start with the constant term.
-    fn polynomial(&self, x: Value, coefficients: &[f32]) -> Value;
 }
 
 impl Floats for Builder<'_> {
@@ -44,10 +42,5 @@ impl Floats for Builder<'_> {
 
     fn to_integer(&self, x: Value) -> Value {
         self.convert(Op::FToS, Type::B32, x)
-    }
-
-    fn polynomial(&self, x: Value, coefficients: &[f32]) -> Value {
-        let terms = coefficients.iter().rev().map(|coefficient| self.u32(coefficient.to_bits()));
-        terms.reduce(|sum, coefficient| self.fma(sum, x, coefficient)).unwrap_or(x)
     }
 }

@@ -25,11 +25,13 @@ pub(super) fn widest(module: &Module, target: Target, mut arena: Arena) -> Resul
     // Spills are cheap while they stay operands in memory. But a divergent loop lasts as long as its slowest lane.
     let room = |parts: u32| target.vector_registers() * if has_divergent_loop && parts > 2 { 2 } else { 3 };
     let private_bytes: u64 = module.insts().iter().filter(|inst| inst.op == Op::Local).map(|local| local.imm).sum();
+    // Texels come in sixteen bytes from each lane, which the pressure does not count.
+    let samples = module.contains(|inst| inst.op == Op::Load && inst.flags.contains(Flags::EITHER));
     let fits = |&parts: &u32| {
         let lanes = parts * target.lanes();
         lanes <= u32::BITS && parts * pressure <= room(parts) && private_bytes * u64::from(lanes) <= MAX_WIDENED_BYTES
     };
-    Ok([4, 2].into_iter().find(fits).unwrap_or(1))
+    Ok([4, 2].into_iter().skip(samples.into()).find(fits).unwrap_or(1))
 }
 
 /// The most varying words that are live at once, roughly.

@@ -14,9 +14,15 @@ fn compile(kernel: FixedKernel, isa: Isa) -> Compiled {
 fn every_fixed_kernel_is_valid_and_decodes() {
     let shapes = [Shape::Point, Shape::Line, Shape::SteppedLine, Shape::Triangle];
     let rasterisers = shapes.into_iter().flat_map(|shape| {
-        (0..8).map(move |bits| Rasteriser { shape, outlines: bits & 1 != 0, is_multisampled: bits & 2 != 0, has_extras: bits & 4 != 0 })
+        (0..8).map(move |bits| Rasteriser {
+            shape,
+            outlines: bits & 1 != 0,
+            is_multisampled: bits & 2 != 0,
+            has_extras: bits & 4 != 0,
+        })
     });
-    let mut kernels: Vec<_> = Format::all().filter(|format| format.compression.is_none()).map(FixedKernel::Clear).collect();
+    let mut kernels: Vec<_> =
+        Format::all().filter(|format| format.compression.is_none()).map(FixedKernel::Clear).collect();
     for kernel in rasterisers.flat_map(Rasteriser::kernels) {
         if !kernels.contains(&kernel) {
             kernels.push(kernel);
@@ -30,7 +36,9 @@ fn every_fixed_kernel_is_valid_and_decodes() {
 #[test]
 fn triangles_are_set_up_without_a_gather_or_a_scatter() {
     let rasteriser = Rasteriser { shape: Shape::Triangle, outlines: false, is_multisampled: false, has_extras: false };
-    for (kernel, isa) in rasteriser.kernels().into_iter().flat_map(|kernel| [Isa::Avx2, Isa::Avx512].map(|isa| (kernel, isa))) {
+    for (kernel, isa) in
+        rasteriser.kernels().into_iter().flat_map(|kernel| [Isa::Avx2, Isa::Avx512].map(|isa| (kernel, isa)))
+    {
         let decoded = compile(kernel, isa).decode().unwrap();
         // Shown if the test fails.
         println!("{kernel:?}, {isa:?}\n{}", decoded.lines().join("\n"));

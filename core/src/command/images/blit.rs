@@ -77,7 +77,7 @@ pub fn blit(recorder: &mut impl Recorder, mut to: Blit, mut from: Blit, is_linea
     let length = |side: &Blit, axis: usize| f64::from(side.corners[1][axis]) - f64::from(side.corners[0][axis]);
     let step: [f64; 3] = from_fn(|axis| length(&from, axis) / length(&to, axis));
     let first_centre = |axis: usize| f64::from(texels.origin[axis]) + 0.5 - f64::from(to.corners[0][axis]);
-    let start = from_fn(|axis| (first_centre(axis) * step[axis] + f64::from(from.corners[0][axis])) as f32);
+    let start: [f64; 3] = from_fn(|axis| first_centre(axis) * step[axis] + f64::from(from.corners[0][axis]));
     // Where the scale is one, every sample is at the centre of a texel.
     let filters = step.map(|step| is_linear && !from.surface.format.is_integer() && step != 1.0 && step != -1.0);
     let splits_quads = from.surface.blocked && (source_origin[0] | source_origin[1]) % 2 == 1;
@@ -101,8 +101,9 @@ pub fn blit(recorder: &mut impl Recorder, mut to: Blit, mut from: Blit, is_linea
             (to.surface.format, from.surface.format) = (bits, bits);
         }
     }
-    let parameters =
-        TransferParameters { source_origin, start, step: step.map(|step| step as f32), ..Default::default() };
+    let mut parameters = TransferParameters { source_origin, ..Default::default() };
+    [parameters.start, parameters.step] = [start, step].map(|numbers| numbers.map(|number| number as f32));
+    parameters.set_rows(start[1], step[1]);
     if job == Job::Convert {
         launch_in_step(recorder, job, [&to.surface, &from.surface], texels, parameters);
     } else {

@@ -163,7 +163,12 @@ impl Filter<'_, '_> {
     fn lines_around(&self, level: &Level, axis: usize, coordinate: Value, stays_inside: Value) -> Span {
         let (b, is_consecutive) = (self.view.b, self.view.b.as_constant(stays_inside) == Some(1));
         let subtexels = self.in_texels(level, axis, coordinate, [SUBTEXELS, -SUBTEXELS / 2.0], stays_inside);
-        let subtexels = b.to_integer(b.round_even(subtexels));
+        self.span_at(level, axis, b.to_integer(b.round_even(subtexels)), is_consecutive)
+    }
+
+    /// `subtexels` count from the centre of the first texel. It `is_consecutive` if they go no further than the last.
+    pub fn span_at(&self, level: &Level, axis: usize, subtexels: Value, is_consecutive: bool) -> Span {
+        let b = self.view.b;
         let (first, fraction) = (b.sshr(subtexels, SUBTEXEL_BITS), b.and(subtexels, (1 << SUBTEXEL_BITS) - 1));
         let lines = if is_consecutive {
             let second = b.smin(b.add(first, 1), b.sub(level.size[axis], 1));

@@ -204,7 +204,7 @@ impl<'a, 'w> Call<'a, 'w> {
         match action {
             Action::Read => view.encoding.finish(view.read_if(is_inside, &level, position)),
             Action::Write => {
-                b.when(is_inside, || view.write(&level, position, arguments.texel));
+                b.when(is_inside, || view.write(&level, position, view.encoding.encode(arguments.texel)));
                 [zero; 4]
             }
             Action::Locate => {

@@ -24,6 +24,8 @@ const FRACTION_BITS: u32 = 9;
 const EXPONENT_BIAS: u32 = 15;
 /// From here to twice this, floats are one apart.
 const COUNTS_ONES: f64 = (1 << 23) as f64;
+/// Of a channel that adding [`COUNTS_ONES`] can round.
+const MAX_SHORT_BITS: u32 = 16;
 
 /// A format and a swizzle: the three words of a view's description.
 ///
@@ -157,14 +159,13 @@ impl Encoding<'_, '_> {
         let unpack =
             || compressed::decode(b, compression, self.is(&[SNorm, Float]), words, position.map(|at| b.and(at, 3)));
         let stored = choose(b, self.is_compressed(), unpack, || self.decode_plain(&words));
-        let linear = |channel| match channel {
-            ALPHA => stored[ALPHA],
-            _ => {
-                let encoded = b.times(stored[channel], b.select(self.is_compressed(), b.f32(255.0), 1.0));
-                srgb::to_linear(b, encoded, self.kept_shift(channel))
-            }
+        let linear = || {
+            let encoded =
+                from_fn(|channel| b.times(stored[channel], b.select(self.is_compressed(), b.f32(255.0), 1.0)));
+            let [red, green, blue] = srgb::to_linear(b, encoded, from_fn(|channel| self.kept_shift(channel)));
+            [red, green, blue, stored[ALPHA]]
         };
-        choose(b, self.is(&[Srgb]), || from_fn(linear), || stored)
+        choose(b, self.is(&[Srgb]), linear, || stored)
     }
 
     fn decode_plain(&self, words: &Words) -> Channels {
@@ -202,15 +203,7 @@ impl Encoding<'_, '_> {
             let (number, most) = (channels[channel], b.ushr(self.ones(channel), 1));
             b.select(self.is(&[SInt]), b.smax(b.smin(number, most), b.not(most)), b.umin(number, self.ones(channel)))
         };
-        let pack = |fields: Channels| {
-            from_fn(|wanted| {
-                (0..4).fold(b.u32(0), |packed, channel| {
-                    let (word, shift) = self.place(channel);
-                    let belongs = b.and(b.eq(word, wanted as u32), b.ne(self.bits(channel), 0));
-                    b.or(packed, b.select(belongs, b.shl(fields[channel], shift), 0))
-                })
-            })
-        };
+        let pack = |fields| self.pack(fields);
         let trimmed = |fields: Channels| from_fn(|channel| b.and(fields[channel], self.ones(channel)));
         if !self.is_float {
             return pack(trimmed(from_fn(integer)));
@@ -219,16 +212,48 @@ impl Encoding<'_, '_> {
             choose(b, b.eq(self.bits(0), 32), || channels, || from_fn(|channel| self.encode_half(channels, channel)))
         };
         let fixed = || {
-            let curved = |channel| match channel {
-                ALPHA => channels[ALPHA],
-                _ => srgb::from_linear(b, b.clamp(channels[channel], 0.0, 1.0)),
+            let curved = || {
+                let [red, green, blue] = srgb::from_linear(b, from_fn(|channel| channels[channel]));
+                [red, green, blue, channels[ALPHA]]
             };
-            let channels = choose(b, self.is(&[Srgb]), || from_fn(curved), || channels);
+            let channels = choose(b, self.is(&[Srgb]), curved, || channels);
             let fields: Channels = from_fn(|channel| self.encode_fixed(channels[channel], channel));
             choose(b, self.is(&[SNorm, SScaled]), || trimmed(fields), || fields)
         };
         let by_channel = || pack(choose(b, self.is(&[Float, UFloat]), floats, fixed));
         choose(b, self.is(&[SharedExponent]), || [encode_shared(b, channels), b.u32(0), b.u32(0), b.u32(0)], by_channel)
+    }
+
+    /// Encodes what `source`, which has no swizzle, decoded, or a mean of such texels.
+    pub fn encode_from(&self, source: &Self, unscaled: Channels) -> Words {
+        let b = self.b;
+        let is_short = b.and(self.is(&[UNorm]), b.ule(self.bits(0), MAX_SHORT_BITS));
+        // Such fractions need one scaling, and no clamping.
+        let directly = || {
+            self.pack(from_fn(|channel| {
+                let most = b.to_float(self.ones(channel));
+                let scale = b.binary_with(Op::FDiv, most, source.one(channel), Flags::EXACT | Flags::DENORMALS);
+                let field = b.sub(b.fma(unscaled[channel], scale, COUNTS_ONES), b.f32(COUNTS_ONES));
+                b.select(
+                    b.eq(source.bits(channel), 0),
+                    if channel == ALPHA { self.ones(ALPHA) } else { b.u32(0) },
+                    field,
+                )
+            }))
+        };
+        let is_direct = b.and(b.and(is_short, source.is(&[UNorm])), b.bool(self.is_float));
+        choose(b, is_direct, directly, || self.encode(source.finish(unscaled)))
+    }
+
+    fn pack(&self, fields: Channels) -> Words {
+        let b = self.b;
+        from_fn(|wanted| {
+            (0..4).fold(b.u32(0), |packed, channel| {
+                let (word, shift) = self.place(channel);
+                let belongs = b.and(b.eq(word, wanted as u32), b.ne(self.bits(channel), 0));
+                b.or(packed, b.select(belongs, b.shl(fields[channel], shift), 0))
+            })
+        })
     }
 
     fn encode_fixed(&self, number: Value, channel: usize) -> Value {
@@ -239,12 +264,15 @@ impl Encoding<'_, '_> {
         let number = b.select(b.and(is_signed, b.fne(number, number)), b.u32(0), number);
         let is_scaled = self.is(&[UScaled, SScaled]);
         let lowest = b.select(is_scaled, least, b.select(is_signed, b.f32(-1.0), 0));
-        let number = b.clamp(number, lowest, b.select(is_scaled, most, 1.0));
+        let is_clamped = b.and(self.is(&[Srgb]), b.bool(channel != ALPHA));
+        let number = b.select(is_clamped, number, b.clamp(number, lowest, b.select(is_scaled, most, 1.0)));
         let scale = b.select(is_scaled, b.f32(1.0), most);
         // The last bit of such a sum counts ones. Shifting a channel into place then drops the rest, for nothing.
         let base = b.select(is_signed, b.f32(1.5 * COUNTS_ONES), COUNTS_ONES);
         let short = || [b.sub(b.fma(number, scale, base), base)];
-        choose(b, b.ule(self.bits(channel), 16), short, || [b.to_integer(b.round_even(b.times(number, scale)))])[0]
+        choose(b, b.ule(self.bits(channel), MAX_SHORT_BITS), short, || {
+            [b.to_integer(b.round_even(b.times(number, scale)))]
+        })[0]
     }
 
     fn encode_half(&self, channels: Channels, channel: usize) -> Value {

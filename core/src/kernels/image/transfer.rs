@@ -9,9 +9,9 @@ use core::mem::offset_of;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::compressed::add_decoder_if_called;
-use super::descriptor::{AddressMode, SAMPLES, SamplerState, ViewInfo, ViewState};
+use super::descriptor::{AddressMode, SAMPLES, SUBTEXEL_BITS, SamplerState, ViewInfo, ViewState};
 use super::filter::{Filter, add_weighted, empty_sum};
-use super::texel::Channels;
+use super::texel::{Channels, Encoding};
 use super::view::View;
 use crate::abi::MAX_PUSH_CONSTANT_BYTES;
 use crate::ir::{Access, Builder, Flags, Interface, Op, Space, Type, Value};
@@ -64,8 +64,20 @@ pub struct TransferParameters {
     pub source_origin: [u32; 3],
     pub start: [f32; 3],
     pub step: [f32; 3],
-    /// Floats or integers.
+    /// The floats or integers of a clear, or else what [`Self::set_rows`] leaves.
     pub colour: [u32; 4],
+}
+
+/// Bits after the point in the numbers that [`TransferParameters::set_rows`] leaves.
+const ROW_FRACTION_BITS: u32 = 32;
+
+impl TransferParameters {
+    /// For [`Job::Linear`], `start` and `step` down the source. As integers they stay out of the vector registers.
+    pub fn set_rows(&mut self, start: f64, step: f64) {
+        let rounding = 0.5 / f64::from(1 << SUBTEXEL_BITS);
+        let fixed = [start - 0.5 + rounding, step].map(|rows| (rows * (1u64 << ROW_FRACTION_BITS) as f64) as i64);
+        self.colour = zerocopy::transmute!(fixed);
+    }
 }
 
 const _: () = assert!(size_of::<TransferParameters>() <= MAX_PUSH_CONSTANT_BYTES);
@@ -102,22 +114,28 @@ fn clamping_filter<'a, 'w>(view: View<'a, 'w>, axes: usize, layer: Value) -> Fil
 }
 
 /// Scales one column. Texels above each other mostly share rows of the source, so the last two are kept, filtered across.
-fn scale_column(source: View, [x, column, z]: [Value; 3], write: impl FnOnce([Value; 3], Channels)) {
+fn scale_column(source: View, [x, column, z]: [Value; 3], write: impl FnOnce([Value; 3], &Encoding, Channels)) {
     let (b, level) = (source.b, source.level(source.b.u32(0)));
     let (top, [height]) = (b.mul(column, COLUMN_HEIGHT), words(b, offset_of!(TransferParameters, height)));
     let [across, _, deep] = coordinates(b, [x, top, z]);
     let filter = clamping_filter(source, 2, b.to_integer(b.floor(deep)));
     let columns = filter.span(&level, 0, across);
+    let [start, step] = [0, 8].map(|at| {
+        let [low, high] = words(b, offset_of!(TransferParameters, colour) + at);
+        b.join(low, high)
+    });
     fold(b, b.umin(b.sub(height, top), COLUMN_HEIGHT), [b.u32(u32::MAX); 10], |kept, number| {
         let [upper_index, lower_index, channels @ ..] = kept;
         let [upper, lower]: [Channels; 2] = from_fn(|row| from_fn(|channel| channels[4 * row + channel]));
         let distance = [x, b.add(top, number), z];
-        let rows = filter.span(&level, 1, coordinates(b, distance)[1]);
+        let down = b.add(start, b.mul(step, b.resize(distance[1], Type::B64, false)));
+        let subtexels = b.resize(b.ushr(down, ROW_FRACTION_BITS - SUBTEXEL_BITS), Type::B32, false);
+        let rows = filter.span_at(&level, 1, subtexels, false);
         let filtered = rows.indices().map(|index| {
             let other = || choose(b, b.eq(index, upper_index), || upper, || filter.across(&level, columns, index));
             choose(b, b.eq(index, lower_index), || lower, other)
         });
-        write(distance, filter.finish(filter.down(rows, filtered)));
+        write(distance, &filter.view.encoding, filter.down(rows, filtered));
         from_fn(|word| if word < 2 { rows.indices()[word] } else { filtered.as_flattened()[word - 2] })
     });
 }
@@ -144,19 +162,24 @@ impl ImageTransfer {
                 || view(1, Flags::READ_ONLY, offset_of!(TransferParameters, source), self.source).read_within();
             let destination = view(0, Flags::empty(), offset_of!(TransferParameters, destination), self.destination);
             let origin: [Value; 3] = words(b, offset_of!(TransferParameters, origin));
-            let write = |distance: [Value; 3], channels| {
+            let store = |distance: [Value; 3], words| {
                 let position = from_fn(|axis| b.add(origin[axis], distance[axis]));
-                destination.write(&destination.level(b.u32(0)), position, channels);
+                destination.write(&destination.level(b.u32(0)), position, words);
             };
+            let write =
+                |distance, from: &Encoding, unscaled| store(distance, destination.encoding.encode_from(from, unscaled));
             match self.job {
-                Job::Clear => write(distance, words(b, offset_of!(TransferParameters, colour))),
+                Job::Clear => {
+                    store(distance, destination.encoding.encode(words(b, offset_of!(TransferParameters, colour))))
+                }
                 Job::Linear => scale_column(source(), distance, write),
-                _ => write(distance, self.read(source(), distance)),
+                _ => write(distance, &source().encoding, self.read(source(), distance)),
             }
         });
         add_decoder_if_called(b);
     }
 
+    /// Unscaled.
     fn read(self, source: View, distance: [Value; 3]) -> Channels {
         let (b, level) = (source.b, source.level(source.b.u32(0)));
         let origin: [Value; 3] = words(b, offset_of!(TransferParameters, source_origin));
@@ -164,8 +187,7 @@ impl ImageTransfer {
         let mean = |texel: &dyn Fn(u32) -> Channels| {
             (0..4).fold(empty_sum(b), |sum, number| add_weighted(b, sum, b.f32(0.25), texel(number)))
         };
-        // No filter of three axes changes the encoding.
-        source.encoding.finish(match self.job {
+        match self.job {
             Job::Clear | Job::Convert => source.read(&level, [x, y, z]),
             Job::Resolve => mean(&|sample| source.read(&level, [x, y, b.add(b.mul(z, SAMPLES), sample)])),
             Job::Halve => {
@@ -173,9 +195,10 @@ impl ImageTransfer {
                 mean(&|corner| source.read_quad(&level, [x, y, z], corner))
             }
             Job::Nearest | Job::Linear | Job::LinearVolume => {
+                // No filter of three axes changes the encoding.
                 let filter = clamping_filter(source, 3, b.u32(0));
                 filter.either(&level, coordinates(b, distance), b.bool(self.job != Job::Nearest))
             }
-        })
+        }
     }
 }

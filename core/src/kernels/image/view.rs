@@ -182,7 +182,7 @@ impl<'a, 'w> View<'a, 'w> {
         if wraps { seldom(b, b.sle(column, x), || self.load(level, [column, y, slice]), words) } else { words }
     }
 
-    pub fn write(&self, level: &Level, position: [Value; 3], channels: Channels) {
-        self.encoding.store(self.locate(level, position), self.encoding.encode(channels));
+    pub fn write(&self, level: &Level, position: [Value; 3], words: Words) {
+        self.encoding.store(self.locate(level, position), words);
     }
 }

@@ -8,7 +8,7 @@ use super::load::transposed;
 use super::place::{MAX_WINDOW, Place};
 use super::predict::Prediction;
 use crate::ir::uniformity::Shape;
-use crate::ir::{Access, Flags, Op, Space, Type, Value};
+use crate::ir::{Access, Builder, Flags, Op, Space, Type, Value};
 use crate::simd::frame::Pointer;
 
 /// How many instructions of an expression are followed. It also bounds the recursion here.
@@ -67,7 +67,8 @@ impl Vectoriser<'_, '_> {
             (Op::And, Some(bits)) if (bits as u32).wrapping_neg().is_power_of_two() => {
                 let multiple = i64::from((bits as u32).wrapping_neg());
                 let x = self.periodic(inst.args[0], visits).filter(|x| x.step % multiple == 0)?;
-                let dropped = b.and(x.start, multiple - 1);
+                let known = self.remainder(inst.args[0], multiple as u32);
+                let dropped = known.map_or_else(|| b.and(x.start, multiple - 1), |known| b.u32(known));
                 let ahead =
                     from_fn(|lane| if lane == 0 { b.u32(0) } else { b.and(b.add(dropped, x.ahead[lane]), bits) });
                 Periodic { start: b.and(x.start, bits), ahead, reach: (x.reach + multiple - 1) & -multiple, ..x }
@@ -75,6 +76,28 @@ impl Vectoriser<'_, '_> {
             _ => return None,
         };
         found.if_short()
+    }
+
+    /// Of the first lane by a power of two, if that is known wherever a prediction of `old` holds.
+    fn remainder(&self, old: Value, multiple: u32) -> Option<u32> {
+        let (inst, mut value, mut sum) = (|value| self.source[value], old, 0u32);
+        for _ in 0..MAX_VISITS {
+            if u32::from(self.uniformity.first_zeros(value)) >= multiple.ilog2() {
+                return Some(sum % multiple);
+            }
+            let [x, y, ..] = inst(value).args;
+            value = match (inst(value).op, self.source.constant(y)) {
+                (Op::Add, Some(addend)) => {
+                    sum = sum.wrapping_add(addend as u32);
+                    x
+                }
+                (Op::UMin | Op::UMax | Op::SMin | Op::SMax, _) => [x, y]
+                    .into_iter()
+                    .find(|&index| self.shape(index).likely_stride().is_some_and(|stride| stride != 0))?,
+                _ => return None,
+            };
+        }
+        None
     }
 
     /// From the first lane's access to the end of `span` bytes at the last one's.
@@ -92,10 +115,15 @@ impl Vectoriser<'_, '_> {
     pub(super) fn load_periodic(&mut self, load: Value, pattern: &Periodic) -> Value {
         let (b, bytes) = (self.b, self.periodic_extent(pattern, 4));
         let start = self.periodic_start(load, pattern).long_window(b, bytes, self.overreach(load));
-        let quads = pattern.ahead.map(|ahead| {
-            start.indexed(b, ahead).scaled(pattern.step as i32).apply(b, Op::ReadQuads, Type::B32, Type::B32, &[])
+        let quads = |lane: usize| {
+            let from = start.indexed(b, pattern.ahead[lane]).scaled(pattern.step as i32);
+            from.apply(b, Op::ReadQuads, Type::B32, Type::B32, &[])
+        };
+        let [low, high] = [0, 2].map(|lane| match pattern.gap(b, lane) {
+            Some(gap @ (4 | 8 | 12)) => b.quad_shuffle(quads(lane), quads(lane), [0, 0, gap / 4, gap / 4]),
+            _ => b.quad_shuffle(quads(lane), quads(lane + 1), [0; 4]),
         });
-        transposed(b, quads, 0)
+        b.quad_shuffle(low, high, [0, 2, 0, 2])
     }
 
     pub(super) fn store_periodic(&mut self, stores: &[Value], pattern: &Periodic) {
@@ -119,6 +147,19 @@ impl Vectoriser<'_, '_> {
                 let pairs = this.spread_lanes(0, b.join(low, high));
                 return this.write_each_lane(places, step, Type::B64, pairs);
             }
+            if let (&[words], 4, [Some(4), Some(4)]) = (words.as_slice(), span, [0, 2].map(|lane| pattern.gap(b, lane)))
+            {
+                let buffer = this.lane_buffer(0);
+                buffer.write_run(b, Type::B32, words, b.bool(true));
+                for lane in (0..this.walk.lanes as i32).step_by(2) {
+                    places[lane as usize % 4].at(lane / 4 * step).write(
+                        b,
+                        Type::B64,
+                        buffer.at(4 * lane).read(b, Type::B64),
+                    );
+                }
+                return;
+            }
             let mut position = 0;
             for (&store, values) in stores.iter().zip(this.spread_values(stores)) {
                 let stored = this.source[store].stored;
@@ -137,6 +178,11 @@ impl Vectoriser<'_, '_> {
 }
 
 impl Periodic {
+    /// From this lane of a quad to the next, if that is known.
+    fn gap(&self, b: &Builder, lane: usize) -> Option<u64> {
+        b.as_constant(self.ahead[lane + 1])?.checked_sub(b.as_constant(self.ahead[lane])?)
+    }
+
     /// Also `None` if it runs backward.
     fn if_short(self) -> Option<Self> {
         [self.reach, self.step].iter().all(|bytes| (0..=MAX_WINDOW).contains(bytes)).then_some(self)
