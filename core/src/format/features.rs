@@ -21,6 +21,7 @@ bitflags::bitflags! {
         const LINEAR_FILTER = 1 << 12;
         const TRANSFER_SOURCE = 1 << 14;
         const TRANSFER_DESTINATION = 1 << 15;
+        const EXTREME_FILTER = 1 << 16;
         const READ_WITHOUT_FORMAT = 1 << 31;
         const WRITE_WITHOUT_FORMAT = 1 << 32;
         const DEPTH_COMPARISON = 1 << 33;
@@ -89,7 +90,7 @@ impl Format {
         let is_attachment =
             self.is_plain_colour() && self.bytes.is_power_of_two() && self.numeric != Numeric::SharedExponent;
         let optional = [
-            (F::LINEAR_FILTER, !self.is_integer()),
+            (F::LINEAR_FILTER | F::EXTREME_FILTER, !self.is_integer()),
             (F::BLIT_DESTINATION, self.compression.is_none()),
             (F::STORAGE | F::WITHOUT_FORMAT, self.is_storable()),
             (F::STORAGE_ATOMIC, self.has_atomics()),

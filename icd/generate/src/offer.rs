@@ -6,6 +6,7 @@ pub const VERSIONS: &[&str] = &["VK_VERSION_1_0", "VK_VERSION_1_1", "VK_VERSION_
 pub const EXTENSIONS: &[&str] = &[
     "VK_EXT_4444_formats",
     "VK_EXT_calibrated_timestamps",
+    "VK_EXT_custom_border_color",
     "VK_EXT_depth_clip_control",
     "VK_EXT_depth_clip_enable",
     "VK_EXT_descriptor_indexing",
@@ -29,7 +30,9 @@ pub const EXTENSIONS: &[&str] = &[
     "VK_EXT_provoking_vertex",
     "VK_EXT_queue_family_foreign",
     "VK_EXT_robustness2",
+    "VK_EXT_sampler_filter_minmax",
     "VK_EXT_scalar_block_layout",
+    "VK_EXT_separate_stencil_usage",
     "VK_EXT_shader_atomic_float",
     "VK_EXT_shader_atomic_float2",
     "VK_EXT_shader_demote_to_helper_invocation",

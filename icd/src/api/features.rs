@@ -37,10 +37,13 @@ fn needed_for(feature: Feature) -> Option<Features> {
         | TexelBufferAlignment
         | TimelineSemaphore
         | UniformBufferStandardLayout => Features::empty(),
-        ImageCubeArray
+        CustomBorderColors
+        | CustomBorderColorWithoutFormat
+        | ImageCubeArray
         | RobustImageAccess
         | RobustImageAccess2
         | SamplerAnisotropy
+        | SamplerFilterMinmax
         | SamplerMirrorClampToEdge
         | SeparateDepthStencilLayouts
         | ShaderImageGatherExtended

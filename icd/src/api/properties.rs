@@ -159,6 +159,8 @@ impl PhysicalDevice {
             driver_name: c_string(&["Scoria"]),
             driver_info: c_string(&["Scoria ", VERSION]),
             conformance_version: self.instance().settings.conformance_version,
+            filter_minmax_single_component_formats: vk::TRUE,
+            filter_minmax_image_component_mapping: vk::TRUE,
             denorm_behavior_independence: vk::ShaderFloatControlsIndependence::ALL,
             rounding_mode_independence: vk::ShaderFloatControlsIndependence::ALL,
             shader_signed_zero_inf_nan_preserve_float16: exact_floats,
@@ -235,6 +237,9 @@ pub unsafe fn get_physical_device_properties2(physical: &PhysicalDevice, out: &m
         }
         if let Some(host) = chained::<vk::PhysicalDeviceExternalMemoryHostPropertiesEXT>(out.p_next).as_mut() {
             host.min_imported_host_pointer_alignment = super::IMPORT_ALIGNMENT;
+        }
+        if let Some(borders) = chained::<vk::PhysicalDeviceCustomBorderColorPropertiesEXT>(out.p_next).as_mut() {
+            borders.max_custom_border_color_samplers = u32::MAX;
         }
         if let Some(robust) = chained::<vk::PhysicalDeviceRobustness2PropertiesEXT>(out.p_next).as_mut() {
             // Gen9's surfaces end on a word.

@@ -15,7 +15,7 @@ use super::format::{max_buffer_texels, number};
 use super::{Attachment, Device, aspects};
 use crate::Result;
 use crate::allocator::Callbacks;
-use crate::boundary::{Out, refuse};
+use crate::boundary::{Out, chained, refuse};
 use crate::object::Handle;
 
 const UNSUPPORTED: vk::Result = vk::Result::ERROR_FORMAT_NOT_SUPPORTED;
@@ -151,13 +151,13 @@ impl Sampler {
     }
 }
 
-pub fn create_sampler(
+pub unsafe fn create_sampler(
     device: &Device,
     info: &vk::SamplerCreateInfo,
     callbacks: Callbacks,
     out: Out<vk::Sampler>,
 ) -> Result {
-    use vk::{BorderColor as Border, SamplerAddressMode as Mode};
+    use vk::{BorderColor as Border, SamplerAddressMode as Mode, SamplerReductionMode as Reduction};
     let modes = [info.address_mode_u, info.address_mode_v, info.address_mode_w].map(|mode| match mode {
         Mode::REPEAT => AddressMode::Repeat,
         Mode::MIRRORED_REPEAT => AddressMode::MirroredRepeat,
@@ -170,7 +170,15 @@ pub fn create_sampler(
         if modes.contains(&AddressMode::ClampToBorder) { info.border_color } else { Border::FLOAT_TRANSPARENT_BLACK };
     let is_white = matches!(border, Border::FLOAT_OPAQUE_WHITE | Border::INT_OPAQUE_WHITE);
     let [magnifying, minifying] = [info.mag_filter, info.min_filter].map(|filter| filter == vk::Filter::LINEAR);
+    // SAFETY: valid usage. Every member of a colour is four words.
+    let (custom, reduction) = unsafe {
+        let custom = chained::<vk::SamplerCustomBorderColorCreateInfoEXT>(info.p_next).as_ref();
+        let reduction = chained::<vk::SamplerReductionModeCreateInfo>(info.p_next).as_ref();
+        (custom.map(|given| given.custom_border_color.uint32), reduction.map(|given| given.reduction_mode))
+    };
     let state = SamplerState::new(modes)
+        .with_custom_border(matches!(border, Border::FLOAT_CUSTOM_EXT | Border::INT_CUSTOM_EXT))
+        .with_extreme(reduction == Some(Reduction::MIN), reduction == Some(Reduction::MAX))
         .with_linear(magnifying, minifying, info.mipmap_mode == vk::SamplerMipmapMode::LINEAR)
         .with_anisotropy(info.anisotropy_enable != vk::FALSE && info.max_anisotropy > 1.0)
         .with_unnormalised_coordinates(info.unnormalized_coordinates != vk::FALSE)
@@ -183,6 +191,7 @@ pub fn create_sampler(
         min_lod,
         max_lod,
         max_anisotropy,
+        border: custom.unwrap_or_default(),
     };
     device.create(callbacks, out, Sampler { state, info: Info::new(device, &numbers)? })
 }

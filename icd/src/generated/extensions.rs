@@ -20,6 +20,7 @@ pub const INSTANCE: &[(&CStr, u32)] = &[
 pub const DEVICE: &[(&CStr, u32)] = &[
     (c"VK_EXT_4444_formats", 1),
     (c"VK_EXT_calibrated_timestamps", 2),
+    (c"VK_EXT_custom_border_color", 12),
     (c"VK_EXT_depth_clip_control", 1),
     (c"VK_EXT_depth_clip_enable", 1),
     (c"VK_EXT_descriptor_indexing", 2),
@@ -42,7 +43,9 @@ pub const DEVICE: &[(&CStr, u32)] = &[
     (c"VK_EXT_provoking_vertex", 1),
     (c"VK_EXT_queue_family_foreign", 1),
     (c"VK_EXT_robustness2", 1),
+    (c"VK_EXT_sampler_filter_minmax", 2),
     (c"VK_EXT_scalar_block_layout", 1),
+    (c"VK_EXT_separate_stencil_usage", 1),
     (c"VK_EXT_shader_atomic_float", 1),
     (c"VK_EXT_shader_atomic_float2", 1),
     (c"VK_EXT_shader_demote_to_helper_invocation", 1),

@@ -36,6 +36,7 @@ pub struct Features {
     pub v13: vk::PhysicalDeviceVulkan13Features<'static>,
     pub atomic_float: vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT<'static>,
     pub byte_indices: vk::PhysicalDeviceIndexTypeUint8FeaturesEXT<'static>,
+    pub custom_borders: vk::PhysicalDeviceCustomBorderColorFeaturesEXT<'static>,
     pub robustness2: vk::PhysicalDeviceRobustness2FeaturesEXT<'static>,
 }
 
@@ -46,6 +47,7 @@ impl Features {
         self.v13.p_next = std::ptr::null_mut();
         self.atomic_float.p_next = std::ptr::null_mut();
         self.byte_indices.p_next = std::ptr::null_mut();
+        self.custom_borders.p_next = std::ptr::null_mut();
         self.robustness2.p_next = std::ptr::null_mut();
         let head = vk::PhysicalDeviceFeatures2::default().features(self.v10);
         let older = head.push_next(&mut self.v11).push_next(&mut self.v12);
@@ -56,6 +58,9 @@ impl Features {
         }
         if extensions.contains(&index_type_uint8::NAME) {
             chain = chain.push_next(&mut self.byte_indices);
+        }
+        if extensions.contains(&vk::EXT_CUSTOM_BORDER_COLOR_NAME) {
+            chain = chain.push_next(&mut self.custom_borders);
         }
         if extensions.contains(&vk::EXT_ROBUSTNESS2_NAME) {
             chain = chain.push_next(&mut self.robustness2);

@@ -182,6 +182,10 @@ impl SamplerState {
     /// Whether a reference that is less, equal or greater passes.
     pub(super) const PASSES: Bits = Bits::new(8, 1);
     pub(super) const ADDRESS_MODE: Bits = Bits::new(11, 3);
+    pub(super) const HAS_CUSTOM_BORDER: Bits = Bits::new(20, 1);
+    /// Whether a filter takes the least or the greatest of the texels that have any weight, and which.
+    pub(super) const TAKES_EXTREME: Bits = Bits::new(21, 1);
+    pub(super) const TAKES_GREATEST: Bits = Bits::new(22, 1);
 
     /// One that takes the nearest texel of the nearest level, at normalised coordinates, and has a transparent border.
     pub fn new(modes: [AddressMode; 3]) -> Self {
@@ -214,6 +218,16 @@ impl SamplerState {
         self.with(Self::HAS_OPAQUE_BORDER, is_opaque).with(Self::HAS_WHITE_BORDER, is_white)
     }
 
+    #[must_use]
+    pub const fn with_custom_border(self, is_on: bool) -> Self {
+        self.with(Self::HAS_CUSTOM_BORDER, is_on)
+    }
+
+    #[must_use]
+    pub const fn with_extreme(self, least: bool, greatest: bool) -> Self {
+        self.with(Self::TAKES_EXTREME, least || greatest).with(Self::TAKES_GREATEST, greatest)
+    }
+
     /// `operation` is a `VkCompareOp`, whose bits are those of `PASSES`.
     #[must_use]
     pub const fn with_comparison(self, operation: u32) -> Self {
@@ -234,4 +248,6 @@ pub struct SamplerInfo {
     pub min_lod: f32,
     pub max_lod: f32,
     pub max_anisotropy: f32,
+    /// Floats or integers, if the border is a custom one.
+    pub border: [u32; 4],
 }

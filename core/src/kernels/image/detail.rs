@@ -96,7 +96,7 @@ impl Sampler<'_, '_> {
             return self.sample_levels(coordinates, lod, min_lod);
         }
         let (weight, spacing) = (b.fdiv(b.f32(1.0), b.to_float(taps)), b.fdiv(b.f32(1.0), b.to_float(b.add(taps, 1))));
-        fold(b, taps, empty_sum(b), |sum, tap| {
+        fold(b, taps, self.filter.nothing(), |sum, tap| {
             let along = b.fma(b.to_float(b.add(tap, 1)), spacing, -0.5);
             let moved = from_fn(|axis| {
                 let moved = b.fma(
@@ -107,7 +107,7 @@ impl Sampler<'_, '_> {
                 let moved = if self.filter.face.is_some() { b.clamp(moved, 0.0, 1.0) } else { moved };
                 b.select(b.eq(taps, 1), coordinates[axis], moved)
             });
-            add_weighted(b, sum, weight, self.sample_levels(moved, lod, min_lod))
+            self.filter.combine(sum, weight, self.sample_levels(moved, lod, min_lod))
         })
     }
 
@@ -143,9 +143,9 @@ impl Sampler<'_, '_> {
             };
             return choose(b, has_second, both, || fine);
         }
-        fold(b, b.select(has_second, b.u32(2), 1), empty_sum(b), |sum, step| {
+        fold(b, b.select(has_second, b.u32(2), 1), self.filter.nothing(), |sum, step| {
             let weight = b.select(b.eq(step, 0), b.minus(b.f32(1.0), second_weight), second_weight);
-            add_weighted(b, sum, weight, read(b.add(first, step)))
+            self.filter.combine(sum, weight, read(b.add(first, step)))
         })
     }
 }

@@ -5,7 +5,7 @@ use core::array::from_fn;
 use super::bytes;
 use super::cube::Face;
 use super::descriptor::AddressMode::{self, *};
-use super::descriptor::{SUBTEXEL_BITS, SamplerState, ViewState};
+use super::descriptor::{Bits, SUBTEXEL_BITS, SamplerState, ViewState};
 use super::texel::{Channels, Words};
 use super::view::{Level, View};
 use crate::format::Numeric;
@@ -31,6 +31,8 @@ pub struct Filter<'a, 'w> {
     pub offset: [Value; 3],
     /// What depths are compared with.
     pub reference: Option<Value>,
+    /// Counts only if the state says so.
+    pub custom_border: Channels,
 }
 
 /// A column, row or slice.
@@ -92,7 +94,34 @@ impl Filter<'_, '_> {
 
     /// The byte that each channel is, if [`bytes`] can do the filtering.
     pub fn bytes(&self) -> Option<[usize; 4]> {
-        self.view.encoding.as_bytes().filter(|_| self.axes == 2 && self.face.is_none() && self.reference.is_none())
+        let is_off = |bit: Bits| self.view.b.as_constant(bit.is_set(self.view.b, self.state)) == Some(0);
+        let is_plain = is_off(SamplerState::HAS_CUSTOM_BORDER) && is_off(SamplerState::TAKES_EXTREME);
+        let is_flat = self.axes == 2 && self.face.is_none();
+        self.view.encoding.as_bytes().filter(|_| is_plain && is_flat && self.reference.is_none())
+    }
+
+    /// What [`Self::combine`] starts from.
+    pub fn nothing(&self) -> Channels {
+        let b = self.view.b;
+        let extreme =
+            b.select(SamplerState::TAKES_GREATEST.is_set(b, self.state), b.f32(f64::NEG_INFINITY), f64::INFINITY);
+        empty_sum(b).map(|empty| b.select(SamplerState::TAKES_EXTREME.is_set(b, self.state), extreme, empty))
+    }
+
+    /// Takes one more texel, level or tap into the result.
+    pub fn combine(&self, so_far: Channels, weight: Value, channels: Channels) -> Channels {
+        let b = self.view.b;
+        let extreme = || {
+            from_fn(|channel| {
+                let (old, new) = (so_far[channel], channels[channel]);
+                let wins =
+                    b.select(SamplerState::TAKES_GREATEST.is_set(b, self.state), b.flt(old, new), b.flt(new, old));
+                b.select(b.and(wins, b.fne(weight, 0.0)), new, old)
+            })
+        };
+        choose(b, SamplerState::TAKES_EXTREME.is_set(b, self.state), extreme, || {
+            add_weighted(b, so_far, weight, channels)
+        })
     }
 
     fn has_mode(&self, axis: usize, mode: AddressMode) -> Value {
@@ -207,14 +236,24 @@ impl Filter<'_, '_> {
         Tap { words, position: [x, y], is_border: is_outside }
     }
 
+    /// Unscaled.
+    fn border(&self, channel: usize) -> Value {
+        let (b, encoding) = (self.view.b, &self.view.encoding);
+        let is_one = if channel == 3 { SamplerState::HAS_OPAQUE_BORDER } else { SamplerState::HAS_WHITE_BORDER };
+        let standard = || [b.select(is_one.is_set(b, self.state), encoding.one(channel), 0)];
+        let custom = || [encoding.unscaled(self.custom_border[channel], channel)];
+        choose(b, SamplerState::HAS_CUSTOM_BORDER.is_set(b, self.state), custom, standard)[0]
+    }
+
     /// The texel, unscaled, or the outcome of comparing it in every channel.
     fn decode(&self, tap: Tap) -> Channels {
         let (b, encoding) = (self.view.b, &self.view.encoding);
         let inside = encoding.decode(tap.words, tap.position);
-        let texel = from_fn(|channel| {
-            let is_one = if channel == 3 { SamplerState::HAS_OPAQUE_BORDER } else { SamplerState::HAS_WHITE_BORDER };
-            b.select(tap.is_border, b.select(is_one.is_set(b, self.state), encoding.one(channel), 0), inside[channel])
-        });
+        let texel = if b.as_constant(tap.is_border) == Some(0) {
+            inside
+        } else {
+            from_fn(|channel| b.select(tap.is_border, self.border(channel), inside[channel]))
+        };
         let Some(reference) = self.reference else { return texel };
         let reference = b.select(encoding.is(&[Numeric::UNorm]), b.clamp(reference, 0.0, 1.0), reference);
         let depth = encoding.depth(texel);
@@ -318,7 +357,7 @@ impl Filter<'_, '_> {
             let along = |(axis, span): (usize, &Span)| pick(b, b.and(corner, 1 << axis), &span.weights(b));
             spans.iter().enumerate().map(along).fold(b.f32(1.0), |product, weight| b.times(weight, product))
         };
-        self.each_corner(level, &spans, 1 << self.axes, empty_sum(b), |sum, corner, texel| {
+        self.each_corner(level, &spans, 1 << self.axes, self.nothing(), |sum, corner, texel| {
             let mut weight = weight_of(corner);
             if self.face.is_some() {
                 // The corner of a cube is the mean of the three texels that meet there.
@@ -327,7 +366,7 @@ impl Filter<'_, '_> {
                     || [b.select(b.eq(corner, missing), b.u32(0), b.fma(weight_of(missing), 1.0 / 3.0, weight))];
                 [weight] = seldom(b, has_corner, shared, [weight]);
             }
-            add_weighted(b, sum, weight, texel)
+            self.combine(sum, weight, texel)
         })
     }
 

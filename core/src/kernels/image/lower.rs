@@ -247,7 +247,10 @@ impl<'a, 'w> Call<'a, 'w> {
         let stored = || b.load(Type::B32, info.displaced(offset_of!(SamplerInfo, state) as i32));
         let state = self.states(self.sampler).sampler.known().map_or_else(stored, |bits| b.u32(bits));
         let (offset, reference) = (self.arguments.offset, compares.then_some(self.arguments.reference));
-        let filter = Filter { view, state, axes: dimension.axes(), layer, face, offset, reference }.prepared();
+        let custom_border =
+            from_fn(|word| b.load(Type::B32, info.displaced((offset_of!(SamplerInfo, border) + 4 * word) as i32)));
+        let filter =
+            Filter { view, state, axes: dimension.axes(), layer, face, offset, reference, custom_border }.prepared();
         if let Some(channel) = Action::GATHERS.iter().position(|&gather| gather == action) {
             return filter.gather(&base, coordinates, channel);
         }

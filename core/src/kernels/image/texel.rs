@@ -126,6 +126,13 @@ impl Encoding<'_, '_> {
         }
     }
 
+    /// A channel as a shader would have it, as if it had been decoded.
+    pub fn unscaled(&self, number: Value, channel: usize) -> Value {
+        let b = self.b;
+        let fraction = b.clamp(number, b.select(self.is(&[SNorm]), b.f32(-1.0), 0), 1.0);
+        b.select(self.is(&[UNorm, SNorm, Srgb]), b.times(fraction, self.one(channel)), number)
+    }
+
     fn scaled(&self, unscaled: Value, one: Value) -> Value {
         self.b.times(unscaled, self.b.binary_with(Op::FDiv, self.b.f32(1.0), one, Flags::EXACT | Flags::DENORMALS))
     }
@@ -225,7 +232,7 @@ impl Encoding<'_, '_> {
     }
 
     /// Encodes what `source`, which has no swizzle, decoded, or a mean of such texels.
-    pub fn encode_from(&self, source: &Self, unscaled: Channels) -> Words {
+    pub fn encode_from(&self, source: &Encoding, unscaled: Channels) -> Words {
         let b = self.b;
         let is_short = b.and(self.is(&[UNorm]), b.ule(self.bits(0), MAX_SHORT_BITS));
         // Such fractions need one scaling, and no clamping.

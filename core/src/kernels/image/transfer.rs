@@ -110,7 +110,17 @@ fn coordinates(b: &Builder, distance: [Value; 3]) -> [Value; 3] {
 fn clamping_filter<'a, 'w>(view: View<'a, 'w>, axes: usize, layer: Value) -> Filter<'a, 'w> {
     let (b, state) = (view.b, SamplerState::new([AddressMode::ClampToEdge; 3]).with_unnormalised_coordinates(true));
     let state = b.u32(state.known().unwrap_or(0));
-    Filter { view, state, axes, layer, face: None, offset: [b.u32(0); 3], reference: None }.prepared()
+    Filter {
+        view,
+        state,
+        axes,
+        layer,
+        face: None,
+        offset: [b.u32(0); 3],
+        reference: None,
+        custom_border: [b.u32(0); 4],
+    }
+    .prepared()
 }
 
 /// Scales one column. Texels above each other mostly share rows of the source, so the last two are kept, filtered across.

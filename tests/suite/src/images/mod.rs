@@ -9,6 +9,7 @@ mod layouts;
 mod memory;
 mod probe;
 mod reference;
+mod samplers;
 mod sampling;
 mod storage;
 mod texture;
@@ -28,6 +29,7 @@ pub fn add(cases: &mut Cases) {
         add(cases.subject(subject).attachable());
     };
     in_both_layouts("image_sampling", sampling::add);
+    in_both_layouts("image_samplers", samplers::add);
     in_both_layouts("image_views", views::add);
     in_both_layouts("image_formats", formats::add);
     in_both_layouts("image_storage", storage::add);
