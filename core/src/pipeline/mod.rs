@@ -280,7 +280,8 @@ fn optimise(program: &mut Program) -> Result<(), Error> {
 }
 
 fn lower_to_lanes(program: &mut Program, request: &Request, target: Target) -> Result<Layout, Error> {
-    let mut layout = Layout::new(&program.module, target, program.arena.scope())?;
+    let is_fragment = matches!(request.source, Source::Stage { stage: Stage::Fragment(_), .. });
+    let mut layout = Layout::new(&program.module, target, is_fragment, program.arena.scope())?;
     layout.is_memory_padded = request.is_memory_padded;
     layout.has_aligned_buffers &=
         matches!(request.source, Source::Spirv { .. } | Source::Stage { .. } | Source::IrText(_));

@@ -11,10 +11,14 @@ const MAX_WIDENED_INSTS: usize = 4000;
 const MAX_WIDENED_BYTES: u64 = 16 << 10;
 
 /// How many registers each value should span. Wider code shares its scalar work and hides latency, until it spills.
-pub(super) fn widest(module: &Module, target: Target, mut arena: Arena) -> Result<u32, Exhausted> {
+pub(super) fn widest(module: &Module, target: Target, is_fragment: bool, mut arena: Arena) -> Result<u32, Exhausted> {
     let len = module.insts().len();
     if len > MAX_WIDENED_INSTS {
         return Ok(1);
+    }
+    // A fragment's long chains gain more from a second register than its spills cost.
+    if is_fragment {
+        return Ok(2);
     }
     let uniformity = Uniformity::analyse(module, Scope::Row, 0, &mut arena)?;
     let pressure = peak_pressure(module, &uniformity, &mut arena)?;

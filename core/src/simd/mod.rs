@@ -103,8 +103,8 @@ pub struct Layout {
 
 impl Layout {
     /// For a module that is optimised and has no dead code.
-    pub fn new(module: &Module, target: Target, arena: Arena) -> Result<Self, Exhausted> {
-        let walk = Walk::choose(module, target, estimate::widest(module, target, arena)?);
+    pub fn new(module: &Module, target: Target, is_fragment: bool, arena: Arena) -> Result<Self, Exhausted> {
+        let walk = Walk::choose(module, target, estimate::widest(module, target, is_fragment, arena)?);
         let has_fences = module.contains(|inst| matches!(inst.op, Op::Barrier | Op::Fence));
         let (frame, has_aligned_buffers) = (Frame::default(), target == Target::Imci);
         Ok(Self {

@@ -84,7 +84,7 @@ impl Operation {
         u64::from_le_bytes([self.action as u8, self.dimension as u8, a, b, c, d, e, 0])
     }
 
-    pub(super) fn from_bits(bits: u64) -> Option<Self> {
+    pub(crate) fn from_bits(bits: u64) -> Option<Self> {
         let [action, dimension, flags @ .., _] = bits.to_le_bytes();
         let [is_multisampled, is_float, compares, is_constant, is_volatile] = flags.map(|flag| flag != 0);
         let action = *Action::ALL.get(usize::from(action))?;

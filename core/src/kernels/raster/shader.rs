@@ -3,6 +3,7 @@
 use crate::abi::draw::{LOCATIONS, MAX_COLOUR_TARGETS};
 use crate::ir::stage::{Input, Output};
 use crate::ir::{Builder, Class, Inst, Module, Op, Rewriter, Space, Value};
+use crate::kernels::image::{Action, Operation};
 use crate::storage::{Arena, Exhausted};
 
 /// Enough for any port's indices.
@@ -69,7 +70,14 @@ impl<'a, 'w> Shader<'a, 'w> {
 
     /// Whether it writes memory that outlives it.
     pub fn has_effects(&self) -> bool {
-        self.contains(|inst| inst.is_access() && inst.op != Op::Load && inst.space != Space::Private)
+        let source = self.rewriter.source;
+        let image_operation = |inst: &Inst| source.constant(inst.args[0]).filter(|_| inst.is_image_operation());
+        self.contains(|inst| {
+            (inst.is_access() && inst.op != Op::Load && inst.space != Space::Private)
+                || image_operation(inst)
+                    .and_then(Operation::from_bits)
+                    .is_some_and(|operation| operation.action == Action::Write)
+        })
     }
 
     /// Whether it uses the values of other invocations.
