@@ -172,7 +172,8 @@ fn every_format(gpu: &Gpu) {
                         .filter(move |&channel| format.complete([9.0; 4])[channel] == 9.0)
                         .map(move |channel| texel[channel])
                 });
-                each.min_by(|a, b| a.abs().total_cmp(&b.abs())).unwrap_or_default() as f32
+                // This is the largest float below 2³¹.
+                (each.min_by(|a, b| a.abs().total_cmp(&b.abs())).unwrap_or_default() as f32).min(2_147_483_520.0)
             }
         };
         let cells = (0..63).flat_map(|number| {

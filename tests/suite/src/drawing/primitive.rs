@@ -199,10 +199,14 @@ impl Primitive {
             .then(|| places.map(|[x, y]| [x.round() / 16.0, y.round() / 16.0, 1.0]))
     }
 
-    fn is_unclipped(&self, point: Point) -> bool {
-        let is_in_depth =
-            !self.clips_depth || (-1e-9..=1.0 + 1e-9).contains(&self.over_w(point, |vertex| vertex.position[2]));
-        is_in_depth && (0..2).all(|plane| self.over_w(point, |vertex| vertex.distances[plane]) >= 0.0)
+    fn survives_clipping(&self, point: Point) -> Verdict {
+        let depth = |point| if self.clips_depth { self.over_w(point, |vertex| vertex.position[2]) } else { 0.5 };
+        let in_depth = self
+            .around(point, |point| depth(point) >= -1e-9)
+            .min(self.around(point, |point| depth(point) <= 1.0 + 1e-9));
+        let inside =
+            |plane: usize| self.around(point, |point| self.over_w(point, |vertex| vertex.distances[plane]) >= 0.0);
+        (0..2).map(inside).fold(in_depth, Verdict::min)
     }
 
     /// Whether `holds` is so wherever a device may take the point to be.
@@ -225,7 +229,7 @@ impl Primitive {
                 None => self.triangle_covers(point),
             },
         };
-        if shape == Verdict::No { shape } else { shape.min(self.around(point, |point| self.is_unclipped(point))) }
+        if shape == Verdict::No { shape } else { shape.min(self.survives_clipping(point)) }
     }
 
     fn triangle_covers(&self, point: Point) -> Verdict {

@@ -145,10 +145,8 @@ fn demote(gpu: &Gpu) {
 
 fn helpers_store_nothing(gpu: &Gpu) {
     needs!(gpu, v10.fragment_stores_and_atomics);
-    let shading = Shading::new("tally(1); result = vec4(dFdx(colour.rgb), gl_HelperInvocation);", |fragment| {
-        let [red, green, blue, _] = derivative(fragment, 0);
-        Output { tally: 1, ..[red, green, blue, 0.0].into() }
-    });
+    let body = "tally(1); result = vec4(dFdx(gl_FragCoord.xy), dFdy(gl_FragCoord.y), gl_HelperInvocation);";
+    let shading = Shading::new(body, |_| Output { tally: 1, ..[1.0, 0.0, 1.0, 0.0].into() });
     let draws = [Draw::shaded(shading, specks(SIZE, 80))];
     Trial::of(&[FLOATS]).check(gpu, &draws);
     let tally_only = Shading::new("tally(3);", |_| Output { tally: 3, ..[0.0; 4].into() });
