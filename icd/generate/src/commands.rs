@@ -30,15 +30,15 @@ pub fn entry_points(registry: &Registry) -> String {
             Some("VkDevice" | "VkQueue" | "VkCommandBuffer") => "Device",
             _ => "Global",
         };
-        let extension = device_extensions.iter().position(|&extension| extension == source);
-        rows.insert(
-            offered,
-            format!("    (\"{offered}\", {level}, {extension:?}, {} as _),\n", function_name(command)),
-        );
+        let origin = match device_extensions.iter().position(|&extension| extension == source) {
+            Some(index) => format!("Extension({index})"),
+            None => format!("Version({})", name(source).strip_prefix("VK_VERSION_1_").unwrap_or("0")),
+        };
+        rows.insert(offered, format!("    (\"{offered}\", {level}, {origin}, {} as _),\n", function_name(command)));
         functions.insert(function(command));
     }
     format!(
-        "use core::ffi::{{c_char, c_void}};\n\nuse ash::vk;\n\nuse crate::lookup::{{Command, Level::*}};\n\n\
+        "use core::ffi::{{c_char, c_void}};\n\nuse ash::vk;\n\nuse crate::lookup::{{Command, Level::*, Origin::*}};\n\n\
          {}\npub const COMMANDS: &[Command] = &[\n{}];\n",
         String::from_iter(functions),
         String::from_iter(rows.into_values()),

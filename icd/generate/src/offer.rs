@@ -82,6 +82,8 @@ pub const EXTENSIONS: &[&str] = &[
     "VK_KHR_maintenance2",
     "VK_KHR_maintenance3",
     "VK_KHR_maintenance4",
+    "VK_KHR_maintenance5",
+    "VK_KHR_maintenance6",
     "VK_KHR_map_memory2",
     "VK_KHR_multiview",
     "VK_KHR_push_descriptor",

@@ -21,6 +21,8 @@ fn needed_for(feature: Feature) -> Option<Features> {
         | HostQueryReset
         | InlineUniformBlock
         | Maintenance4
+        | Maintenance5
+        | Maintenance6
         | NullDescriptor
         | PipelineCreationCacheControl
         | PipelineRobustness

@@ -4,6 +4,7 @@ use ash::vk;
 use scoria_core::format::{Aspect, Format, Layout, Surface};
 
 use super::format::{image_support, number};
+use super::maintenance::report_binding;
 use super::memory::{report_requirements, requirements};
 use super::{Device, Memory, OUT_OF_DEVICE_MEMORY};
 use crate::Result;
@@ -30,7 +31,7 @@ pub fn aspects(flags: vk::ImageAspectFlags) -> impl Iterator<Item = Aspect> + Cl
 impl Image {
     /// # Safety
     /// The chain of `info` must be valid.
-    unsafe fn new(device: &Device, info: &vk::ImageCreateInfo) -> Result<Self> {
+    pub(super) unsafe fn new(device: &Device, info: &vk::ImageCreateInfo) -> Result<Self> {
         use vk::ImageUsageFlags as Usage;
         let vk::ImageCreateInfo { format, image_type: ty, tiling, usage, flags, extent, .. } = *info;
         let unsupported = |code, what| {
@@ -90,6 +91,21 @@ impl Image {
     pub fn decoded_copy(&self) -> Option<Self> {
         let layout = self.decoded.filter(|_| self.address != 0)?;
         Some(Self { layout, decoded: None, address: self.address + self.layout.bytes(), ..*self })
+    }
+
+    pub(super) fn subresource_layout(&self, which: &vk::ImageSubresource) -> vk::SubresourceLayout {
+        let level = aspects(which.aspect_mask)
+            .find_map(|aspect| self.layout.levels_of(0, aspect).nth(which.mip_level as usize));
+        level.map_or_else(Default::default, |level| {
+            let layer_bytes = level.layer_start(level.size[2] / self.layout.layers) - level.start;
+            vk::SubresourceLayout {
+                offset: level.layer_start(which.array_layer),
+                size: layer_bytes,
+                row_pitch: level.row_bytes(),
+                array_pitch: layer_bytes,
+                depth_pitch: level.slice_bytes(),
+            }
+        })
     }
 
     /// Some levels of one aspect, as far as the image has them and its memory.
@@ -152,10 +168,11 @@ pub fn bind_image_memory(_: &Device, image: &mut Image, memory: &Memory, offset:
 
 pub unsafe fn bind_image_memory2(device: &Device, infos: &[vk::BindImageMemoryInfo]) -> Result {
     // SAFETY: valid usage.
-    infos.iter().try_for_each(|info| unsafe {
+    let results = infos.iter().map(|info| unsafe {
         let memory = super::swapchain_memory(info).unwrap_or_else(|| info.memory.get());
-        bind_image_memory(device, info.image.get_mut(), memory, info.memory_offset)
-    })
+        report_binding(info.p_next, bind_image_memory(device, info.image.get_mut(), memory, info.memory_offset))
+    });
+    results.fold(Ok(()), Result::and)
 }
 
 pub fn get_image_subresource_layout(
@@ -164,16 +181,5 @@ pub fn get_image_subresource_layout(
     which: &vk::ImageSubresource,
     out: Out<vk::SubresourceLayout>,
 ) {
-    let level =
-        aspects(which.aspect_mask).find_map(|aspect| image.layout.levels_of(0, aspect).nth(which.mip_level as usize));
-    out.write(level.map_or_else(Default::default, |level| {
-        let layer_bytes = level.layer_start(level.size[2] / image.layout.layers) - level.start;
-        vk::SubresourceLayout {
-            offset: level.layer_start(which.array_layer),
-            size: layer_bytes,
-            row_pitch: level.row_bytes(),
-            array_pitch: layer_bytes,
-            depth_pitch: level.slice_bytes(),
-        }
-    }));
+    out.write(image.subresource_layout(which));
 }

@@ -17,6 +17,8 @@ pub const API_VERSION: u32 = vk::HEADER_VERSION_COMPLETE;
 pub struct Instance {
     pub allocator: Allocator,
     pub settings: Settings,
+    /// The application's `apiVersion`.
+    pub asked_version: u32,
     devices: Array<vk::PhysicalDevice>,
 }
 
@@ -98,7 +100,12 @@ pub unsafe fn create_instance(info: &vk::InstanceCreateInfo, callbacks: Callback
     unsafe { ExtensionSet::of_instance().enable(info.pp_enabled_extension_names, info.enabled_extension_count) }?;
     let allocator = Allocator::default().child(callbacks, vk::SystemAllocationScope::INSTANCE);
     let settings = Settings::from_environment();
-    let instance = vk::Instance::create(allocator, Instance { allocator, settings, devices: Array::new(allocator) })?;
+    // SAFETY: valid usage.
+    let asked_version = unsafe { info.p_application_info.as_ref() }.map_or(0, |application| application.api_version);
+    let instance = vk::Instance::create(
+        allocator,
+        Instance { allocator, settings, asked_version, devices: Array::new(allocator) },
+    )?;
     // SAFETY: nobody else has the handle yet.
     unsafe { instance.get_mut().add_devices(instance).inspect_err(|_| destroy_instance(instance, callbacks))? };
     out.write(instance);

@@ -6,6 +6,7 @@ use ash::vk;
 use scoria_core::abi::PAGE_BYTES;
 use scoria_core::queue::Purpose;
 
+use super::maintenance::report_binding;
 use super::{Allocation, Device, OUT_OF_DEVICE_MEMORY};
 use crate::Result;
 use crate::allocator::Callbacks;
@@ -197,9 +198,13 @@ pub fn bind_buffer_memory(_: &Device, buffer: &mut Buffer, memory: &Memory, offs
 
 pub unsafe fn bind_buffer_memory2(device: &Device, infos: &[vk::BindBufferMemoryInfo]) -> Result {
     // SAFETY: valid usage.
-    infos.iter().try_for_each(|info| unsafe {
-        bind_buffer_memory(device, info.buffer.get_mut(), info.memory.get(), info.memory_offset)
-    })
+    let results = infos.iter().map(|info| unsafe {
+        report_binding(
+            info.p_next,
+            bind_buffer_memory(device, info.buffer.get_mut(), info.memory.get(), info.memory_offset),
+        )
+    });
+    results.fold(Ok(()), Result::and)
 }
 
 pub unsafe fn get_buffer_device_address(_: &Device, info: &vk::BufferDeviceAddressInfo) -> u64 {

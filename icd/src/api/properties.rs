@@ -246,6 +246,18 @@ pub unsafe fn get_physical_device_properties2(physical: &PhysicalDevice, out: &m
             robust.robust_storage_buffer_access_size_alignment = 4;
             robust.robust_uniform_buffer_access_size_alignment = 4;
         }
+        if let Some(fifth) = chained::<vk::PhysicalDeviceMaintenance5PropertiesKHR>(out.p_next).as_mut() {
+            *fifth = vk::PhysicalDeviceMaintenance5PropertiesKHR { p_next: fifth.p_next, ..Default::default() }
+                .early_fragment_multisample_coverage_after_sample_counting(true)
+                .early_fragment_sample_mask_test_before_sample_counting(true)
+                .depth_stencil_swizzle_one_support(true)
+                .polygon_mode_point_size(true);
+        }
+        if let Some(sixth) = chained::<vk::PhysicalDeviceMaintenance6PropertiesKHR>(out.p_next).as_mut() {
+            *sixth = vk::PhysicalDeviceMaintenance6PropertiesKHR { p_next: sixth.p_next, ..Default::default() }
+                .block_texel_view_compatible_multiple_layers(true)
+                .max_combined_image_sampler_descriptor_count(1);
+        }
         // Every access is checked, whatever a device or a pipeline asks for.
         if let Some(robust) = chained::<vk::PhysicalDevicePipelineRobustnessPropertiesEXT>(out.p_next).as_mut() {
             let buffers = vk::PipelineRobustnessBufferBehaviorEXT::ROBUST_BUFFER_ACCESS_2;

@@ -88,6 +88,8 @@ pub const DEVICE: &[(&CStr, u32)] = &[
     (c"VK_KHR_maintenance2", 1),
     (c"VK_KHR_maintenance3", 1),
     (c"VK_KHR_maintenance4", 2),
+    (c"VK_KHR_maintenance5", 1),
+    (c"VK_KHR_maintenance6", 1),
     (c"VK_KHR_map_memory2", 1),
     (c"VK_KHR_multiview", 1),
     (c"VK_KHR_push_descriptor", 2),

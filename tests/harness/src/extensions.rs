@@ -1,8 +1,9 @@
 //! The calls of small extensions. Each needs its own in [`crate::Options::extension`].
 
-use ash::{ext, vk};
+use ash::{ext, khr, vk};
+use zerocopy::IntoBytes;
 
-use crate::{Buffer, Gpu};
+use crate::{Buffer, Commands, DescriptorSet, Gpu, Pipeline};
 
 impl Gpu {
     /// The usage and the budget of the heap that `buffer` is in.
@@ -13,6 +14,39 @@ impl Gpu {
         unsafe { self.api().get_physical_device_memory_properties2(self.physical, &mut properties) };
         let heap = self.memory.memory_types[buffer.memory_type as usize].heap_index as usize;
         [budget.heap_usage[heap], budget.heap_budget[heap]]
+    }
+
+    /// Where an image would keep a subresource, asked before there is one.
+    pub fn planned_layout(
+        &self,
+        image: &vk::ImageCreateInfo<'_>,
+        which: vk::ImageSubresource,
+    ) -> vk::SubresourceLayout {
+        let (which, mut out) = (vk::ImageSubresource2KHR::default().image_subresource(which), Default::default());
+        let info = vk::DeviceImageSubresourceInfoKHR::default().create_info(image).subresource(&which);
+        let calls = khr::maintenance5::Device::new(self.api(), &self.device);
+        // SAFETY: the device is alive.
+        unsafe { calls.get_device_image_subresource_layout(&info, &mut out) };
+        out.subresource_layout
+    }
+
+    /// Binds set 0 and pushes constants, through the calls of maintenance 6 that name stages.
+    pub fn bind_by_stage(
+        &self,
+        commands: &mut Commands<'_>,
+        pipeline: &Pipeline<'_>,
+        set: &DescriptorSet<'_>,
+        words: &[u32],
+    ) {
+        let (stage, layout, sets) = (vk::ShaderStageFlags::COMPUTE, *pipeline.layout, [set.handle]);
+        let binding = vk::BindDescriptorSetsInfoKHR::default().stage_flags(stage).layout(layout).descriptor_sets(&sets);
+        let push = vk::PushConstantsInfoKHR::default().stage_flags(stage).layout(layout).values(words.as_bytes());
+        let calls = khr::maintenance6::Device::new(self.api(), &self.device);
+        // SAFETY: the command buffer is recording, and the other objects are alive.
+        unsafe {
+            calls.cmd_bind_descriptor_sets2(commands.handle, &binding);
+            calls.cmd_push_constants2(commands.handle, &push);
+        }
     }
 
     /// The times on the device and on the host's monotonic clock, and how far apart they may have been read.

@@ -5,6 +5,7 @@ use std::{fs, thread};
 
 use scoria_harness::{Binding, Gpu, Memory, Submission, vk};
 
+use super::Digits;
 use crate::case::{Cases, add_functions, assert_same, random_words, require};
 use crate::glsl;
 
@@ -13,6 +14,10 @@ pub fn add(cases: &mut Cases) {
     cases.add("long_sets_cost_what_is_written", long_sets_cost_what_is_written).scoria_only();
     cases.add("end_of_the_longest_range", end_of_the_longest_range).scoria_only();
     cases.add("null_buffers", null_buffers).robust().needs(vk::EXT_ROBUSTNESS2_NAME);
+    cases.add("null_image_queries", null_image_queries).robust().needs(vk::EXT_ROBUSTNESS2_NAME);
+    // The validation layers may be older than these two.
+    cases.add("layout_without_an_image", layout_without_an_image).scoria_only().needs(vk::KHR_MAINTENANCE5_NAME);
+    cases.add("binding_by_stage", binding_by_stage).scoria_only().needs(vk::KHR_MAINTENANCE6_NAME);
     cases.add("memory_budget", memory_budget).scoria_only().needs(vk::EXT_MEMORY_BUDGET_NAME);
     cases.add("calibrated_timestamps", calibrated_timestamps).needs(vk::EXT_CALIBRATED_TIMESTAMPS_NAME);
 }
@@ -106,6 +111,52 @@ fn null_buffers(gpu: &Gpu) {
     let nulls = [Type::UNIFORM_BUFFER, Type::STORAGE_BUFFER, Type::UNIFORM_TEXEL_BUFFER].map(Binding::null);
     gpu.compute(&glsl::compile(gpu, source), &[&[results.storage()], &nulls[..]].concat(), &[], [1; 3]);
     assert_same(&results.read(), &[0u32; 80], "results");
+}
+
+fn null_image_queries(gpu: &Gpu) {
+    let source = "layout(local_size_x = 3) in;
+        layout(binding = 0) buffer Results { ivec4 results[]; };
+        layout(binding = 1) uniform texture2D plain;
+        layout(binding = 2) uniform texture2DMS multisampled;
+        void main() {
+            int i = int(gl_LocalInvocationID.x);
+            results[i] = ivec4(textureSize(plain, i), textureQueryLevels(plain), textureSamples(multisampled));
+        }";
+    let (results, null) = (gpu.upload(&[1u32; 12]), Binding::null(vk::DescriptorType::SAMPLED_IMAGE));
+    gpu.compute(&glsl::compile(gpu, source), &[results.storage(), null.clone(), null], &[], [1; 3]);
+    assert_eq!(results.read::<u32>(), [0; 12]);
+}
+
+fn layout_without_an_image(gpu: &Gpu) {
+    let info = vk::ImageCreateInfo::default()
+        .image_type(vk::ImageType::TYPE_2D)
+        .format(vk::Format::R8G8B8A8_UNORM)
+        .extent(vk::Extent3D { width: 37, height: 11, depth: 1 })
+        .mip_levels(3)
+        .array_layers(2)
+        .samples(vk::SampleCountFlags::TYPE_1)
+        .tiling(vk::ImageTiling::LINEAR)
+        .usage(vk::ImageUsageFlags::TRANSFER_SRC);
+    let which = vk::ImageSubresource { aspect_mask: vk::ImageAspectFlags::COLOR, mip_level: 1, array_layer: 1 };
+    // SAFETY: the image is used only here.
+    let real = unsafe {
+        let image = gpu.device.create_image(&info, None).unwrap();
+        let layout = gpu.device.get_image_subresource_layout(image, which);
+        gpu.device.destroy_image(image, None);
+        layout
+    };
+    let numbers = |layout: vk::SubresourceLayout| [layout.offset, layout.size, layout.row_pitch, layout.array_pitch];
+    assert!(real.offset > 0 && real.row_pitch >= 4 * 18);
+    assert_eq!(numbers(gpu.planned_layout(&info, which)), numbers(real));
+}
+
+fn binding_by_stage(gpu: &Gpu) {
+    let digits = Digits::new(gpu);
+    gpu.run(|commands| {
+        gpu.bind_by_stage(commands, &digits.pipeline, &digits.set, &[7]);
+        commands.bind(&digits.pipeline, &[]).dispatch([Digits::GROUPS, 1, 1]);
+    });
+    assert_eq!(digits.value(), 7);
 }
 
 fn memory_budget(gpu: &Gpu) {
