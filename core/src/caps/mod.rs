@@ -142,7 +142,7 @@ fn needed_for(capability: Capability) -> Option<Features> {
         C::StorageBuffer16BitAccess | C::UniformAndStorageBuffer16BitAccess | C::StoragePushConstant16 => {
             Features::STORAGE16
         }
-        C::Int64Atomics => Features::INT64_ATOMICS,
+        C::Int64Atomics | C::Int64ImageEXT => Features::INT64_ATOMICS,
         C::AtomicFloat32AddEXT | C::AtomicFloat32MinMaxEXT => Features::FLOAT_ATOMICS,
         C::AtomicFloat64AddEXT | C::AtomicFloat64MinMaxEXT => Features::FLOAT_ATOMICS | Features::INT64_ATOMICS,
         C::VariablePointers | C::VariablePointersStorageBuffer => Features::VARIABLE_POINTERS,

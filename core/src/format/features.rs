@@ -51,7 +51,8 @@ impl Features {
 
     pub fn of_buffers(number: u32) -> Self {
         if table::WIDE.contains(&number) {
-            return Self::VERTICES;
+            let storage = Self::STORAGE_TEXELS | Self::STORAGE_TEXELS_ATOMIC | Self::WITHOUT_FORMAT;
+            return Self::VERTICES | if is_wide_integer(number) { storage } else { Self::empty() };
         }
         let Some(format) =
             Format::of(number).filter(|format| format.is_plain_colour() && format.numeric != Numeric::Srgb)
@@ -65,6 +66,11 @@ impl Features {
         features.set(Self::VERTICES, format.numeric != Numeric::SharedExponent);
         features
     }
+}
+
+/// `R64_UINT` or `R64_SINT`, whose two words the front end joins.
+fn is_wide_integer(number: u32) -> bool {
+    (table::WIDE.start..table::WIDE.start + 2).contains(&number)
 }
 
 impl Format {
@@ -104,7 +110,9 @@ impl Format {
             return F::empty();
         }
         if table::WIDE.contains(&self.number) {
-            return F::TRANSFER_SOURCE | F::TRANSFER_DESTINATION;
+            let storage = F::STORAGE | F::STORAGE_ATOMIC | F::WITHOUT_FORMAT;
+            let storage = if is_wide_integer(self.number) { storage } else { F::empty() };
+            return F::TRANSFER_SOURCE | F::TRANSFER_DESTINATION | storage;
         }
         let always = F::SAMPLED | F::BLIT_SOURCE | F::TRANSFER_SOURCE | F::TRANSFER_DESTINATION;
         optional.into_iter().filter_map(|(features, has)| has.then_some(features)).fold(always, F::union)

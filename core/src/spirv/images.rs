@@ -30,6 +30,8 @@ pub(super) struct ImageType {
     is_multisampled: bool,
     is_float: bool,
     is_storage: bool,
+    /// Its texel is one 64-bit integer, which the image holds as two channels.
+    is_wide: bool,
 }
 
 impl Resource {
@@ -72,7 +74,9 @@ impl Translator<'_, '_, '_> {
             return Ok(Resource::Sampled(ty));
         }
         let [dim, _, arrayed, multisampled, sampled] = rest.take()?;
-        let dimension = match Dim::from_u32(dim).filter(|_| inner.number.is_some_and(|(_, width)| width == Type::B32)) {
+        let is_wide = inner.number == Some((Number::Integer, Type::B64));
+        let is_usable = is_wide || inner.number.is_some_and(|(_, width)| width == Type::B32);
+        let dimension = match Dim::from_u32(dim).filter(|_| is_usable) {
             Some(Dim::Dim1D | Dim::DimBuffer) => Some(Dimension::Line),
             Some(Dim::Dim2D | Dim::DimRect | Dim::DimSubpassData) => Some(Dimension::Plane),
             Some(Dim::Dim3D) => Some(Dimension::Volume),
@@ -82,7 +86,15 @@ impl Translator<'_, '_, '_> {
         let is_float = inner.number.is_some_and(|(number, _)| number == Number::Float);
         let (is_arrayed, is_multisampled, is_storage) = (arrayed != 0, multisampled != 0, sampled != 1);
         let is_attachment = dim == Dim::DimSubpassData as u32;
-        Ok(Resource::Image(ImageType { dimension, is_arrayed, is_attachment, is_multisampled, is_float, is_storage }))
+        Ok(Resource::Image(ImageType {
+            dimension,
+            is_arrayed,
+            is_attachment,
+            is_multisampled,
+            is_float,
+            is_storage,
+            is_wide,
+        }))
     }
 
     /// A resource's scalars, which have the widths of its type.
@@ -213,7 +225,12 @@ impl Translator<'_, '_, '_> {
         let mut request = self.request_for(image, Action::Write)?;
         require(request.ty.is_storage, "a sampled image is written")?;
         self.take_coordinates(&mut request, position, Number::Integer)?;
-        let texel = self.words(texel, if request.ty.is_float { Number::Float } else { Number::Integer }, 1)?;
+        let texel = if request.ty.is_wide {
+            let (b, whole) = (self.b, self.b.resize(self.numbers(texel, Number::Integer)?[0], Type::B64, false));
+            [whole, b.ushr(whole, 32)].map(|half| b.resize(half, Type::B32, false)).into_iter().collect()
+        } else {
+            self.words(texel, if request.ty.is_float { Number::Float } else { Number::Integer }, 1)?
+        };
         request.arguments.texel.iter_mut().zip(texel.iter()).for_each(|(channel, &given)| *channel = given);
         self.take_optional(&mut request, optional, Number::Integer)?;
         self.unless_helper(Space::Buffer, |this| {
@@ -262,10 +279,14 @@ impl Translator<'_, '_, '_> {
             op if within(op, Spv::ImageSampleImplicitLod, Spv::ImageDrefGather) => self.sampling(op, image, rest)?,
             op => return Cause::Instruction(op).into(),
         };
-        let results = match request.offsets {
+        let mut results = match request.offsets {
             Some(offsets) => self.gather_apart(&request, offsets)?,
             None => request.operation.call(b, &request.arguments).0,
         };
+        if request.ty.is_wide && request.operation.action == Action::Read {
+            let [low, high] = [0, 1].map(|half| b.resize(results[half], Type::B64, false));
+            (results[0], results[1]) = (b.or(low, b.shl(high, 32)), b.u32(0));
+        }
         self.define_words(operation, &results)
     }
 

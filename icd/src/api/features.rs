@@ -124,7 +124,7 @@ fn needed_for(feature: Feature) -> Option<Features> {
         ShaderFloat64 => Features::FLOAT64,
         StorageBuffer8BitAccess | UniformAndStorageBuffer8BitAccess | StoragePushConstant8 => Features::STORAGE8,
         StorageBuffer16BitAccess | UniformAndStorageBuffer16BitAccess | StoragePushConstant16 => Features::STORAGE16,
-        ShaderBufferInt64Atomics | ShaderSharedInt64Atomics => Features::INT64_ATOMICS,
+        ShaderBufferInt64Atomics | ShaderImageInt64Atomics | ShaderSharedInt64Atomics => Features::INT64_ATOMICS,
         ShaderBufferFloat32Atomics
         | ShaderBufferFloat32AtomicAdd
         | ShaderBufferFloat32AtomicMinMax
@@ -197,7 +197,7 @@ fn brought_by(extension: &CStr) -> Features {
         b"VK_KHR_16bit_storage" => Features::STORAGE16,
         b"VK_KHR_8bit_storage" => Features::STORAGE8,
         b"VK_KHR_buffer_device_address" => Features::DEVICE_ADDRESSES,
-        b"VK_KHR_shader_atomic_int64" => Features::INT64_ATOMICS,
+        b"VK_EXT_shader_image_atomic_int64" | b"VK_KHR_shader_atomic_int64" => Features::INT64_ATOMICS,
         b"VK_KHR_shader_float16_int8" => Features::FLOAT16 | Features::INT8,
         b"VK_KHR_shader_integer_dot_product" => Features::INTEGER_DOT_PRODUCT,
         b"VK_KHR_variable_pointers" => Features::VARIABLE_POINTERS,

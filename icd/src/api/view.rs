@@ -123,9 +123,9 @@ pub unsafe fn create_buffer_view(
     callbacks: Callbacks,
     out: Out<vk::BufferView>,
 ) -> Result {
-    let Some(format) = Format::of(number(info.format))
-        .filter(|format| Features::of_buffers(format.number).contains(Features::UNIFORM_TEXELS))
-    else {
+    let Some(format) = Format::of(number(info.format)).filter(|format| {
+        Features::of_buffers(format.number).intersects(Features::UNIFORM_TEXELS | Features::STORAGE_TEXELS)
+    }) else {
         return refuse(
             UNSUPPORTED,
             format_args!("buffer view refused: format {} is not supported", number(info.format)),

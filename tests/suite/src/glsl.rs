@@ -81,7 +81,7 @@ pub fn has(gpu: &Gpu, capability: Capability) -> bool {
         Capability::Int64 => features.v10.shader_int64,
         Capability::Float16 => features.v12.shader_float16,
         Capability::Float64 => features.v10.shader_float64,
-        Capability::Int64Atomics => features.v12.shader_buffer_int64_atomics,
+        Capability::Int64Atomics | Capability::Int64ImageEXT => features.v12.shader_buffer_int64_atomics,
         Capability::AtomicFloat32AddEXT => features.atomic_float.shader_buffer_float32_atomic_add,
         Capability::AtomicFloat64MinMaxEXT => features.atomic_float.shader_buffer_float64_atomics,
         Capability::StorageBuffer8BitAccess => features.v12.storage_buffer8_bit_access,

@@ -1,6 +1,6 @@
 //! Extensions that the harness does not enable. Scoria does not ask it to, so these run without the validation layers.
 
-use scoria_harness::Gpu;
+use scoria_harness::{Gpu, image_info, vk};
 
 use super::{FRAME, Invocation, check};
 use crate::case::Cases;
@@ -9,6 +9,7 @@ use crate::glsl;
 pub fn add(cases: &mut Cases) {
     cases.add("shared_blocks_alias", shared_blocks_alias).scoria_only();
     cases.add("unused_shared_block_clears_others", unused_shared_block_clears_others).scoria_only();
+    cases.add("wide_image_atomics", wide_image_atomics).scoria_only();
     for scalar in ["float", "double"] {
         cases.add(format!("atomic_extremes::{scalar}"), move |gpu| atomic_extremes(gpu, scalar)).scoria_only();
     }
@@ -99,4 +100,27 @@ fn atomic_extremes(gpu: &Gpu, scalar: &str) {
         _ => extremes.read::<f64>(),
     };
     assert_eq!(found, [f32::min, f32::max].map(|extreme| f64::from(values.iter().copied().fold(0.0, extreme))));
+}
+
+/// The sums carry from the low word into the high one.
+fn wide_image_atomics(gpu: &Gpu) {
+    let source = "#extension GL_EXT_shader_image_int64 : enable
+        layout(local_size_x = 35) in;
+        layout(binding = 0, r64ui) coherent uniform u64image2D sums;
+        layout(binding = 1) buffer Results { u64vec4 results[]; };
+        void main() {
+            int i = int(gl_LocalInvocationID.x);
+            if (i < 5) imageStore(sums, ivec2(i, 1), u64vec4(uint64_t(i) << 40));
+            memoryBarrierImage();
+            barrier();
+            imageAtomicAdd(sums, ivec2(i % 5, 1), 0x1f0000001ul);
+            memoryBarrierImage();
+            barrier();
+            if (i < 5) results[i] = imageLoad(sums, ivec2(i, 1));
+        }";
+    let spirv = glsl::compile(gpu, source);
+    let image = gpu.image(image_info(vk::Format::R64_UINT, [5, 2, 1]).usage(vk::ImageUsageFlags::STORAGE));
+    let (view, results) = (image.view(vk::ImageViewType::TYPE_2D), gpu.zeroed(5 * 32));
+    gpu.compute(&spirv, &[view.storage(), results.storage()], &[], [1; 3]);
+    assert_eq!(results.read::<[u64; 4]>(), [0, 1, 2, 3, 4].map(|i| [(i << 40) + 7 * 0x1_f000_0001, 0, 0, 1]));
 }
