@@ -212,7 +212,7 @@ fn disassemble(code: &[u8], isa: Isa) -> Result<String> {
 }
 
 fn statistics(Kernel { code, info, stats, .. }: &Kernel, isa: Isa) -> String {
-    let launch = gen9::Launch::of(code).filter(|_| matches!(isa, Isa::Gen9(_)));
+    let launch = matches!(isa, Isa::Gen9(_)).then(|| gen9::Launch::of(code)).flatten();
     let figures: [(_, u64); _] = [
         ("lanes", stats.lanes.into()),
         ("ir_instructions", stats.ir_instructions.into()),

@@ -108,6 +108,7 @@ fn vertex_and_fragment_modules_compile_for_the_targets_that_draw() {
             for target in ["avx2", "avx512", "imci"] {
                 let asm = compile(target, "asm", file.path()).succeeds();
                 assert!(asm.contains("mulps") && !asm.contains("(bad)"), "{asm}");
+                assert!(compile(target, "stats", file.path()).succeeds().contains("scratch_bytes="));
             }
             compile("gen9", "asm", file.path()).fails_with("only compute shaders");
         }
