@@ -16,7 +16,7 @@ use crate::images::bounds::Texel;
 
 pub fn add(cases: &mut Cases) {
     add_cases!(cases => perspective, without_perspective, coordinates, derivatives, implicit_level);
-    add_cases!(cases => discard, demote, helpers_store_nothing, written_depth, late_tests, early_tests);
+    add_cases!(cases => discard, discard_beside_derivatives, demote, helpers_store_nothing, written_depth, late_tests, early_tests);
     add_cases!(cases => centroid, each_sample, interpolation_functions, sample_masks);
 }
 
@@ -122,6 +122,25 @@ fn discard(gpu: &Gpu) {
         gpu,
         Shading::new(body, |fragment| dropped_if(fragment.pixel[1] < fragment.pixel[0], fragment.colour().into())),
     );
+}
+
+/// A discarded lane that stays to serve its quad stores nothing, and enters no loop that would not end for it.
+fn discard_beside_derivatives(gpu: &Gpu) {
+    needs!(gpu, v10.fragment_stores_and_atomics);
+    let body = "float slope = dFdxFine(colour.r);
+        uint step = (uint(gl_FragCoord.x) + 2u * uint(gl_FragCoord.y)) % 3u, kept;
+        if (step < 2u) { if (step == 0u) discard; else kept = 0x100u; tally(kept); } else tally(0x10000u);
+        for (uint at = 0u; at < 4u; at += step) tally(1u);
+        result = vec4(0.5 + slope, colour.gba);";
+    let shading = Shading::new(body, |fragment| {
+        let [_, green, blue, alpha] = fragment.colour();
+        let tally = [0, 0x104, 0x10002][(fragment.pixel[0] + 2 * fragment.pixel[1]) as usize % 3];
+        dropped_if(
+            is_dropped(fragment),
+            Output { tally, ..[0.5 + derivative(fragment, 0)[0], green, blue, alpha].into() },
+        )
+    });
+    check_with_tests(gpu, shading);
 }
 
 /// A demoted lane still serves its quad's derivatives, knows what it is, and stores nothing more.
