@@ -8,7 +8,7 @@ use super::bytes;
 use super::descriptor::{MAX_ANISOTROPY, MAX_LOD_BIAS, SamplerInfo, SamplerState};
 use super::filter::{Filter, SUBTEXELS, add_weighted, empty_sum};
 use super::texel::Channels;
-use crate::ir::{Access, Op, Type, Value};
+use crate::ir::{Access, Builder, Op, Type, Value};
 use crate::kernels::floats::Floats;
 use crate::kernels::flow::{choose, fold};
 
@@ -29,6 +29,20 @@ pub struct Sampler<'a, 'w> {
     pub info: Access,
 }
 
+/// Half of `log2(square)`: exact at powers of two, within 1/2048 between them, and -63.5 at zero.
+///
+/// That is finer than the weights of levels, for a third of what `Op::Log2` costs.
+fn half_logarithm(b: &Builder, square: Value) -> Value {
+    const FRACTION_STEPS: u32 = 1 << (f32::MANTISSA_DIGITS - 1);
+    /// A minimax fit of `(log2(1 + f) - f) / (f - f * f)`.
+    const BULGE: [f64; 2] = [0.4229, -0.1592];
+    let one = 1f32.to_bits();
+    // The bits of a float are a logarithm already, but straight between powers of two.
+    let straight = b.times(b.convert(Op::SToF, Type::B32, b.sub(square, one)), 0.5 / f64::from(FRACTION_STEPS));
+    let fraction = b.minus(b.or(b.and(square, FRACTION_STEPS - 1), one), 1.0);
+    b.fma(b.fma(b.fneg(fraction), fraction, fraction), b.fma(fraction, BULGE[1] / 2.0, BULGE[0] / 2.0), straight)
+}
+
 impl Sampler<'_, '_> {
     fn number(&self, field: usize) -> Value {
         self.filter.view.b.load(Type::B32, self.info.displaced(field as i32))
@@ -45,7 +59,7 @@ impl Sampler<'_, '_> {
         });
         // These two are squares of lengths.
         let (longer, shorter) = (b.fmax(along_x, along_y), b.fmin(along_x, along_y));
-        let lod_of = |square| b.times(b.unary(Op::Log2, square), 0.5);
+        let lod_of = |square| half_logarithm(b, square);
         let is_anisotropic = b.and(SamplerState::IS_ANISOTROPIC.is_set(b, state), b.bool(view.encoding.is_float));
         let stretched = || {
             let most = b.fmin(self.number(offset_of!(SamplerInfo, max_anisotropy)), f64::from(MAX_ANISOTROPY));
