@@ -11,13 +11,18 @@ use super::{BindPoint, Buffer, CommandBuffer, GraphicsPipeline};
 use crate::Result;
 use crate::object::Handle;
 
-#[derive(Default)]
 pub struct Graphics {
     pub drawing: Drawing,
     pipeline: Option<NonNull<GraphicsPipeline>>,
 }
 
 impl Graphics {
+    #[cold]
+    #[inline(never)]
+    fn new() -> Self {
+        Self { drawing: Drawing::default(), pipeline: None }
+    }
+
     pub fn bind(&mut self, pipeline: &GraphicsPipeline) {
         if self.pipeline.replace(pipeline.into()) != Some(pipeline.into()) {
             self.drawing.change(Changes::all());
@@ -28,13 +33,13 @@ impl Graphics {
 impl CommandBuffer {
     #[inline]
     pub(super) fn graphics(&mut self) -> &mut Graphics {
-        self.graphics.get_or_insert_default()
+        self.graphics.get_or_insert_with(Graphics::new)
     }
 
     /// Gives the position of the record that binds it.
     pub(super) fn use_kernel(&mut self, role: Role, kernel: &BindKernel) -> usize {
         self.bound.is_stale = true;
-        self.graphics.get_or_insert_default().drawing.use_kernel(&mut self.stream, role, kernel)
+        self.graphics.get_or_insert_with(Graphics::new).drawing.use_kernel(&mut self.stream, role, kernel)
     }
 
     /// Makes the stream's state the application's. False if there can be no draw.
@@ -70,7 +75,7 @@ impl CommandBuffer {
                 }
             }
         }
-        let (device, drawing) = (self.device(), &mut self.graphics.get_or_insert_default().drawing);
+        let (device, drawing) = (self.device(), &mut self.graphics.get_or_insert_with(Graphics::new).drawing);
         drawing.send(&mut self.stream, &pipeline.state, |kernel| device.raster_kernel(kernel))
     }
 

@@ -15,7 +15,8 @@ use scoria_core::kernels::raster::{
 };
 use scoria_core::pipeline::Source;
 
-use super::{Device, Shader, Stage, dynamic_mask, formats_of, number, rectangle, window, with_stencil_ops};
+use super::rendering::chained_formats;
+use super::{Device, Shader, Stage, dynamic_mask, number, rectangle, window, with_stencil_ops};
 use crate::Result;
 use crate::allocator::Allocator;
 use crate::boundary::{chained, refuse, slice};
@@ -54,15 +55,11 @@ impl<'a> Description<'a> {
             let rasterises =
                 !is_true(raster.rasterizer_discard_enable) || dynamic.contains(&Dynamic::RASTERIZER_DISCARD_ENABLE);
             let formats = match (info.render_pass.try_get(), rasterises) {
-                (_, false) => None,
-                (Some(pass), _) => Some(pass.formats(info.subpass)),
-                (None, _) => chained::<vk::PipelineRenderingCreateInfo>(info.p_next).as_ref().map(|given| {
-                    let colours = slice(given.p_color_attachment_formats, given.color_attachment_count);
-                    let others = [given.depth_attachment_format, given.stencil_attachment_format];
-                    formats_of(colours, others, given.view_mask)
-                }),
+                (_, false) => Formats::default(),
+                (Some(pass), _) => pass.formats(info.subpass),
+                (None, _) => chained_formats!(PipelineRenderingCreateInfo, info.p_next),
             };
-            Self { info, dynamic, raster, rasterises, formats: formats.unwrap_or_default() }
+            Self { info, dynamic, raster, rasterises, formats }
         }
     }
 

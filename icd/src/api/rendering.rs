@@ -11,7 +11,7 @@ use scoria_core::queue::Purpose;
 use super::format::number;
 use super::{CommandBuffer, aspects};
 use crate::Result;
-use crate::boundary::{chained, slice};
+use crate::boundary::slice;
 use crate::object::Handle;
 
 /// The words that an aspect is cleared to.
@@ -40,9 +40,17 @@ pub fn by_target<T>(colours: impl IntoIterator<Item = T>, others: [Option<T>; 2]
     (0..MAX_COLOUR_TARGETS).zip(colours).chain(others)
 }
 
-pub fn formats_of(colours: &[vk::Format], others: [vk::Format; 2], views: u32) -> Formats {
-    Formats::new(by_target(colours.iter().copied().map(number), others.map(|other| Some(number(other)))), views)
+/// The [`Formats`] in either of the structures that give those of dynamic rendering, if it is in a chain.
+macro_rules! chained_formats {
+    ($structure:ident, $chain:expr) => {{
+        let given = $crate::boundary::chained::<ash::vk::$structure>($chain).as_ref().copied().unwrap_or_default();
+        let colours = $crate::boundary::slice(given.p_color_attachment_formats, given.color_attachment_count);
+        let others = [given.depth_attachment_format, given.stencil_attachment_format].map(Some);
+        let each = $crate::api::by_target(colours.iter().copied(), others);
+        Formats::new(each.map(|(target, format)| (target, $crate::api::number(format))), given.view_mask)
+    }};
 }
+pub(super) use chained_formats;
 
 /// The part of an image that a view is as an attachment. It has all of the image's aspects.
 #[derive(Clone, Copy, Default)]
@@ -172,16 +180,12 @@ impl CommandBuffer {
     /// The handles and pointers in `info` must be valid.
     pub(super) unsafe fn inherit(&mut self, info: &vk::CommandBufferInheritanceInfo) {
         // SAFETY: as the caller promises.
-        self.formats = unsafe {
+        self.formats = Some(unsafe {
             match info.render_pass.try_get() {
-                Some(pass) => Some(pass.formats(info.subpass)),
-                None => chained::<vk::CommandBufferInheritanceRenderingInfo>(info.p_next).as_ref().map(|given| {
-                    let colours = slice(given.p_color_attachment_formats, given.color_attachment_count);
-                    let others = [given.depth_attachment_format, given.stencil_attachment_format];
-                    formats_of(colours, others, given.view_mask)
-                }),
+                Some(pass) => pass.formats(info.subpass),
+                None => chained_formats!(CommandBufferInheritanceRenderingInfo, info.p_next),
             }
-        };
+        });
     }
 }
 

@@ -196,10 +196,9 @@ impl Setup<'_, '_> {
 
     /// The part of some bounds that may be drawn.
     fn scissor(&self, [start, end]: [Pair; 2]) -> [Pair; 2] {
-        // Wide lines and points may pass the edge of their viewport.
-        let is_triangle = self.rasteriser.shape == Shape::Triangle;
-        let own =
-            self.viewport.at(if is_triangle { offset_of!(Viewport, inside) } else { offset_of!(Viewport, scissor) });
+        // Large points may pass the edge of their viewport.
+        let is_point = self.rasteriser.shape == Shape::Point;
+        let own = self.viewport.at(if is_point { offset_of!(Viewport, scissor) } else { offset_of!(Viewport, inside) });
         let (b, area) = (self.b, self.call.behind(offset_of!(Call, targets)).at(offset_of!(Targets, area)));
         let limit = |field, op| -> Pair {
             from_fn(|axis| b.binary(op, own.word(field + 4 * axis), area.word(field + 4 * axis)))

@@ -73,13 +73,13 @@ fn secondaries(gpu: &Gpu) {
     Trial { is_secondary: true, clears: true, ..Trial::with_depth(DEPTH_STENCIL) }.check(gpu, &draws);
 }
 
-fn words(gpu: &Gpu, size: [u32; 2]) -> Image<'_> {
+pub fn words(gpu: &Gpu, size: [u32; 2]) -> Image<'_> {
     let info = target_info(WORDS, size);
     gpu.image(info.usage(info.usage | Usage::INPUT_ATTACHMENT | Usage::STORAGE))
 }
 
 /// A pipeline that covers the viewport, and whose fragment shader knows its pixel and a pushed `amount`.
-fn covering<'g>(
+pub fn covering<'g>(
     gpu: &Gpu,
     (rendering, subpass): (&Rendering<'g>, usize),
     state: State,
@@ -96,7 +96,7 @@ fn covering<'g>(
 }
 
 #[track_caller]
-fn assert_words(image: &Image<'_>, level: u32, context: impl std::fmt::Debug, expected: impl Fn(u32, u32) -> u32) {
+pub fn assert_words(image: &Image<'_>, level: u32, context: impl std::fmt::Debug, expected: impl Fn(u32, u32) -> u32) {
     let [width, height, depth] = image.size(level);
     let count = width * height * depth * image.info.array_layers;
     let bytes = image.read(image.region(level), 4 * count as usize);

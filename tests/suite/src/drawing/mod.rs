@@ -1,5 +1,6 @@
 //! Drawing. Most cases describe a [`trial::Trial`], which a renderer in double precision also draws.
 
+mod binding;
 mod frames;
 mod geometry;
 mod output;
@@ -28,6 +29,7 @@ pub fn add(cases: &mut Cases) {
     shading::add(cases.subject("draw_shading"));
     output::add(cases.subject("draw_output"));
     frames::add(cases.subject("draw_frames"));
+    binding::add(cases.subject("draw_binding"));
     queries::add(cases.subject("draw_queries"));
     properties::add(cases.subject("draw_properties"));
 }

@@ -1,7 +1,7 @@
 //! Occlusion and statistics queries.
 
 use scoria_harness::graphics::{Blend, Graphics, State};
-use scoria_harness::rendering::{Pass, PassKind, rectangle};
+use scoria_harness::rendering::{Pass, PassKind, Subpass, UNUSED, rectangle};
 use scoria_harness::vk::{self, CompareOp, QueryPipelineStatisticFlags as Statistic};
 use scoria_harness::{Gpu, shader, target_info};
 
@@ -12,7 +12,7 @@ use super::{DEPTH_STENCIL, RGBA8, add_cases, needs};
 use crate::case::Cases;
 
 pub fn add(cases: &mut Cases) {
-    add_cases!(cases => occlusion, around_passes, statistics);
+    add_cases!(cases => occlusion, around_passes, statistics, statistics_of_views);
 }
 
 fn occlusion(gpu: &Gpu) {
@@ -100,5 +100,29 @@ fn statistics(gpu: &Gpu) {
     });
     for ((statistic, range), got) in expected.iter().zip(&queries.results()[0]) {
         assert!(range.contains(got), "{statistic:?} is {got}, not {range:?}");
+    }
+}
+
+/// A query in a pass of three views takes three places, over which its counts may be spread in any way.
+fn statistics_of_views(gpu: &Gpu) {
+    needs!(gpu, v10.pipeline_statistics_query);
+    let target = gpu.image(target_info(RGBA8, SIZE).array_layers(4));
+    let subpasses = vec![Subpass { views: 0b1101, ..Subpass::new(&[0], UNUSED) }];
+    let pass = Pass { subpasses, size: [SIZE[0], SIZE[1], 1], ..Pass::over(vec![target.overwritten()]) };
+    let rendering = gpu.rendering(PassKind::Dynamic, pass);
+    let queries = gpu.queries(6, Statistic::FRAGMENT_SHADER_INVOCATIONS | Statistic::COMPUTE_SHADER_INVOCATIONS);
+    let (pipeline, copy) = (rendering.pipeline(0, &covering(gpu), &[]), gpu.zeroed(6 * 3 * 4));
+    gpu.run(|commands| {
+        commands.bind(&pipeline, &[]).render(&rendering, |commands, _| {
+            commands.begin_query(&queries, 0, Default::default()).end_query(&queries, 0);
+            commands.begin_query(&queries, 3, Default::default()).draw(0..3, 0..1).end_query(&queries, 3);
+        });
+        commands.copy_queries(&queries, &copy);
+    });
+    let (results, pixels) = (queries.results(), u64::from(3 * SIZE[0] * SIZE[1]));
+    assert_eq!(results[..3], [[0; 2]; 3]);
+    assert!((pixels..=2 * pixels).contains(&results.iter().flatten().sum()), "{results:?}");
+    for (copied, result) in copy.read::<[u32; 3]>().into_iter().zip(results) {
+        assert_eq!([copied[0], copied[1], copied[2].min(1)].map(u64::from), [result[0], 0, 1]);
     }
 }
