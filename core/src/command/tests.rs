@@ -89,7 +89,7 @@ fn a_kernel_is_bound_again_only_when_it_may_have_changed() {
     stream.bind_kernel(&first);
     stream.clear();
     [first, first, second, first].iter().for_each(|kernel| stream.bind_kernel(kernel));
-    stream.append(&secondary);
+    stream.append(&secondary, 0..secondary.words().len());
     stream.bind_kernel(&first);
     let bound = Reader::new(stream.words()).map(|command| match command {
         Ok(Command::BindKernel(kernel, _)) => kernel.code,

@@ -1,6 +1,6 @@
 //! Appends commands to a stream.
 
-use core::ops::DerefMut;
+use core::ops::{DerefMut, Range};
 
 use zerocopy::IntoBytes;
 
@@ -83,14 +83,19 @@ impl<S: Storage> Writer<S> {
         room[size_of::<R>()..bytes].copy_from_slice(tail);
     }
 
-    /// Copies in all the commands of `other`.
-    pub fn append(&mut self, other: &Self) {
-        if let Some(room) = self.extend(other.len) {
-            room.copy_from_slice(other.words());
+    /// Makes the next binding of a kernel be recorded, even if it is a repeat.
+    pub fn forget_kernel(&mut self) {
+        self.kernel = NO_KERNEL;
+    }
+
+    /// Copies in the commands that are at some words of `other`.
+    pub fn append(&mut self, other: &Self, words: Range<usize>) {
+        if let Some(room) = self.extend(words.len()) {
+            room.copy_from_slice(&other.words()[words]);
         }
         self.is_exhausted |= other.is_exhausted;
         self.cost = self.cost.plus(other.cost);
-        self.kernel = NO_KERNEL;
+        self.forget_kernel();
     }
 
     #[inline(always)]

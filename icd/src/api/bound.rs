@@ -164,9 +164,15 @@ impl CommandBuffer {
         if is_in_stream {
             bindings.send_set(&mut self.stream, index);
         }
-        if point == BindPoint::Graphics
-            && let Some(graphics) = &mut self.graphics
-        {
+        if point == BindPoint::Graphics {
+            self.revisit_shaders();
+        }
+    }
+
+    /// Makes the next draw look at its shaders again.
+    #[inline]
+    pub(super) fn revisit_shaders(&mut self) {
+        if let Some(graphics) = &mut self.graphics {
             graphics.drawing.change(Changes::SHADERS);
         }
     }
@@ -186,8 +192,9 @@ impl CommandBuffer {
         (self.bound.owner, self.bound.is_disturbed, self.bound.is_stale) = (Some(point), false, true);
     }
 
-    /// For after the commands of a secondary.
+    /// For where another command buffer's commands come before the next.
     pub(super) fn forget_stream(&mut self) {
+        self.stream.forget_kernel();
         (self.bound.owner, self.bound.is_stale) = (None, true);
         if let Some(graphics) = &mut self.graphics {
             graphics.drawing.forget_stream();

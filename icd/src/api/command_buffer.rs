@@ -2,7 +2,7 @@
 
 use ash::vk;
 use scoria_core::command::Writer;
-use scoria_core::command::drawing::{Formats, Rendering};
+use scoria_core::command::drawing::{Formats, Order, Rendering};
 use scoria_core::queue::LastUse;
 
 use super::descriptor_set::nulled;
@@ -19,11 +19,14 @@ pub struct CommandBuffer {
     pub graphics: Option<Graphics>,
     pub assumptions: Array<Assumption>,
     pub pass: Option<Pass>,
+    pub order: Order,
     pub rendering: Option<Rendering>,
     /// Of the rendering that it is in, which for a secondary may be another command buffer's.
     pub formats: Option<Formats>,
     /// Room for a blocked copy of a linear attachment, and the target that it serves.
     pub stand_ins: Array<(usize, Allocation)>,
+    /// Where in the stream a secondary has a barrier within the rendering that it continues.
+    pub inherited_barriers: Array<usize>,
     /// On a device that cannot draw, clears of attachments that only the command buffer that executes this one knows.
     pub inherited_clears: Array<(vk::ClearAttachment, vk::ClearRect)>,
     /// The first failure while it was recorded.
@@ -64,9 +67,11 @@ impl CommandBuffer {
         commands.outcome = Ok(());
         commands.graphics = None;
         commands.pass = None;
+        commands.order = Order::default();
         commands.rendering = None;
         commands.formats = None;
         while commands.assumptions.pop().is_some() {}
+        while commands.inherited_barriers.pop().is_some() {}
         while commands.inherited_clears.pop().is_some() {}
         if release_memory {
             while commands.stand_ins.pop().is_some() {}
@@ -91,9 +96,11 @@ impl CommandPool {
             graphics: None,
             assumptions: Array::new(self.allocator),
             pass: None,
+            order: Order::default(),
             rendering: None,
             formats: None,
             stand_ins: Array::new(self.allocator),
+            inherited_barriers: Array::new(self.allocator),
             inherited_clears: Array::new(self.allocator),
             outcome: Ok(()),
             last_use: LastUse::default(),

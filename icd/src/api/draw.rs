@@ -69,6 +69,9 @@ impl CommandBuffer {
             for (role, shader) in [(Role::Vertex, Some(&pipeline.vertex)), (Role::Fragment, pipeline.fragment.as_ref())]
             {
                 if let Some(shader) = shader {
+                    if shader.linkage().reaches_far {
+                        self.order.reach(&mut self.stream);
+                    }
                     self.bind_shader(BindPoint::Graphics, shader, |commands, kernel| {
                         commands.use_kernel(role, kernel)
                     })?;

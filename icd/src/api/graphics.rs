@@ -226,7 +226,12 @@ impl<'a> Description<'a> {
         Ok(stage)
     }
 
-    fn state(&self, vertex: &VertexStage, fragment: Option<&FragmentStage>, linkage: raster::Linkage) -> PipelineState {
+    fn state(
+        &self,
+        vertex: &VertexStage,
+        fragment: Option<&FragmentStage>,
+        linkage: &raster::Linkage,
+    ) -> PipelineState {
         let is_fixed = |states: &[Dynamic]| !states.iter().any(|state| self.dynamic.contains(state));
         let fixed_count = |count: u32, states| if is_fixed(states) { count.min(MAX_VIEWPORTS as u32) } else { 0 };
         let given = self.viewports();

@@ -1,8 +1,10 @@
 //! Records binding, compute and transfer commands.
 
+use core::ops::Range;
 use core::slice::Iter;
 
 use ash::vk;
+use scoria_core::command::drawing::Rendering;
 use scoria_core::command::{
     BindDynamicBuffers, CopyBytes, DESCRIPTOR_BYTES, Dispatch, DispatchIndirect, FillWords, PushConstants, WriteBytes,
 };
@@ -140,15 +142,32 @@ pub fn cmd_update_buffer(commands: &mut CommandBuffer, buffer: &Buffer, offset: 
     }
 }
 
+fn append(commands: &mut CommandBuffer, secondary: &CommandBuffer, words: Range<usize>) {
+    let start = commands.stream.words().len();
+    commands.stream.append(&secondary.stream, words.clone());
+    // Those of one part all come before those of the next.
+    let [first, end] =
+        [words.start, words.end].map(|word| secondary.assumptions.partition_point(|one| one.position < word));
+    for mut assumption in secondary.assumptions[first..end].iter().copied() {
+        assumption.position = assumption.position - words.start + start;
+        commands.outcome = commands.outcome.and(commands.assumptions.push(assumption));
+    }
+}
+
 pub unsafe fn cmd_execute_commands(commands: &mut CommandBuffer, secondaries: &[vk::CommandBuffer]) {
     for secondary in secondaries {
         // SAFETY: valid usage.
-        let (secondary, start) = (unsafe { secondary.get() }, commands.stream.words().len());
-        commands.stream.append(&secondary.stream);
-        for mut assumption in secondary.assumptions.iter().copied() {
-            assumption.position += start;
-            commands.outcome = commands.outcome.and(commands.assumptions.push(assumption));
+        let secondary = unsafe { secondary.get() };
+        if secondary.order.has_reached {
+            commands.order.reach(&mut commands.stream);
         }
+        let has_stand_ins = commands.rendering.as_ref().is_some_and(Rendering::has_stand_ins);
+        let mut start = 0;
+        for &end in secondary.inherited_barriers.iter().filter(|_| has_stand_ins) {
+            append(commands, secondary, core::mem::replace(&mut start, end)..end);
+            commands.order_draws([]);
+        }
+        append(commands, secondary, start..secondary.stream.words().len());
         secondary.inherited_clears.iter().for_each(|&(clear, area)| cmd_clear_attachments(commands, &[clear], &[area]));
     }
     commands.forget_stream();

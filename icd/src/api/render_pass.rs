@@ -4,8 +4,9 @@ use core::ptr::NonNull;
 
 use ash::vk;
 use scoria_core::abi::draw::{DEPTH_TARGET, STENCIL_TARGET};
-use scoria_core::command::Barrier;
-use scoria_core::command::drawing::{Dependency, Description, Formats, Region, Rendering, Subpass, Use, aspect_of};
+use scoria_core::command::drawing::{
+    Dependency, Description, Formats, Region, Rendering, Subpass, Use, Wait, aspect_of,
+};
 
 use super::{Attachment, CommandBuffer, Device, Loads, by_target, clear_words, number, rectangle};
 use crate::Result;
@@ -178,7 +179,7 @@ pub unsafe fn cmd_begin_render_pass(
             Err(code) => commands.outcome = Err(code),
         }
     }
-    commands.stream.push(Barrier {});
+    commands.order.wait(&mut commands.stream, Wait::Everywhere);
     cmd_next_subpass(commands, vk::SubpassContents::INLINE);
 }
 
@@ -187,9 +188,7 @@ pub fn cmd_next_subpass(commands: &mut CommandBuffer, _: vk::SubpassContents) {
     let Some(mut pass) = commands.pass.take() else { return };
     // SAFETY: a render pass stays valid while it is being recorded.
     let Some((subpass, later)) = unsafe { pass.subpasses.as_ref() }.split_first() else { return };
-    if subpass.waits {
-        commands.stream.push(Barrier {});
-    }
+    commands.order.wait(&mut commands.stream, subpass.wait);
     let region = Region { views: subpass.formats.views, ..pass.region };
     let (mut rendering, mut loads) = (Rendering { region, ..Default::default() }, Loads::default());
     for (target, uses) in subpass.uses.into_iter().enumerate() {

@@ -2,7 +2,7 @@
 
 use ash::vk;
 use scoria_core::abi::draw::{DEPTH_TARGET, MAX_COLOUR_TARGETS, Rectangle, Role, STENCIL_TARGET, TARGETS};
-use scoria_core::command::drawing::{Dependency, Formats, Plane, Region, Rendering, aspect_of};
+use scoria_core::command::drawing::{Dependency, Formats, Plane, Region, Rendering, Wait, aspect_of};
 use scoria_core::command::{Barrier, ClearTarget, SetTargets};
 use scoria_core::format::{Aspect, Surface};
 use scoria_core::kernels::raster::FixedKernel;
@@ -86,6 +86,7 @@ impl CommandBuffer {
     pub(super) fn begin_rendering(&mut self, mut rendering: Rendering, loads: &Loads) {
         let (region, draws) = (rendering.region, self.device().adapter().draws());
         self.formats = Some(rendering.formats());
+        self.revisit_shaders();
         if draws {
             let replaced = self.replace_linear_planes(&mut rendering, loads);
             self.note(replaced);
@@ -164,14 +165,21 @@ impl CommandBuffer {
 
     /// A pipeline barrier between the draws of one rendering.
     #[cold]
-    pub(super) fn order_draws(&mut self, mut dependencies: impl Iterator<Item = Dependency>) {
-        if let Some(rendering) = self.rendering.filter(Rendering::has_stand_ins) {
+    pub(super) fn order_draws(&mut self, dependencies: impl IntoIterator<Item = Dependency>) {
+        let mut is_needed = dependencies.into_iter().any(|dependency| dependency.wait(false) != Wait::AtEachPixel);
+        if self.rendering.is_none() {
+            // The primary may have to put transfers here.
+            let kept = self.inherited_barriers.push(self.stream.words().len());
+            self.note(kept);
+            self.forget_stream();
+        } else if let Some(rendering) = self.rendering.filter(Rendering::has_stand_ins) {
             self.stream.push(Barrier {});
             rendering.store(self, &rendering.originals);
-        } else if dependencies.all(|dependency| dependency.is_local(false)) {
-            return;
+            is_needed = true;
         }
-        self.stream.push(Barrier {});
+        if is_needed {
+            self.stream.push(Barrier {});
+        }
     }
 
     /// Learns the formats of the rendering that a secondary command buffer continues.

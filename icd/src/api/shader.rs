@@ -102,10 +102,10 @@ pub struct Specialised {
 }
 
 impl Shader {
-    pub fn linkage(&self) -> Linkage {
+    pub fn linkage(&self) -> &Linkage {
         match self {
-            Self::Fixed(code) => code.linkage,
-            Self::Specialised(shader) => shader.linkage,
+            Self::Fixed(code) => &code.linkage,
+            Self::Specialised(shader) => &shader.linkage,
         }
     }
 

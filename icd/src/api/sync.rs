@@ -214,7 +214,7 @@ pub fn cmd_pipeline_barrier(
         .map(|barrier| barrier.dst_access_mask)
         .chain(images.iter().map(|barrier| barrier.dst_access_mask));
     let access = each.fold(vk::AccessFlags::empty(), |all, access| all | access);
-    commands.order_draws([dependency([source, destination], access, flags)].into_iter());
+    commands.order_draws([dependency([source, destination], access, flags)]);
 }
 
 /// Outside a rendering every barrier is a full one, and `info` is not read.

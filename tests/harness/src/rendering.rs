@@ -77,7 +77,15 @@ pub struct Subpass {
     pub is_secondary: bool,
 }
 
+const FEEDBACK_STAGES: vk::PipelineStageFlags = vk::PipelineStageFlags::from_raw(
+    vk::PipelineStageFlags::FRAGMENT_SHADER.as_raw() | vk::PipelineStageFlags::COLOR_ATTACHMENT_OUTPUT.as_raw(),
+);
+
 impl Subpass {
+    fn reads_itself(&self) -> bool {
+        self.colours.iter().any(|slot| self.inputs.contains(&slot[0]))
+    }
+
     /// One that resolves nothing.
     pub fn new(colours: &[u32], depth_stencil: u32) -> Self {
         let colours = colours.iter().map(|&number| [number, UNUSED]).collect();
@@ -168,9 +176,13 @@ macro_rules! describe {
             let described = vk::$subpass::default().color_attachments(colours).resolve_attachments(resolved);
             described.input_attachments(inputs).depth_stencil_attachment(depth_stencil)
         }));
-        let dependencies = Vec::from_iter((1..subpasses.len() as u32).map(|later| {
-            let (stages, write) = (vk::PipelineStageFlags::ALL_GRAPHICS, vk::AccessFlags::MEMORY_WRITE);
-            let order = vk::$dependency::default().src_subpass(later - 1).dst_subpass(later);
+        let in_turn =
+            (1..subpasses.len() as u32).map(|later| ([later - 1, later], vk::PipelineStageFlags::ALL_GRAPHICS));
+        let looped = (0..).zip(&$pass.subpasses).filter(|(_, subpass)| subpass.reads_itself());
+        let looped = looped.map(|(index, _)| ([index; 2], FEEDBACK_STAGES));
+        let dependencies = Vec::from_iter(in_turn.chain(looped).map(|([earlier, later], stages)| {
+            let write = vk::AccessFlags::MEMORY_WRITE;
+            let order = vk::$dependency::default().src_subpass(earlier).dst_subpass(later);
             let order = order.src_stage_mask(stages).dst_stage_mask(stages).src_access_mask(write);
             order.dst_access_mask(write | vk::AccessFlags::MEMORY_READ).dependency_flags(vk::DependencyFlags::BY_REGION)
         }));
@@ -254,6 +266,21 @@ impl Gpu {
 }
 
 impl Commands<'_> {
+    /// Lets later draws read what earlier ones wrote, in a subpass that has one of its colours as an input.
+    pub fn feed_back(&mut self) -> &mut Self {
+        let barrier = vk::MemoryBarrier::default().src_access_mask(vk::AccessFlags::MEMORY_WRITE);
+        let barriers = [barrier.dst_access_mask(vk::AccessFlags::MEMORY_READ)];
+        let flags = vk::DependencyFlags::BY_REGION;
+        crate::commands::record!(self.cmd_pipeline_barrier(
+            FEEDBACK_STAGES,
+            FEEDBACK_STAGES,
+            flags,
+            &barriers,
+            &[],
+            &[]
+        ))
+    }
+
     /// Records a pass, then a barrier. `draw` records each subpass, whose viewport and scissor start out whole.
     pub fn render(&mut self, rendering: &Rendering<'_>, mut draw: impl FnMut(&mut Self, usize)) -> &mut Self {
         let Rendering { pass, kind, .. } = rendering;

@@ -6,4 +6,4 @@ mod subpass;
 
 pub use rendering::{Formats, Plane, Region, Rendering, aspect_of};
 pub use state::{Changes, Drawing, Given, PipelineState, Settings, Window};
-pub use subpass::{Dependency, Description, Subpass, Use};
+pub use subpass::{Dependency, Description, Order, Subpass, Use, Wait};

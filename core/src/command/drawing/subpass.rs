@@ -2,6 +2,7 @@
 
 use super::Formats;
 use crate::abi::draw::{STENCIL_TARGET, TARGETS};
+use crate::command::{Barrier, Storage, Writer};
 
 /// An attachment of a render pass.
 #[derive(Clone, Copy)]
@@ -32,14 +33,20 @@ pub struct Subpass {
     /// Whether each has a mode of resolving. Without one, what it would be resolved to stays as it was loaded.
     pub resolves: [bool; TARGETS],
     pub has_inputs: bool,
-    /// Whether all earlier subpasses must be over everywhere, and not only at the pixel that is being drawn.
-    pub waits: bool,
+    /// For all earlier subpasses.
+    pub wait: Wait,
 }
 
 impl Subpass {
     pub fn new(has_inputs: bool) -> Self {
         let formats = Formats::default();
-        Self { formats, uses: [[Use::NONE; 2]; TARGETS], resolves: [true; TARGETS], has_inputs, waits: false }
+        Self {
+            formats,
+            uses: [[Use::NONE; 2]; TARGETS],
+            resolves: [true; TARGETS],
+            has_inputs,
+            wait: Wait::AtEachPixel,
+        }
     }
 
     /// Fills in all that follows from the attachments of each. A dependency comes with its source and destination.
@@ -64,9 +71,46 @@ impl Subpass {
         // `VK_SUBPASS_EXTERNAL` is greater than any subpass.
         for ([_, later], dependency) in dependencies.filter(|([earlier, later], _)| earlier < later) {
             if let Some(subpass) = subpasses.get_mut(later as usize) {
-                subpass.waits |= !dependency.is_local(subpass.has_inputs);
+                subpass.wait = subpass.wait.max(dependency.wait(subpass.has_inputs));
             }
         }
+    }
+}
+
+/// What a dependency needs.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Wait {
+    /// No more than the order that draws have anyway.
+    AtEachPixel,
+    /// A barrier, if a shader on either side [reaches far](crate::kernels::raster::Linkage::reaches_far).
+    IfReached,
+    Everywhere,
+}
+
+/// Puts off the barrier between subpasses until a draw needs it. Without one, each tile stays in the cache.
+#[derive(Default)]
+pub struct Order {
+    /// Whether a shader has reached far since the last barrier.
+    pub has_reached: bool,
+    is_owed: bool,
+}
+
+impl Order {
+    pub fn wait(&mut self, stream: &mut Writer<impl Storage>, wait: Wait) {
+        if wait == Wait::Everywhere || (wait == Wait::IfReached && self.has_reached) {
+            stream.push(Barrier {});
+            *self = Self::default();
+        } else {
+            self.is_owed |= wait == Wait::IfReached;
+        }
+    }
+
+    /// For before a draw that reaches far.
+    pub fn reach(&mut self, stream: &mut Writer<impl Storage>) {
+        if self.is_owed {
+            self.wait(stream, Wait::Everywhere);
+        }
+        self.has_reached = true;
     }
 }
 
@@ -81,25 +125,29 @@ pub struct Dependency {
 }
 
 impl Dependency {
-    /// Whether the order of draws at each pixel is enough for it.
-    pub fn is_local(&self, has_inputs: bool) -> bool {
+    /// `has_inputs` says whether what follows it has input attachments.
+    pub fn wait(&self, has_inputs: bool) -> Wait {
         const TOP_OF_PIPE: u64 = 0x1;
         const FRAGMENT_SHADER: u64 = 0x80;
-        const FRAMEBUFFER_STAGES: u64 = FRAGMENT_SHADER | 0x100 | 0x200 | 0x400;
+        const ATTACHMENT_STAGES: u64 = 0x100 | 0x200 | 0x400;
         const BOTTOM_OF_PIPE: u64 = 0x2000;
         const INPUT_READ: u64 = 0x10;
         const ATTACHMENT_ACCESSES: u64 = INPUT_READ | 0x80 | 0x100 | 0x200 | 0x400;
 
-        let [source, destination] = self.stages;
-        if (source & !TOP_OF_PIPE | destination & !BOTTOM_OF_PIPE) & !FRAMEBUFFER_STAGES != 0 {
-            return false;
-        }
+        let (source, destination) = (self.stages[0] & !TOP_OF_PIPE, self.stages[1] & !BOTTOM_OF_PIPE);
         let reaches_only_attachments = self.access & !ATTACHMENT_ACCESSES == 0;
-        if self.is_by_region {
+        let suits_fragments = if self.is_by_region {
             // Programs often call the reading of an input attachment a shader's read.
-            return reaches_only_attachments || has_inputs;
+            reaches_only_attachments || has_inputs
+        } else {
+            // An earlier shader may have sampled, anywhere, what is now written.
+            let is_after_shaders = source & !ATTACHMENT_STAGES != 0;
+            reaches_only_attachments && self.access != 0 && (!is_after_shaders || self.access == INPUT_READ)
+        };
+        match (source | destination) & !(FRAGMENT_SHADER | ATTACHMENT_STAGES) {
+            _ if !suits_fragments => Wait::Everywhere,
+            0 => Wait::AtEachPixel,
+            _ => Wait::IfReached,
         }
-        // An earlier shader may have sampled, anywhere, what is now written.
-        reaches_only_attachments && self.access != 0 && (source & FRAGMENT_SHADER == 0 || self.access == INPUT_READ)
     }
 }

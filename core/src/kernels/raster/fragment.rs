@@ -56,7 +56,7 @@ pub fn build(b: &Builder, stage: &FragmentStage, shader: &mut Shader) -> Linkage
     {
         varyings.0[word / 4] |= (1 | u8::from(port == Input::Linear) << Varyings::LINEAR_SHIFT) << (word % 4);
     }
-    Linkage { varyings, has_extras: false }
+    Linkage { varyings, has_extras: false, reaches_far: shader.has_effects() }
 }
 
 impl Fragment<'_, '_> {

@@ -80,6 +80,10 @@ impl<'a, 'w> Shader<'a, 'w> {
         })
     }
 
+    pub fn uses_images(&self) -> bool {
+        self.contains(Inst::is_image_operation)
+    }
+
     /// Whether it uses the values of other invocations.
     pub fn needs_helpers(&self) -> bool {
         self.contains(|inst| inst.op == Op::QuadShuffle || inst.op.class() == Class::Subgroup)

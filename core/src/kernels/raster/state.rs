@@ -114,10 +114,12 @@ pub struct Linkage {
     pub varyings: Varyings,
     /// Whether a vertex shader gives a point size, a layer, a viewport or any distance.
     pub has_extras: bool,
+    /// Whether it writes memory, or is a vertex shader that reads images. The order of draws at a pixel covers neither.
+    pub reaches_far: bool,
 }
 
 impl Linkage {
-    pub const NONE: Self = Self { varyings: Varyings::NONE, has_extras: false };
+    pub const NONE: Self = Self { varyings: Varyings::NONE, has_extras: false, reaches_far: false };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

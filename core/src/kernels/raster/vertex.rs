@@ -96,5 +96,5 @@ fn store(to: Record, stage: &VertexStage, shader: &Shader) -> Linkage {
         let [layer, viewport] = [layer, viewport].map(|given| given.unwrap_or(b.u32(0)));
         to.set_words(EXTRAS_PLANE * PLANE_BYTES, &[size.unwrap_or(b.f32(1.0)), layer, viewport, outside]);
     }
-    Linkage { varyings, has_extras }
+    Linkage { varyings, has_extras, reaches_far: shader.has_effects() || shader.uses_images() }
 }

@@ -9,7 +9,7 @@ use super::geometry::translucent;
 use super::shaders::{COVERING, Shading, compile};
 use super::shapes::{SIZE, Vertex, any_vertices, specks, triangles};
 use super::trial::{Draw, Trial};
-use super::{DEPTH_STENCIL, FLOATS, RGBA8, add_cases};
+use super::{DEPTH_STENCIL, FLOATS, RGBA8, add_cases, needs};
 use crate::case::{Cases, assert_same, random_words};
 
 const WORDS: vk::Format = vk::Format::R32_UINT;
@@ -19,7 +19,7 @@ const WIDE: [u32; 2] = [150, 139];
 pub fn add(cases: &mut Cases) {
     add_cases!(cases => odd_sizes, many_tiles, render_areas, linear_tiling, secondaries);
     add_cases!(cases => input_attachments, clears_between_draws, unstored_attachments, resumed_rendering, work_between_passes);
-    add_cases!(cases => state_outlives_pipelines, levels_and_slices);
+    add_cases!(cases => state_outlives_pipelines, levels_and_slices, feedback, vertices_after_fragments);
 }
 
 fn layered_draws(size: [u32; 2], count: usize) -> [Draw; 1] {
@@ -327,5 +327,64 @@ fn levels_and_slices(gpu: &Gpu) {
                 if level == 1 && row / 13 == 1 { row % 13 * 1000 + x } else { 7 }
             });
         }
+    }
+}
+
+/// Each draw reads what the last one wrote.
+fn feedback(gpu: &Gpu) {
+    use vk::ImageTiling as Tiling;
+    for (tiling, is_secondary) in
+        [(Tiling::OPTIMAL, false), (Tiling::OPTIMAL, true), (Tiling::LINEAR, false), (Tiling::LINEAR, true)]
+    {
+        let info = target_info(WORDS, WIDE).tiling(tiling);
+        let target = gpu.image(info.usage(info.usage | Usage::INPUT_ATTACHMENT));
+        target.write(target.region(0), &vec![4u32; (WIDE[0] * WIDE[1]) as usize]);
+        let subpasses = vec![Subpass { inputs: vec![0], is_secondary, ..Subpass::new(&[0], UNUSED) }];
+        let rendering = gpu.rendering(PassKind::RenderPass, Pass { subpasses, ..Pass::over(vec![target.loaded()]) });
+        let set = gpu.descriptor_set(&[rendering.pass.attachments[0].view.input()]);
+        let input = "layout(input_attachment_index = 0, binding = 0) uniform usubpassInput last;";
+        let body = "result = amount * subpassLoad(last).x + pixel.x;";
+        let pipeline = covering(gpu, (&rendering, 0), State::default(), &[&set], input, body);
+        gpu.run(|commands| {
+            commands.render(&rendering, |commands, _| {
+                commands.bind(&pipeline, &[&set]).push(0, &[10u32]).draw(0..3, 0..1);
+                commands.feed_back().draw(0..3, 0..1).feed_back().draw(0..3, 0..1);
+            });
+        });
+        assert_words(&target, 0, (tiling.as_raw(), is_secondary), |x, _| 4000 + 111 * x);
+    }
+}
+
+/// Vertices have no region, so they see all that the fragments of an earlier subpass stored.
+fn vertices_after_fragments(gpu: &Gpu) {
+    needs!(gpu, v10.fragment_stores_and_atomics);
+    const VERTEX: &str = "layout(binding = 0) readonly buffer Count { uint count; }; layout(location = 0) out uint seen;
+        void main() { gl_Position = vec4(4 * (gl_VertexIndex & 1) - 1, 2 * (gl_VertexIndex & 2) - 1, 0, 1); seen = count; }";
+    const FRAGMENT: &str = "layout(location = 0) flat in uint seen; layout(location = 0) out uint result;
+        layout(input_attachment_index = 0, binding = 1) uniform usubpassInput first;
+        void main() { result = seen + subpassLoad(first).x; }";
+    for is_secondary in [false, true] {
+        let (first, second, count) = (words(gpu, WIDE), words(gpu, WIDE), gpu.zeroed(4));
+        let subpasses = vec![
+            Subpass { is_secondary, ..Subpass::new(&[0], UNUSED) },
+            Subpass { inputs: vec![0], ..Subpass::new(&[1], UNUSED) },
+        ];
+        let pass = Pass { subpasses, ..Pass::over(vec![first.overwritten(), second.overwritten()]) };
+        let rendering = gpu.rendering(PassKind::RenderPass, pass);
+        let set = gpu.descriptor_set(&[count.storage(), rendering.pass.attachments[0].view.input()]);
+        let (counter, body) =
+            ("layout(binding = 0) buffer Count { uint count; };", "atomicAdd(count, 1); result = pixel.y;");
+        let reading =
+            Graphics::new(compile(gpu, "vert", VERTEX), Some(compile(gpu, "frag", FRAGMENT)), &[], State::default());
+        let pipelines = [
+            covering(gpu, (&rendering, 0), State::default(), &[&set], counter, body),
+            rendering.pipeline(1, &reading, &[&set]),
+        ];
+        gpu.run(|commands| {
+            commands.render(&rendering, |commands, subpass| {
+                _ = commands.bind(&pipelines[subpass], &[&set]).draw(0..3, 0..1)
+            });
+        });
+        assert_words(&second, 0, is_secondary, |_, y| WIDE[0] * WIDE[1] + y);
     }
 }
