@@ -20,6 +20,7 @@ pub fn add(cases: &mut Cases) {
     add_cases!(cases => odd_sizes, many_tiles, render_areas, linear_tiling, secondaries);
     add_cases!(cases => input_attachments, clears_between_draws, unstored_attachments, resumed_rendering, work_between_passes);
     add_cases!(cases => state_outlives_pipelines, levels_and_slices, feedback, vertices_after_fragments);
+    add_cases!(cases => hidden_fragments_store);
 }
 
 fn layered_draws(size: [u32; 2], count: usize) -> [Draw; 1] {
@@ -387,4 +388,20 @@ fn vertices_after_fragments(gpu: &Gpu) {
         });
         assert_words(&second, 0, is_secondary, |_, y| WIDE[0] * WIDE[1] + y);
     }
+}
+
+/// Storing a texel is an effect like any other, so the depth test comes after it.
+fn hidden_fragments_store(gpu: &Gpu) {
+    needs!(gpu, v10.fragment_stores_and_atomics);
+    let (target, stored, depth) = (words(gpu, SIZE), words(gpu, SIZE), gpu.image(target_info(DEPTH_STENCIL, SIZE)));
+    let pass = Pass::over(vec![target.cleared([0.0; 4]), depth.cleared_depth(0.0, 0)]);
+    let (rendering, view) = (gpu.rendering(PassKind::Dynamic, pass), stored.view(vk::ImageViewType::TYPE_2D));
+    let (set, image) = (gpu.descriptor_set(&[view.storage()]), "layout(binding = 0, r32ui) uniform uimage2D words;");
+    let body = "imageStore(words, pixel, uvec4(pixel.x + 5)); result = 1;";
+    let pipeline = covering(gpu, (&rendering, 0), State::default().depth(CompareOp::LESS), &[&set], image, body);
+    gpu.run(|commands| {
+        commands.render(&rendering, |commands, _| _ = commands.bind(&pipeline, &[&set]).draw(0..3, 0..1));
+    });
+    assert_words(&target, 0, "drawn", |_, _| 0);
+    assert_words(&stored, 0, "stored", |x, _| x + 5);
 }
