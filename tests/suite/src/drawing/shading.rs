@@ -16,7 +16,8 @@ use crate::images::bounds::Texel;
 
 pub fn add(cases: &mut Cases) {
     add_cases!(cases => perspective, without_perspective, coordinates, derivatives, implicit_level);
-    add_cases!(cases => discard, discard_beside_derivatives, demote, helpers_store_nothing, written_depth, late_tests, early_tests);
+    add_cases!(cases => discard, discard_beside_derivatives, demote);
+    add_cases!(cases => helpers_store_nothing, written_depth, late_tests, early_tests);
     add_cases!(cases => centroid, each_sample, interpolation_functions, sample_masks);
 }
 
