@@ -47,7 +47,7 @@ impl<Word: Copy + PartialEq> Variants<Word> {
     ) -> Result<BindKernel> {
         let mut compiled = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let Compiled { keys, kernels } = &mut *compiled;
-        let find = |key: &[Word]| keys.chunks_exact(key.len()).position(|known| known == key);
+        let find = |key: &[Word]| (0..kernels.len()).find(|index| keys[index * key.len()..][..key.len()] == *key);
         let found = find(key).or_else(|| {
             let is_full = kernels.len() >= MAX_VARIANTS;
             key.iter_mut().filter(|_| is_full).for_each(|word| *word = general(*word));

@@ -209,6 +209,8 @@ pub enum Role {
     Cut,
     Coverage,
     Fragment,
+    /// The fragment stage once more, for draws that pack their quads.
+    Quads,
     Clear,
 }
 

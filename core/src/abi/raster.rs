@@ -78,7 +78,7 @@ pub struct Call {
     /// - Vertex: from [`VertexIds`] to the first of the vertices.
     /// - Setup: from [`Corners`] to the first of the outlines.
     /// - Coverage: from 16-bit numbers of primitives to [`Span`]s.
-    /// - Fragment: from spans, and to [`Tallies`].
+    /// - Fragment and quads: from spans or [`Quad`]s, and to [`Tallies`].
     /// - Clear: to one slice of a target.
     pub input: u64,
     pub output: u64,
@@ -187,6 +187,19 @@ pub struct Span {
     pub start: u16,
     pub end: u16,
     /// For each sample, a bit for each pixel in the order of memory.
+    pub masks: [u16; 4],
+}
+
+/// One quad of a block. Four of them make a group, in which no sample may be covered twice.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Quad {
+    pub primitive: u16,
+    pub row: u16,
+    pub column: u16,
+    /// Among the block's four.
+    pub number: u16,
+    /// Those of the whole block.
     pub masks: [u16; 4],
 }
 

@@ -143,7 +143,9 @@ records! {
         vertex_offset: u32,
         first_instance: u32,
         draw_index: u32,
-        is_indexed: u64,
+        is_indexed: u32,
+        /// Whether it uses the kernel in [`Role::Quads`].
+        packs: u32,
     }
     DrawIndirect {
         address: u64,
@@ -151,7 +153,8 @@ records! {
         count_address: u64,
         count: u32,
         stride: u32,
-        is_indexed: u64,
+        is_indexed: u32,
+        packs: u32,
     }
     /// Needs a kernel for the target's format in [`Role::Clear`]. Where there are views, it clears their layers.
     ClearTarget {

@@ -145,6 +145,9 @@ bitflags::bitflags! {
         /// An `FMin` or `FMax` that may give either operand for two zeroes, or where only the second is a NaN.
         /// Also a load from a buffer that may give any value where it is out of range.
         const EITHER = 128;
+        /// An access to `Space::Engine` whose offset is good in every lane. If it is `READ_ONLY`, each four lanes share one
+        /// offset, a multiple of 16. Otherwise they reach neighbouring elements, each as long as what is stored together.
+        const BY_QUADS = Self::TOWARD_ZERO.bits();
     }
 }
 

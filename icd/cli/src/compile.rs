@@ -145,6 +145,7 @@ fn assumed_fragment_stage() -> Stage {
         shades_samples: false,
         alpha_to_coverage: false,
         alpha_to_one: false,
+        takes_quads: false,
     })
 }
 

@@ -11,9 +11,14 @@ use super::{BindPoint, Buffer, CommandBuffer, GraphicsPipeline};
 use crate::Result;
 use crate::object::Handle;
 
+/// A draw of this many vertices is likely to have small primitives, and so to repay a second fragment kernel.
+const PACKED_VERTICES: u32 = 48;
+
 pub struct Graphics {
     pub drawing: Drawing,
     pipeline: Option<NonNull<GraphicsPipeline>>,
+    /// Whether the stream has the pipeline's kernel for quads. `None` until a draw wants it.
+    has_quads: Option<bool>,
 }
 
 impl Graphics {
@@ -66,6 +71,7 @@ impl CommandBuffer {
     fn send_state(&mut self, pipeline: &GraphicsPipeline) -> Result {
         self.send_bindings(BindPoint::Graphics);
         if self.graphics().drawing.changes().contains(Changes::SHADERS) {
+            self.graphics().has_quads = None;
             for (role, shader) in [(Role::Vertex, Some(&pipeline.vertex)), (Role::Fragment, pipeline.fragment.as_ref())]
             {
                 if let Some(shader) = shader {
@@ -85,8 +91,25 @@ impl CommandBuffer {
     #[inline(always)]
     fn draw(&mut self, draw: Draw) {
         if draw.count > 0 && draw.instances > 0 && self.prepare_draw(draw.is_indexed != 0) {
-            self.stream.push(draw);
+            let packs = draw.count.saturating_mul(draw.instances) >= PACKED_VERTICES && self.has_quads();
+            self.stream.push(Draw { packs: packs.into(), ..draw });
         }
+    }
+
+    /// For a draw that is prepared.
+    #[inline]
+    fn has_quads(&mut self) -> bool {
+        self.graphics().has_quads.unwrap_or_else(|| self.send_quads())
+    }
+
+    #[inline(never)]
+    fn send_quads(&mut self) -> bool {
+        // SAFETY: a pipeline stays valid while it is bound.
+        let shader = self.graphics().pipeline.and_then(|pipeline| unsafe { pipeline.as_ref() }.quads.as_ref());
+        let bind = |commands: &mut Self, kernel: &BindKernel| commands.use_kernel(Role::Quads, kernel);
+        // Without it the picture is the same, so a lack of memory is no error.
+        let has_quads = shader.is_some_and(|shader| self.bind_shader(BindPoint::Graphics, shader, bind).is_ok());
+        *self.graphics().has_quads.insert(has_quads)
     }
 
     /// Leaves out those whose parameters are not in the buffer.
@@ -96,7 +119,8 @@ impl CommandBuffer {
         let fitting = spare.map_or(0, |spare| spare.checked_div(draw.stride.into()).map_or(u64::MAX, |more| more + 1));
         draw.count = fitting.min(draw.count.into()) as u32;
         if draw.count > 0 && self.prepare_draw(draw.is_indexed != 0) {
-            self.stream.push(DrawIndirect { address, ..draw });
+            let packs = self.has_quads().into();
+            self.stream.push(DrawIndirect { address, packs, ..draw });
         }
     }
 }
@@ -150,7 +174,16 @@ pub fn cmd_bind_index_buffer2(
 }
 
 pub fn cmd_draw(commands: &mut CommandBuffer, count: u32, instances: u32, first: u32, first_instance: u32) {
-    commands.draw(Draw { count, instances, first, vertex_offset: 0, first_instance, draw_index: 0, is_indexed: 0 });
+    commands.draw(Draw {
+        count,
+        instances,
+        first,
+        vertex_offset: 0,
+        first_instance,
+        draw_index: 0,
+        is_indexed: 0,
+        packs: 0,
+    });
 }
 
 pub fn cmd_draw_indexed(
@@ -162,7 +195,16 @@ pub fn cmd_draw_indexed(
     first_instance: u32,
 ) {
     let vertex_offset = vertex_offset.cast_unsigned();
-    commands.draw(Draw { count, instances, first, vertex_offset, first_instance, draw_index: 0, is_indexed: 1 });
+    commands.draw(Draw {
+        count,
+        instances,
+        first,
+        vertex_offset,
+        first_instance,
+        draw_index: 0,
+        is_indexed: 1,
+        packs: 0,
+    });
 }
 
 /// Each item of an array that has a stride of its own, with its index.
@@ -184,7 +226,16 @@ pub unsafe fn cmd_draw_multi_ext(
     // SAFETY: valid usage.
     for (draw_index, given) in unsafe { strided(draws, stride) } {
         let (first, count) = (given.first_vertex, given.vertex_count);
-        commands.draw(Draw { count, instances, first, vertex_offset: 0, first_instance, draw_index, is_indexed: 0 });
+        commands.draw(Draw {
+            count,
+            instances,
+            first,
+            vertex_offset: 0,
+            first_instance,
+            draw_index,
+            is_indexed: 0,
+            packs: 0,
+        });
     }
 }
 
@@ -200,7 +251,16 @@ pub unsafe fn cmd_draw_multi_indexed_ext(
     for (draw_index, given) in unsafe { strided(draws, stride) } {
         let (first, count) = (given.first_index, given.index_count);
         let vertex_offset = shared_offset.unwrap_or(&given.vertex_offset).cast_unsigned();
-        commands.draw(Draw { count, instances, first, vertex_offset, first_instance, draw_index, is_indexed: 1 });
+        commands.draw(Draw {
+            count,
+            instances,
+            first,
+            vertex_offset,
+            first_instance,
+            draw_index,
+            is_indexed: 1,
+            packs: 0,
+        });
     }
 }
 
@@ -208,7 +268,7 @@ pub unsafe fn cmd_draw_multi_indexed_ext(
 macro_rules! indirect_draws {
     ($($plain:ident, $counted:ident: $is_indexed:literal;)*) => {$(
         pub fn $plain(commands: &mut CommandBuffer, buffer: &Buffer, offset: u64, count: u32, stride: u32) {
-            let draw = DrawIndirect { address: 0, count_address: 0, count, stride, is_indexed: $is_indexed };
+            let draw = DrawIndirect { address: 0, count_address: 0, count, stride, is_indexed: $is_indexed, packs: 0 };
             commands.draw_indirect((buffer, offset), draw);
         }
 
@@ -222,7 +282,7 @@ macro_rules! indirect_draws {
             stride: u32,
         ) {
             if let Some(count_address) = count_buffer.locate(count_offset, size_of::<u32>() as u64) {
-                let draw = DrawIndirect { address: 0, count_address, count, stride, is_indexed: $is_indexed };
+                let draw = DrawIndirect { address: 0, count_address, count, stride, is_indexed: $is_indexed, packs: 0 };
                 commands.draw_indirect((buffer, offset), draw);
             }
         }

@@ -27,6 +27,8 @@ pub struct GraphicsPipeline {
     pub vertex: Shader,
     /// `None` if all primitives are discarded.
     pub fragment: Option<Shader>,
+    /// The fragment shader again, compiled once a draw packs its quads.
+    pub quads: Option<Shader>,
 }
 
 pub fn is_true(flag: vk::Bool32) -> bool {
@@ -193,6 +195,7 @@ impl<'a> Description<'a> {
             tests: Tests(tests.0 & possible.0 & !dynamic_tests.0),
             dynamic_tests: Tests(dynamic_tests.0 & possible.0),
             clamps_depth: is_true(self.raster.depth_clamp_enable),
+            takes_quads: false,
             is_multisampled: samples > 1,
             sample_mask: *self.list(multisampling.p_sample_mask, 1).first().unwrap_or(&u32::MAX),
             shades_samples: is_true(multisampling.sample_shading_enable)
@@ -309,12 +312,19 @@ impl GraphicsPipeline {
         let fragment_stage = description.rasterises.then(|| description.fragment_stage(dynamic_tests));
         let fragment =
             fragment_stage.map(|stage| compile(Stages::FRAGMENT, &raster::Stage::Fragment(stage))).transpose()?;
+        let quads =
+            fragment.as_ref().zip(fragment_stage).zip(given(Stages::FRAGMENT)).map(|((first, stage), given)| {
+                let fixed = raster::Stage::Fragment(FragmentStage { takes_quads: true, ..stage });
+                // SAFETY: as the caller promises.
+                first.twin(allocator, Stage { fixed: Some(&fixed), ..unsafe { Stage::of(device, given, layout) } })
+            });
         let vertex_stage =
             description.vertex_stage(fragment.as_ref().map_or(Varyings::NONE, |shader| shader.linkage().varyings))?;
         let vertex = compile(Stages::VERTEX, &raster::Stage::Vertex(vertex_stage))?;
         Ok(Self {
             state: description.state(&vertex_stage, fragment_stage.as_ref(), vertex.linkage()),
             vertex,
+            quads: quads.transpose()?,
             fragment,
         })
     }

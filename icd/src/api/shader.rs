@@ -133,8 +133,18 @@ impl Shader {
         if let Some(code) = code {
             return Ok(Self::Fixed(code));
         }
+        Self::deferred(allocator, stage, &asked.into_inner(), linkage)
+    }
+
+    /// The same shader in other fixed function. Nothing is compiled until it is wanted.
+    pub fn twin(&self, allocator: Allocator, stage: Stage) -> Result<Self> {
+        let descriptors = if let Self::Specialised(shader) = self { &shader.descriptors[..] } else { &[] };
+        Self::deferred(allocator, stage, descriptors, self.linkage())
+    }
+
+    fn deferred(allocator: Allocator, stage: Stage, descriptors: &[Descriptors], linkage: Linkage) -> Result<Self> {
         Ok(Self::Specialised(Specialised {
-            descriptors: Array::copy_of(allocator, &asked.into_inner())?,
+            descriptors: Array::copy_of(allocator, descriptors)?,
             variants: Variants::new(allocator),
             words: Array::copy_of(allocator, stage.words)?,
             entry_point: Array::copy_of(allocator, stage.entry_point)?,

@@ -130,6 +130,7 @@ impl<'e, 's, P: Platform> Renderer<'e, 's, P> {
                 first_instance,
                 draw_index,
                 is_indexed,
+                packs: indirect.packs,
             };
             if self.segment.is_lost() {
                 return;
@@ -170,7 +171,7 @@ impl<'e, 's, P: Platform> Renderer<'e, 's, P> {
             ..Call::new_zeroed()
         };
         let mut kernels = self.kernels;
-        kernels[needed..].fill(None);
+        kernels[needed + usize::from(!discards && draw.packs != 0)..].fill(None);
         let geometry = Some((topology, Indices::new(draw, &self.index_buffer, state.restarts != 0)));
         Ok((Job { call, kernels, targets, geometry, corners: link.corners, arguments: 0 }, topology))
     }

@@ -9,6 +9,7 @@ mod bound;
 mod cut;
 mod geometry;
 mod grid;
+mod pack;
 mod room;
 mod segment;
 mod tile;

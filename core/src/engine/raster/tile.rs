@@ -2,6 +2,7 @@
 
 use super::bound::layers_of;
 use super::cut::MAX_PIECES_OF_ONE;
+use super::pack::{Packed, Packer};
 use super::room::address;
 use super::segment::{Gathered, Job, Task};
 use crate::abi::draw::{Counter, Rectangle, Role};
@@ -17,6 +18,7 @@ const LIST_WANTED: usize = 128;
 pub struct Easel {
     tallies: Tallies,
     spans: [Span; SPAN_SLOTS],
+    packer: Packer,
     list: [u16; LIST_WANTED + BATCH_PRIMITIVES * MAX_PIECES_OF_ONE],
 }
 
@@ -98,11 +100,22 @@ impl<P: Platform> Painter<'_, '_, '_, P> {
             // SAFETY: each primitive's bounds reach the tile and lie within the targets, and so do its spans.
             unsafe {
                 gathered.run(job, Role::Coverage, &mut call, 1, self.scratch);
-                let spans = call.result as usize;
+                let mut spans = &mut easel.spans[..call.result as usize];
                 painted += call.count as usize;
-                (call.input, call.output) = (call.output, address(&raw mut easel.tallies));
-                if spans > 0 {
-                    gathered.run(job, Role::Fragment, &mut call, spans, self.scratch);
+                call.output = address(&raw mut easel.tallies);
+                while !spans.is_empty() {
+                    let whole = Packed { taken: spans.len(), kept: spans.len(), groups: 0 };
+                    let packed =
+                        if job.kernels[Role::Quads as usize].is_some() { easel.packer.pack(spans) } else { whole };
+                    let work = [
+                        (Role::Fragment, address(spans.as_ptr()), packed.kept),
+                        (Role::Quads, address(&easel.packer.quads), packed.groups),
+                    ];
+                    for (role, input, groups) in work.into_iter().filter(|&(.., groups)| groups > 0) {
+                        call.input = input;
+                        gathered.run(job, role, &mut call, groups, self.scratch);
+                    }
+                    spans = &mut spans[packed.taken..];
                 }
             }
         }

@@ -48,8 +48,7 @@ pub fn write(
     }
     for sample in samples {
         b.when(sample.is_alive, || {
-            let texel = pixel.texel(number, format, sample.number);
-            let old = encoding.load(texel);
+            let old = pixel.load(number, format, sample.number);
             let mut new = blend.map_or(unblended, |blend| {
                 let destination = encoding.finish(encoding.decode(old, [b.u32(0); 2]));
                 let colours = Colours { source, second, destination, constant };
@@ -59,7 +58,7 @@ pub fn write(
                 new = from_fn(|word| combine_bits(b, op, new[word], old[word]));
             }
             let masked: Words = from_fn(|word| b.or(b.and(new[word], !kept[word]), b.and(old[word], kept[word])));
-            encoding.store(texel, masked);
+            pixel.store(number, format, sample.number, masked);
         });
     }
 }

@@ -87,6 +87,16 @@ fn dot(b: &Builder, steps: [Value; 2], [x, y]: [impl Operand; 2]) -> Value {
     b.add(b.mul(steps[0], x), b.mul(steps[1], y))
 }
 
+/// Runs `body` with the number of each bit that is set.
+fn each_bit(b: &Builder, bits: Value, body: impl FnOnce(Value)) {
+    b.when(b.ne(bits, 0), || {
+        let (done, left) = b.begin_counting(bits, Flags::BOUNDED);
+        body(b.unary(Op::TrailingZeros, left));
+        let next = b.and(left, b.sub(left, 1));
+        b.end_counting(done, b.eq(next, 0), next);
+    });
+}
+
 impl Edge {
     /// The least or the greatest that it is in the tile's first block.
     fn extreme(&self, b: &Builder, op: Op) -> Value {
@@ -181,11 +191,24 @@ impl Coverage<'_, '_> {
         let b = self.b;
         let ends = self.corners.iter().zip(self.corners.iter().cycle().skip(1));
         let edges: Few<Edge> = ends.map(|(&from, &to)| self.edge(from, to, tile)).collect();
-        let below = |x| b.sub(b.shl(b.u32(1), b.udiv(b.sub(x, tile[0]), BLOCK_SIZE)), 1);
-        let columns = |start, end| b.and(below(end), b.not(below(start)));
+        let below = |axis: usize, at| b.sub(b.shl(b.u32(1), b.udiv(b.sub(at, tile[axis]), BLOCK_SIZE)), 1);
+        let blocks = |axis, start, end| b.and(below(axis, end), b.not(below(axis, start)));
         let column_of = |bit| b.add(bit, b.udiv(tile[0], BLOCK_SIZE));
-        b.count(b.and(self.first[1], !(BLOCK_SIZE - 1)), b.add(self.last[1], 1), BLOCK_SIZE, |y| {
-            let (row, down, in_rows) = (b.udiv(y, BLOCK_SIZE), b.sub(y, tile[1]), self.within(1, y));
+        // A long, thin primitive misses most rows of its box.
+        let is_met = self.inside(|first| {
+            let best = |edge: &Edge| {
+                let [left, right] = [self.first[0], self.last[0]]
+                    .map(|x| b.mul(edge.steps[0], b.and(b.sub(x, tile[0]), !(BLOCK_SIZE - 1))));
+                b.add(edge.extreme(b, Op::SMax), b.smax(left, right))
+            };
+            edges
+                .iter()
+                .map(|edge| b.add(b.mul(edge.steps[1], b.mul(self.cell(first), BLOCK_SIZE)), best(edge)))
+                .collect()
+        });
+        each_bit(b, b.and(is_met, blocks(1, self.first[1], b.add(self.last[1], BLOCK_SIZE))), |bit| {
+            let (row, down) = (b.add(bit, b.udiv(tile[1], BLOCK_SIZE)), b.mul(bit, BLOCK_SIZE));
+            let in_rows = self.within(1, b.mul(row, BLOCK_SIZE));
             let [some, all] = [Op::SMax, Op::SMin].map(|op| {
                 self.inside(|first| {
                     let across = b.mul(self.cell(first), BLOCK_SIZE);
@@ -193,14 +216,12 @@ impl Coverage<'_, '_> {
                     edges.iter().map(|edge| b.add(b.mul(edge.steps[0], across), start(edge))).collect()
                 })
             });
-            let whole = b.and(all, columns(b.add(self.first[0], BLOCK_SIZE - 1), b.add(self.last[0], 1)));
+            let whole = b.and(all, blocks(0, b.add(self.first[0], BLOCK_SIZE - 1), b.add(self.last[0], 1)));
             let bits = [b.unary(Op::TrailingZeros, whole), b.sub(b.u32(32), b.unary(Op::LeadingZeros, whole))];
             self.write(row, bits.map(column_of), &[in_rows], Some(whole));
 
-            let crossed = b.and(b.and(some, columns(self.first[0], b.add(self.last[0], BLOCK_SIZE))), b.not(whole));
-            b.when(b.ne(crossed, 0), || {
-                let (done, left) = b.begin_counting(crossed, Flags::BOUNDED);
-                let bit = b.unary(Op::TrailingZeros, left);
+            let crossed = b.and(b.and(some, blocks(0, self.first[0], b.add(self.last[0], BLOCK_SIZE))), b.not(whole));
+            each_bit(b, crossed, |bit| {
                 let (column, block) = (column_of(bit), [b.mul(bit, BLOCK_SIZE), down]);
                 let within = b.and(in_rows, self.within(0, b.mul(column, BLOCK_SIZE)));
                 let mask = |sample: usize| {
@@ -218,8 +239,6 @@ impl Coverage<'_, '_> {
                     &(0..self.places.len()).map(mask).collect::<Few<_>>(),
                     None,
                 );
-                let next = b.and(left, b.sub(left, 1));
-                b.end_counting(done, b.eq(next, 0), next);
             });
         });
     }

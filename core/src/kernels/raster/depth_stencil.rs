@@ -1,5 +1,6 @@
 //! The depth and stencil tests. What the pipeline fixes is a constant, and folds.
 
+use core::array::from_fn;
 use core::mem::offset_of;
 
 use super::pixel::{Pixel, Sample};
@@ -37,8 +38,8 @@ impl<'w> Tester<'_, 'w> {
         self.b().ne(self.field(field), 0)
     }
 
-    fn of_face(&self, field: fn(u32) -> Test) -> Value {
-        self.b().select(self.b().eq(self.face, 0), self.field(field(0)), self.field(field(1)))
+    fn of_face(&self, each: impl Fn(u32) -> Value) -> Value {
+        self.b().select(self.b().eq(self.face, 0), each(0), each(1))
     }
 
     pub fn may_test_stencil(&self) -> bool {
@@ -50,9 +51,10 @@ impl<'w> Tester<'_, 'w> {
         let b = self.b();
         let (mut is_alive, mut is_near_enough, mut write_depth) = (sample.is_alive, b.bool(true), None);
         if let Some(format) = &self.stage.depth {
-            let (encoding, texel) = (encoding(b, format), self.pixel.texel(DEPTH_TARGET, format, sample.number));
+            let encoding = encoding(b, format);
             let stored = |depth| encoding.encode([depth; 4]);
-            let old = b.and(encoding.load(texel)[0], u32::MAX >> (32 - format.fields[0].bits));
+            let old = b
+                .and(self.pixel.load(DEPTH_TARGET, format, sample.number)[0], u32::MAX >> (32 - format.fields[0].bits));
             let ops =
                 if format.numeric == Numeric::Float { [Op::FLt, Op::FLe, Op::FEq] } else { [Op::SLt, Op::SLe, Op::Eq] };
             let [least, most] =
@@ -62,7 +64,9 @@ impl<'w> Tester<'_, 'w> {
             let (tests, new) = (self.is(Test::TestsDepth), stored(depth));
             is_near_enough = b.or(b.not(tests), compare(b, self.field(Test::DepthCompare), ops, new[0], old));
             let writes = b.and(tests, self.is(Test::WritesDepth));
-            write_depth = Some(move |passes| b.when(b.and(passes, writes), || encoding.store(texel, new)));
+            write_depth = Some(move |passes| {
+                b.when(b.and(passes, writes), || self.pixel.store(DEPTH_TARGET, format, sample.number, new))
+            });
         }
         if self.may_test_stencil() {
             let test = || [number(b, self.stencil(Sample { is_alive, ..sample }, is_near_enough))];
@@ -75,20 +79,36 @@ impl<'w> Tester<'_, 'w> {
 
     fn stencil(&self, sample: Sample, is_near_enough: Value) -> Value {
         let (b, format) = (self.b(), Format::stencil());
-        let (encoding, texel) = (encoding(b, &format), self.pixel.texel(STENCIL_TARGET, &format, sample.number));
-        let face = self.pixel.call.state().at(offset_of!(DrawState, stencil)).nth::<StencilFace>(self.face);
-        let [compare_mask, write_mask, reference] = face.words(0).map(|word| b.and(word, 0xff));
-        let old = encoding.load(texel)[0];
+        let face = |face: u32| {
+            self.pixel.call.state().at(offset_of!(DrawState, stencil) + face as usize * size_of::<StencilFace>())
+        };
+        let [compare_mask, write_mask, reference] =
+            from_fn(|word| self.of_face(|number| b.and(face(number).word(4 * word), 0xff)));
+        let old = self.pixel.load(STENCIL_TARGET, &format, sample.number)[0];
         let [wanted, found] = [reference, old].map(|value| b.and(value, compare_mask));
-        let passes = compare(b, self.of_face(Test::StencilCompare), [Op::SLt, Op::SLe, Op::Eq], wanted, found);
-        let ops = [Test::OnStencilFail, Test::OnDepthFail, Test::OnPass].map(|field| self.of_face(field));
-        let [failed, hidden, shown] = ops.map(|op| stencil_op(b, op, old, reference));
+        let op = self.of_face(|face| self.field(Test::StencilCompare(face)));
+        let passes = compare(b, op, [Op::SLt, Op::SLe, Op::Eq], wanted, found);
+        let [failed, hidden, shown] =
+            [Test::OnStencilFail, Test::OnDepthFail, Test::OnPass].map(|op| self.stencil_op(op, old, reference));
         let new = b.select(passes, b.select(is_near_enough, shown, hidden), failed);
         if new != old {
-            let masked = b.xor(old, b.and(b.xor(old, new), b.select(sample.is_alive, write_mask, 0)));
-            encoding.store(texel, [masked; 4]);
+            let changes = b.and(b.xor(old, new), write_mask);
+            let store = || self.pixel.store(STENCIL_TARGET, &format, sample.number, [b.xor(old, changes); 4]);
+            b.when(b.and(sample.is_alive, b.ne(changes, 0)), store);
         }
         passes
+    }
+
+    /// Every `VkStencilOp` masks, flips, adds and clamps, each by a number of its own.
+    fn stencil_op(&self, op: fn(u32) -> Test, old: Value, reference: Value) -> Value {
+        let b = self.b();
+        let by_op = |numbers: [i32; 8]| {
+            self.of_face(|face| pick(b, self.field(op(face)), &numbers.map(|number| b.u32(number as u32))))
+        };
+        let flipped = b.or(by_op([0, 0, 0, 0, 0, 0xff, 0, 0]), b.and(reference, by_op([0, 0, -1, 0, 0, 0, 0, 0])));
+        let new =
+            b.add(b.xor(b.and(old, by_op([-1, 0, 0, -1, -1, -1, -1, -1])), flipped), by_op([0, 0, 0, 1, -1, 0, 1, -1]));
+        b.select(b.ne(by_op([0, 0, 0, 1, 1, 0, 0, 0]), 0), b.smin(b.smax(new, 0), 0xff), new)
     }
 }
 
@@ -102,14 +122,4 @@ fn compare(b: &Builder, op: Value, [less, at_most, equal]: [Op; 3], new: Value, 
         Some(7) => b.bool(true),
         _ => (0..3).fold(b.bool(false), |any, bit| b.or(any, b.and(cases[bit], b.ne(b.and(op, 1u32 << bit), 0)))),
     }
-}
-
-/// Every `VkStencilOp` masks, flips, adds and clamps, each by a number that all lanes share.
-fn stencil_op(b: &Builder, op: Value, old: Value, reference: Value) -> Value {
-    let by_op = |numbers: [i32; 8]| pick(b, op, &numbers.map(|number| b.u32(number as u32)));
-    let flipped = b.or(by_op([0, 0, 0, 0, 0, 0xff, 0, 0]), b.and(reference, by_op([0, 0, -1, 0, 0, 0, 0, 0])));
-    let new =
-        b.add(b.xor(b.and(old, by_op([-1, 0, 0, -1, -1, -1, -1, -1])), flipped), by_op([0, 0, 0, 1, -1, 0, 1, -1]));
-    let clamps = b.ult(b.sub(op, 3), 2);
-    b.select(clamps, b.smin(b.smax(new, 0), 0xff), new)
 }

@@ -1,4 +1,4 @@
-//! Takes one pixel from its coverage to its targets. A group takes a span, block by block.
+//! Takes one pixel from its coverage to its targets. A group takes a span, block by block, or else four quads.
 
 use core::array::from_fn;
 use core::mem::offset_of;
@@ -11,7 +11,7 @@ use super::shader::Shader;
 use super::shapes::Pair;
 use super::{FragmentStage, Linkage, blend};
 use crate::abi::draw::{Targets, Varyings, Viewport};
-use crate::abi::raster::{Call, GROUP_SIZE, Interpolation, Outline, PRIMITIVE_SLOTS, Span, Tallies};
+use crate::abi::raster::{Call, GROUP_SIZE, Interpolation, Outline, PRIMITIVE_SLOTS, Quad, Span, Tallies};
 use crate::ir::stage::{Input, Output};
 use crate::ir::{Builder, Op, Type, Value};
 use crate::kernels::floats::Floats;
@@ -31,17 +31,17 @@ struct Fragment<'a, 'w> {
 
 pub fn build(b: &Builder, stage: &FragmentStage, shader: &mut Shader) -> Linkage {
     set_group_size(b, GROUP_SIZE);
-    let call = Record::call(b);
-    let span = call.input().nth::<Span>(b.input(Op::GroupId, 0));
-    let [number, row, start, end] = from_fn(|field| span.narrow(Type::B16, 2 * field));
-    let primitive = call
-        .behind(offset_of!(Call, primitives))
-        .at(PRIMITIVE_SLOTS * size_of::<Outline>())
-        .nth::<Interpolation>(number);
+    let (call, lane, by_quads) = (Record::call(b), b.input(Op::LocalId, 0), stage.takes_quads);
+    const _: () = assert!(size_of::<Span>() == size_of::<Quad>() && offset_of!(Span, masks) == offset_of!(Quad, masks));
+    let entry = if by_quads { b.udiv(b.input(Op::GlobalId, 0), 4) } else { b.input(Op::GroupId, 0) };
+    let span = call.input().nth::<Span>(entry).by_quads(by_quads);
+    let [number, row, column, end_or_quad] = from_fn(|field| span.narrow(Type::B16, 2 * field));
+    let primitives = call.behind(offset_of!(Call, primitives)).at(PRIMITIVE_SLOTS * size_of::<Outline>());
+    let primitive = primitives.nth::<Interpolation>(number).by_quads(by_quads);
     let samples = if stage.is_multisampled { SAMPLE_PLACES.len() as u32 } else { 1 };
-    b.count(start, end, 1, |column| {
+    let mut paint = |column, index| {
         let layer = primitive.narrow(Type::B16, offset_of!(Interpolation, layer));
-        let pixel = Pixel { call, column, row, index: b.input(Op::LocalId, 0), layer, samples };
+        let pixel = Pixel { call, column, row, index, layer, samples, by_quads };
         let tester = Tester { stage, pixel, face: primitive.narrow(Type::B8, offset_of!(Interpolation, is_back)) };
         let fragment =
             Fragment { b, stage, span, primitive, pixel, interpolator: Interpolator::new(primitive, &pixel), tester };
@@ -50,7 +50,12 @@ pub fn build(b: &Builder, stage: &FragmentStage, shader: &mut Shader) -> Linkage
         } else {
             fragment.shade(shader, (0..samples).map(|sample| fragment.sample(b.u32(sample))).collect());
         }
-    });
+    };
+    if by_quads {
+        paint(column, b.or(b.mul(end_or_quad, 4), b.urem(lane, 4)));
+    } else {
+        b.count(column, end_or_quad, 1, |column| paint(column, lane));
+    }
     let mut varyings = Varyings::NONE;
     for (port, word) in shader.inputs().filter(|(port, _)| matches!(port, Input::Flat | Input::Smooth | Input::Linear))
     {
@@ -62,7 +67,8 @@ pub fn build(b: &Builder, stage: &FragmentStage, shader: &mut Shader) -> Linkage
 impl Fragment<'_, '_> {
     /// The pixels of the block whose sample with this number is covered.
     fn covered(&self, sample: Value) -> Value {
-        self.span.nth::<u16>(sample).narrow(Type::B16, offset_of!(Span, masks))
+        let masks: [Value; 4] = from_fn(|sample| self.span.narrow(Type::B16, offset_of!(Span, masks) + 2 * sample));
+        pick(self.b, sample, &masks)
     }
 
     fn is_covered(&self, sample: Value) -> Value {
@@ -93,6 +99,11 @@ impl Fragment<'_, '_> {
         })
     }
 
+    /// Where a shader that runs once for these samples is.
+    fn usual_place(&self, samples: &[Sample]) -> Pair {
+        if let [only] = samples { self.place_of(only.number) } else { [self.b.u32(0); 2] }
+    }
+
     fn clamped(&self, depth: Value) -> Value {
         let viewport = self.primitive.narrow(Type::B8, offset_of!(Interpolation, viewport));
         let viewport = self.pixel.call.behind(offset_of!(Call, viewports)).nth::<Viewport>(viewport);
@@ -114,7 +125,7 @@ impl Fragment<'_, '_> {
     fn tally(&self, field: usize, truths: impl Iterator<Item = Value>) {
         let (b, call) = (self.b, self.pixel.call);
         b.seldom(call.is_set(offset_of!(Call, is_counted)), || {
-            let tallies = call.output().nth::<u32>(self.pixel.index);
+            let tallies = call.output().nth::<u32>(b.input(Op::LocalId, 0));
             tallies.set_words(field, &[truths.fold(tallies.word(field), |sum, truth| b.add(sum, number(b, truth)))]);
         });
     }
@@ -138,7 +149,13 @@ impl Fragment<'_, '_> {
             only.is_alive = b.bool(true);
         }
         let is_helper = if has_helpers { b.not(is_wanted) } else { b.bool(false) };
-        shader.run(|port, index, operands| self.input(port, index, operands, &covered, is_helper));
+        // Made once, since nothing merges branches. If no input wants them they are dead code.
+        let usual_weights = self.interpolator.perspective_weights(self.usual_place(&covered));
+        shader.run(|port, index, operands| match port {
+            Input::Smooth if operands == self.usual_place(&covered) => self.interpolator.varying(index, usual_weights),
+            Input::IsHelper => number(b, is_helper),
+            _ => self.input(port, index, operands, &covered),
+        });
         self.apply_masks(shader, &mut samples);
         if !is_early {
             self.test(&mut samples, shader.output(Output::Depth, 0), false);
@@ -154,10 +171,9 @@ impl Fragment<'_, '_> {
         b.ne(swaps.fold(b.select(truth, b.u32(u32::MAX), 0), |any, lanes| b.or(any, b.across_quad(any, lanes))), 0)
     }
 
-    fn input(&self, port: Input, index: usize, operands: Pair, samples: &[Sample], is_helper: Value) -> Value {
+    fn input(&self, port: Input, index: usize, operands: Pair, samples: &[Sample]) -> Value {
         let (b, interpolator, zero) = (self.b, &self.interpolator, self.b.u32(0));
-        let own_sample = if let [only] = samples { Some(only.number) } else { None };
-        let place = own_sample.map_or([zero; 2], |sample| self.place_of(sample));
+        let place = self.usual_place(samples);
         match port {
             Input::Flat => interpolator.flat(index),
             Input::Smooth => interpolator.varying(index, interpolator.perspective_weights(operands)),
@@ -170,11 +186,10 @@ impl Fragment<'_, '_> {
             Input::FragCoord => interpolator.inverse_w(place),
             Input::PointCoord => interpolator.weights(place)[index],
             Input::FrontFacing => b.xor(self.tester.face, 1),
-            Input::SampleId => own_sample.unwrap_or(zero),
+            Input::SampleId => samples[0].number,
             Input::SampleMask => {
                 samples.iter().fold(zero, |mask, sample| b.or(mask, b.shl(number(b, sample.is_alive), sample.number)))
             }
-            Input::IsHelper => number(b, is_helper),
             Input::Layer => self.pixel.layer,
             Input::ViewIndex => {
                 let has_views =

@@ -9,6 +9,7 @@ use super::shapes::Pair;
 use crate::abi::raster::{BLOCK_SIZE, Interpolation, POSITION_PLANE, VARYING_PLANE};
 use crate::ir::{Builder, Value};
 use crate::kernels::floats::Floats;
+use crate::kernels::flow::choose;
 
 /// A *place* is in pixels from the pixel's centre.
 pub struct Interpolator<'a, 'w> {
@@ -18,6 +19,7 @@ pub struct Interpolator<'a, 'w> {
     /// The corner of the block, and the pixel's centre from there.
     corner: Pair,
     centre: Pair,
+    by_quads: bool,
 }
 
 impl<'a, 'w> Interpolator<'a, 'w> {
@@ -25,7 +27,7 @@ impl<'a, 'w> Interpolator<'a, 'w> {
         let b = primitive.b;
         let corner = [pixel.column, pixel.row].map(|block| b.to_float(b.mul(block, BLOCK_SIZE)));
         let centre = place_in_block(b, pixel.index).map(|at| b.plus(b.to_float(at), 0.5));
-        Self { b, call: pixel.call, primitive, corner, centre }
+        Self { b, call: pixel.call, primitive, corner, centre, by_quads: pixel.by_quads }
     }
 
     pub fn coordinate(&self, axis: usize, place: Pair) -> Value {
@@ -52,10 +54,14 @@ impl<'a, 'w> Interpolator<'a, 'w> {
     }
 
     pub fn perspective_weights(&self, place: Pair) -> Pair {
-        let (b, weights) = (self.b, self.weights(place));
-        let (scale, ratios) =
-            (b.fdiv(b.f32(1.0), self.nearness(weights)), self.primitive.words::<2>(offset_of!(Interpolation, ratios)));
-        from_fn(|weight| b.times(b.times(weights[weight], ratios[weight]), scale))
+        let (b, weights, ratios) =
+            (self.b, self.weights(place), self.primitive.words::<2>(offset_of!(Interpolation, ratios)));
+        let corrected = || {
+            let scale = b.fdiv(b.f32(1.0), self.nearness(weights));
+            from_fn(|weight| b.times(b.times(weights[weight], ratios[weight]), scale))
+        };
+        let is_flat = b.and(b.eq(ratios[0], b.f32(1.0)), b.eq(ratios[1], b.f32(1.0)));
+        choose(b, if self.by_quads { b.bool(false) } else { is_flat }, || weights, corrected)
     }
 
     pub fn inverse_w(&self, place: Pair) -> Value {
@@ -78,7 +84,9 @@ impl<'a, 'w> Interpolator<'a, 'w> {
     }
 
     fn vertex(&self, corner: usize, plane: usize) -> Record<'a, 'w> {
-        self.call.vertex(self.primitive.word(offset_of!(Interpolation, corners) + 4 * corner), plane)
+        self.call
+            .vertex(self.primitive.word(offset_of!(Interpolation, corners) + 4 * corner), plane)
+            .by_quads(self.by_quads)
     }
 
     fn word(&self, corner: usize, word: usize) -> Value {

@@ -7,6 +7,7 @@
 //! | Cut | an edge that leaves a clip plane | the vertex on that plane |
 //! | Coverage | a pixel or a block, for each primitive of a tile | spans of covered blocks |
 //! | Fragment | a pixel of each block of a span | its depth, stencil and colours |
+//! | Quads | the same, of a quad that any primitive may have | the same |
 //! | Clear | a pixel of each block of a row | its texel |
 
 mod blend;

@@ -2,11 +2,12 @@
 
 use core::mem::offset_of;
 
-use super::record::Record;
+use super::record::{Record, encoding};
 use crate::abi::draw::{Target, Targets};
 use crate::abi::raster::{Call, GROUP_SIZE};
 use crate::format::Format;
 use crate::ir::{Access, Builder, Value};
+use crate::kernels::image::Words;
 
 /// Vulkan's standard four, in sixteenths of a pixel from its centre.
 pub const SAMPLE_PLACES: [[i32; 2]; 4] = [[-2, -6], [6, -2], [-6, 2], [2, 6]];
@@ -32,16 +33,33 @@ pub struct Pixel<'a, 'w> {
     pub index: Value,
     pub layer: Value,
     pub samples: u32,
+    /// Whether each quad has a block and a primitive of its own.
+    pub by_quads: bool,
 }
 
 impl Pixel<'_, '_> {
-    pub fn texel(&self, target: usize, format: &Format, sample: Value) -> Access {
+    pub fn load(&self, target: usize, format: &Format, sample: Value) -> Words {
+        // Only some words of a longer texel may be wanted, and those are not neighbours.
+        let by_quads = self.by_quads && format.bytes == 4;
+        encoding(self.call.b, format).load(self.texel(target, format, sample, by_quads))
+    }
+
+    pub fn store(&self, target: usize, format: &Format, sample: Value, words: Words) {
+        encoding(self.call.b, format).store(self.texel(target, format, sample, self.by_quads), words);
+    }
+
+    fn texel(&self, target: usize, format: &Format, sample: Value, by_quads: bool) -> Access {
         let (b, field) = (self.call.b, offset_of!(Targets, planes) + target * size_of::<Target>());
         let target = self.call.behind(offset_of!(Call, targets)).at(field);
         let slice =
             b.mul(b.add(b.mul(self.layer, self.samples), sample), target.word(offset_of!(Target, slice_blocks)));
         let row = b.add(slice, b.mul(self.row, target.word(offset_of!(Target, row_blocks))));
-        texel(target.behind(offset_of!(Target, address)).writable(), format, b.add(row, self.column), self.index)
+        texel(
+            target.behind(offset_of!(Target, address)).writable().by_quads(by_quads),
+            format,
+            b.add(row, self.column),
+            self.index,
+        )
     }
 }
 

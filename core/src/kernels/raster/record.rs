@@ -52,6 +52,12 @@ impl<'a, 'w> Record<'a, 'w> {
         Self { access: Access { flags: Flags::empty(), ..self.access }, ..self }
     }
 
+    /// For an offset that is the same throughout each quad, and a multiple of 16.
+    pub fn by_quads(self, is_so: bool) -> Self {
+        let flags = if is_so { self.access.flags | Flags::BY_QUADS } else { self.access.flags };
+        Self { access: Access { flags, ..self.access }, ..self }
+    }
+
     pub fn at(self, field: usize) -> Self {
         Self { access: self.access.displaced(field as i32), ..self }
     }
@@ -72,6 +78,9 @@ impl<'a, 'w> Record<'a, 'w> {
 
     /// Zero-extended to 32 bits.
     pub fn narrow(self, stored: Type, field: usize) -> Value {
+        if stored < Type::B32 && self.access.flags.contains(Flags::BY_QUADS) {
+            return self.b.and(self.b.ushr(self.word(field & !3), field as u32 % 4 * 8), stored.mask());
+        }
         self.b.emit(Inst { stored, ..Inst::new(Op::Load, Type::B32, []).with_access(self.at(field).access) })
     }
 

@@ -46,6 +46,8 @@ pub struct FragmentStage {
     pub shades_samples: bool,
     pub alpha_to_coverage: bool,
     pub alpha_to_one: bool,
+    /// Whether it is for `Role::Quads`.
+    pub takes_quads: bool,
 }
 
 #[derive(Clone, Copy, Debug)]

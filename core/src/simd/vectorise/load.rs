@@ -125,6 +125,9 @@ impl Vectoriser<'_, '_> {
         if inst.space == Space::Private {
             return self.load_private(load);
         }
+        if let Some(value) = self.load_by_quads(load) {
+            return value;
+        }
         let index = self.loads.group_of[load.index()] as usize;
         let group = self.loads.groups[index];
         let span = group.high.wrapping_sub(group.low);

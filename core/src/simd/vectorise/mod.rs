@@ -12,6 +12,7 @@ mod load;
 mod periodic;
 mod place;
 mod predict;
+mod quads;
 mod record;
 mod store;
 mod subgroup;

@@ -10,7 +10,7 @@ use crate::simd::frame::Pointer;
 
 /// Stores that have been met and not yet written. Each starts where the one before ends.
 pub(super) type Pending = heapless::Vec<Value, { MAX_GROUP_SPAN as usize }>;
-type Words = heapless::Vec<Value, { MAX_GROUP_SPAN as usize / 4 }>;
+pub(super) type Words = heapless::Vec<Value, { MAX_GROUP_SPAN as usize / 4 }>;
 
 impl Vectoriser<'_, '_> {
     pub(super) fn queue_store(&mut self, store: Value) {
@@ -56,6 +56,9 @@ impl Vectoriser<'_, '_> {
     }
 
     fn store_group(&mut self, stores: &[Value]) {
+        if self.store_by_quads(stores, self.span(stores)).is_some() {
+            return;
+        }
         let (first, inst) = (stores[0], self.source[stores[0]]);
         let is_run = |stride| stores.len() == 1 && stride == inst.stored.bytes() as i32;
         let likely = likely_stride(&inst, self.uniformity).filter(|&stride| is_run(stride));
@@ -243,7 +246,7 @@ impl Vectoriser<'_, '_> {
 }
 
 /// Writes one or two words from each lane with no gap between lanes, or any multiple of four.
-fn write_transposed(b: &Builder, to: Pointer, stride: i32, words: &[Value]) {
+pub(super) fn write_transposed(b: &Builder, to: Pointer, stride: i32, words: &[Value]) {
     let write = |at: i32, quads| to.at(at).scaled(4 * stride).apply(b, Op::WriteQuads, Type::Void, Type::B32, &[quads]);
     if let &[only] = words {
         to.write_run(b, Type::B32, only, b.bool(true));
