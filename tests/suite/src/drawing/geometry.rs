@@ -32,7 +32,7 @@ pub fn add(cases: &mut Cases) {
         add_case(cases, name, move |gpu| topologies(gpu, topology, count));
     }
     add_cases!(cases => one_triangle, long_strips, culling, polygon_modes, wide_lines, large_points, rasteriser_discard);
-    add_cases!(cases => clipping, clipped_lines, clip_distances, cull_distances, depth_clamp);
+    add_cases!(cases => clipping, from_behind_the_eye, clipped_lines, clip_distances, cull_distances, depth_clamp);
     add_cases!(cases => viewport_transforms, several_viewports, layers, views);
 }
 
@@ -161,6 +161,19 @@ fn clipping(gpu: &Gpu) {
             gpu,
             &[Draw::new(State::default().depth(CompareOp::ALWAYS), any_wide_vertices(count, reach)).with(shading)],
         );
+    }
+}
+
+/// Clipping makes slivers of it, each with one corner that is far outside the view and has almost no w.
+fn from_behind_the_eye(gpu: &Gpu) {
+    let corners = [
+        [0.3504734, 0.13645196, -0.44887382, -0.69660425],
+        [-0.04288864, -1.7890122, 0.8763758, 1.8072248],
+        [1.8800359, -0.9754864, 1.4436758, 1.9005682],
+    ];
+    for first in 0..3 {
+        let vertices = (first..first + 3).map(|corner| Vertex::new(corners[corner % 3]));
+        Trial::of(&[FLOATS]).check(gpu, &[Draw::new(State::default(), vertices.collect())]);
     }
 }
 
