@@ -15,7 +15,7 @@ const SINH_SERIES: [f64; 3] = [1.0, 1.0 / 6.0, 1.0 / 120.0];
 /// Below this the series are good to an ulp, and the formulas would cancel.
 const SERIES_LIMIT: f64 = 0.1875;
 /// Whole powers up to this one are multiplied out.
-const MAX_MULTIPLIED_POWER: f64 = 16.0;
+const MAX_MULTIPLIED_POWER: f64 = 256.0;
 
 #[derive(Clone, Copy)]
 pub(super) struct FloatFormat {

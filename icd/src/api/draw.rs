@@ -12,7 +12,7 @@ use crate::Result;
 use crate::object::Handle;
 
 /// A draw of this many vertices is likely to have small primitives, and so to repay a second fragment kernel.
-const PACKED_VERTICES: u32 = 48;
+const PACKED_VERTICES: u32 = 24;
 
 pub struct Graphics {
     pub drawing: Drawing,

@@ -3,11 +3,11 @@
 use core::ops::Range;
 
 use crate::abi::draw::DrawState;
-use crate::abi::raster::{BATCH_PRIMITIVES, BATCH_VERTICES, Corners, GROUP_SIZE, VERTEX_BYTES, VertexIds};
+use crate::abi::raster::{BATCH_PRIMITIVES, Corners, GROUP_SIZE, VERTEX_BYTES, VertexIds};
 use crate::command::{BindIndexBuffer, Draw};
 use crate::engine::pointer;
 
-const CACHE_BITS: u32 = 11;
+const CACHE_ENTRIES: usize = 1024;
 
 /// How positions in a draw make primitives.
 #[derive(Clone, Copy)]
@@ -150,8 +150,8 @@ pub struct Part {
 pub struct Assembly {
     pub ids: VertexIds,
     pub primitives: [Corners; BATCH_PRIMITIVES],
-    /// For each hash of an index, where in `ids` that index may be.
-    cache: [u16; 1 << CACHE_BITS],
+    /// By a hash of a vertex's id: one more than that id, above 16 bits that say where in `ids` it is.
+    cache: [u64; CACHE_ENTRIES],
 }
 
 #[derive(Default)]
@@ -210,6 +210,9 @@ impl Assembly {
         let (&Topology { size, step, picks, .. }, [mut from, end]) = (topology, part.positions);
         let (mut run_start, mut done) = (part.run_start, Assembled::default());
         let reach = end.saturating_add(size).min(indices.count);
+        // A small draw empties only as much as it needs.
+        let entries = (4 * (reach - from) as usize).next_power_of_two().clamp(2, CACHE_ENTRIES);
+        self.cache[..entries].fill(0);
         while from < end {
             // SAFETY: the caller vouches for the buffer.
             let run_end = unsafe { indices.restarts(from..reach) }.next().unwrap_or(reach);
@@ -223,7 +226,7 @@ impl Assembly {
                 let mut offset_of = |position| {
                     // SAFETY: the caller vouches for the buffer.
                     let id = unsafe { indices.read::<BYTES>(position) }.wrapping_add(indices.offset);
-                    part.first_vertex + self.slot_for(id, &mut vertices) * VERTEX_BYTES
+                    part.first_vertex + self.slot_for(id, entries.ilog2(), &mut vertices) * VERTEX_BYTES
                 };
                 let [u, v] = [offset_of(first + a), offset_of(first + b)];
                 let w = offset_of(if topology.is_fan { run_start } else { first + c });
@@ -250,16 +253,14 @@ impl Assembly {
 
     /// Finds a vertex among the first `count`, or adds it. A mesh's hits and misses follow no pattern, so this has no branch.
     #[inline(always)]
-    fn slot_for(&mut self, id: u32, count: &mut usize) -> u32 {
-        let entry = &mut self.cache[(id.wrapping_mul(0x9e37_79b1) >> (32 - CACHE_BITS)) as usize];
-        let (ids, guess) = (&mut self.ids.vertices, usize::from(*entry).min(*count));
-        const _: () = assert!(BATCH_VERTICES <= u16::MAX as usize);
-        // With the id in the next place, a guess of that is right too.
-        ids[*count] = id;
-        let slot = core::hint::select_unpredictable(ids[guess] == id, guess, *count);
-        *entry = slot as u16;
-        *count += usize::from(slot == *count);
-        slot as u32
+    fn slot_for(&mut self, id: u32, cache_bits: u32, count: &mut usize) -> u32 {
+        let entry = &mut self.cache[(id.wrapping_mul(0x9e37_79b1) >> (32 - cache_bits)) as usize % CACHE_ENTRIES];
+        let key = (u64::from(id) + 1) << u16::BITS;
+        let is_new = *entry ^ key > u16::MAX.into();
+        *entry = core::hint::select_unpredictable(is_new, key | *count as u64, *entry);
+        self.ids.vertices[*count] = id;
+        *count += usize::from(is_new);
+        u32::from(*entry as u16)
     }
 }
 

@@ -91,7 +91,7 @@ impl<'e, 's, P: Platform> Renderer<'e, 's, P> {
                 }
                 Command::Draw(draw, _) => self.draw(draw, arguments),
                 Command::DrawIndirect(indirect, _) => self.draw_indirect(indirect, arguments),
-                Command::ClearTarget(clear, _) => self.clear(clear),
+                Command::ClearTarget(clear, _) => self.clear(clear, arguments),
                 Command::Count(count, _) => {
                     self.open_queries = self.open_queries.saturating_add_signed(if count.is_end == 0 { 1 } else { -1 });
                     self.segment.mark(count);
@@ -219,7 +219,7 @@ impl<'e, 's, P: Platform> Renderer<'e, 's, P> {
         }
     }
 
-    unsafe fn clear(&mut self, clear: &'s ClearTarget) {
+    unsafe fn clear(&mut self, clear: &'s ClearTarget, arguments: Arguments) {
         let mut kernels = [None; Role::COUNT];
         kernels[Role::Clear as usize] = self.kernels[Role::Clear as usize];
         let Some(targets) = self.targets.filter(|_| kernels[Role::Clear as usize].is_some()) else {
@@ -227,9 +227,13 @@ impl<'e, 's, P: Platform> Renderer<'e, 's, P> {
         };
         if targets.planes[clear.target as usize].address != 0 && !clear.rectangle.within(targets.area).is_empty() {
             let job = Job { call: Call::new_zeroed(), kernels, targets, geometry: None, corners: 0, arguments: 0 };
+            let mut arguments = || {
+                let (vertex_buffers, elements) = (self.vertex_buffers, self.elements);
+                DrawArguments { common: arguments([0; _]), vertex_buffers, elements }
+            };
             self.segment.forget_job();
             // SAFETY: the caller vouches for all that a flush may reach.
-            unsafe { self.segment.add(&job, &mut DrawArguments::new_zeroed, Task::Clear(clear)) };
+            unsafe { self.segment.add(&job, &mut arguments, Task::Clear(clear)) };
         }
     }
 }

@@ -7,11 +7,15 @@ use super::room::address;
 use super::segment::{Gathered, Job, Task};
 use crate::abi::draw::{Counter, Rectangle, Role};
 use crate::abi::raster::{BATCH_PRIMITIVES, BLOCK_SIZE, Call, SPAN_SLOTS, Span, TILE_SIZE, Tallies, fate};
-use crate::command::ClearTarget;
+use crate::command::{BindKernel, ClearTarget};
 use crate::platform::Platform;
 
 /// Once this many primitives are listed they are painted, while they are still in the nearest cache.
 const LIST_WANTED: usize = 128;
+
+/// Packing saves lanes and adds work to each. That pays for a long shader, or for primitives of few spans.
+const LONG_KERNEL_BYTES: u64 = 8 << 10;
+const FEW_SPANS: usize = 3;
 
 /// A thread's own. Any bits are valid.
 #[repr(C, align(64))]
@@ -103,10 +107,13 @@ impl<P: Platform> Painter<'_, '_, '_, P> {
                 let mut spans = &mut easel.spans[..call.result as usize];
                 painted += call.count as usize;
                 call.output = address(&raw mut easel.tallies);
+                let is_worth_packing = |kernel: &BindKernel| {
+                    kernel.code_bytes >= LONG_KERNEL_BYTES || spans.len() <= FEW_SPANS * call.count as usize
+                };
+                let packs = job.kernels[Role::Quads as usize].is_some_and(is_worth_packing);
                 while !spans.is_empty() {
                     let whole = Packed { taken: spans.len(), kept: spans.len(), groups: 0 };
-                    let packed =
-                        if job.kernels[Role::Quads as usize].is_some() { easel.packer.pack(spans) } else { whole };
+                    let packed = if packs { easel.packer.pack(spans) } else { whole };
                     let work = [
                         (Role::Fragment, address(spans.as_ptr()), packed.kept),
                         (Role::Quads, address(&easel.packer.quads), packed.groups),

@@ -48,7 +48,10 @@ pub fn build(b: &Builder, rasteriser: Rasteriser) {
         false => b.u32(0),
     };
     let viewport = call.behind(offset_of!(Call, viewports)).nth::<Viewport>(viewport_number);
-    let positions = from_fn(|corner| call.vertex(corners[corner], POSITION_PLANE).words(0));
+    let mut positions = from_fn(|corner| call.vertex(corners[corner], POSITION_PLANE).words(0));
+    if rasteriser.shape == Shape::Triangle {
+        put_farthest_first(b, &mut corners, &mut positions);
+    }
     let setup = Setup { b, rasteriser, call, viewport, corners, positions };
 
     let count = rasteriser.shape.corners();
@@ -103,6 +106,20 @@ pub fn build(b: &Builder, rasteriser: Rasteriser) {
     let to = call.output().nth::<Outline>(item);
     to.set_words(0, &outline);
     to.set_words(PRIMITIVE_SLOTS * size_of::<Outline>(), &interpolation);
+}
+
+/// The first vertex's weight is what the others leave, so it has the most error. Perspective magnifies that least in
+/// the farthest.
+fn put_farthest_first(b: &Builder, corners: &mut [Value; 4], positions: &mut [[Value; 4]; 3]) {
+    let [first, second, third] = positions.map(|position| position[3]);
+    let (is_second, is_third) = (b.flt(first, second), b.flt(b.fmax(first, second), third));
+    let turned = |values: [Value; 3]| -> [Value; 3] {
+        from_fn(|at| b.select(is_third, values[(at + 2) % 3], b.select(is_second, values[(at + 1) % 3], values[at])))
+    };
+    let (offsets, axes) =
+        (turned(from_fn(|at| corners[at])), [0, 1, 2, 3].map(|axis| turned(positions.map(|at| at[axis]))));
+    corners[..3].copy_from_slice(&offsets);
+    *positions = from_fn(|corner| axes.map(|axis| axis[corner]));
 }
 
 impl Setup<'_, '_> {

@@ -12,7 +12,7 @@ use crate::abi::raster::{
 };
 use crate::abi::{BufferDescriptor, KernelArguments};
 use crate::ir::stage::{Input, Output};
-use crate::ir::{Access, Builder, Flags, Space, Value};
+use crate::ir::{Access, Builder, Flags, Inst, Op, Space, Type, Value};
 use crate::kernels::floats::Floats;
 use crate::kernels::image::Channels;
 use crate::kernels::transfer::dynamic_buffer;
@@ -68,7 +68,17 @@ fn fetch(call: Record, attribute: &Attribute, vertex: Value, instance: Value) ->
     let buffer = dynamic_buffer(b, FIRST_BUFFER as u32 + attribute.binding);
     let from = Access { flags: Flags::READ_ONLY, ..Access::new(Space::Buffer, buffer, offset) };
     let encoding = encoding(b, &attribute.format);
-    encoding.finish(encoding.decode(encoding.load(from.displaced(attribute.offset as i32)), [b.u32(0); 2]))
+    let mut words = encoding.load(from.displaced(attribute.offset as i32));
+    // Each load is checked by itself, but an attribute that is partly out of range must be zero throughout.
+    if !matches!(attribute.format.bytes, 1 | 2 | 4) {
+        let (size, last) = (
+            b.emit(Inst::new(Op::BufferSize, Type::B32, [buffer])),
+            attribute.offset + u32::from(attribute.format.bytes) - 1,
+        );
+        let is_whole = b.ult(offset, b.sub(b.umax(size, last), last));
+        words = words.map(|word| b.select(is_whole, word, 0));
+    }
+    encoding.finish(encoding.decode(words, [b.u32(0); 2]))
 }
 
 fn store(to: Record, stage: &VertexStage, shader: &Shader) -> Linkage {
