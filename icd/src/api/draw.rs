@@ -25,7 +25,7 @@ impl Graphics {
     #[cold]
     #[inline(never)]
     fn new() -> Self {
-        Self { drawing: Drawing::default(), pipeline: None }
+        Self { drawing: Drawing::default(), pipeline: None, has_quads: None }
     }
 
     pub fn bind(&mut self, pipeline: &GraphicsPipeline) {

@@ -139,7 +139,7 @@ impl Shader {
     /// The same shader in other fixed function. Nothing is compiled until it is wanted.
     pub fn twin(&self, allocator: Allocator, stage: Stage) -> Result<Self> {
         let descriptors = if let Self::Specialised(shader) = self { &shader.descriptors[..] } else { &[] };
-        Self::deferred(allocator, stage, descriptors, self.linkage())
+        Self::deferred(allocator, stage, descriptors, *self.linkage())
     }
 
     fn deferred(allocator: Allocator, stage: Stage, descriptors: &[Descriptors], linkage: Linkage) -> Result<Self> {
