@@ -4,10 +4,9 @@
 use core::array::from_fn;
 use core::mem::offset_of;
 
-use super::bytes;
-use super::descriptor::{MAX_ANISOTROPY, MAX_LOD_BIAS, SamplerInfo, SamplerState};
+use super::descriptor::{MAX_ANISOTROPY, MAX_LOD_BIAS, SUBTEXEL_BITS, SamplerInfo, SamplerState};
 use super::filter::{Filter, SUBTEXELS, add_weighted, empty_sum};
-use super::texel::Channels;
+use super::texel::{COUNTS_ONES, Channels};
 use crate::ir::{Access, Builder, Op, Type, Value};
 use crate::kernels::floats::Floats;
 use crate::kernels::flow::{choose, fold};
@@ -142,18 +141,19 @@ impl Sampler<'_, '_> {
         if b.as_constant(blends) == Some(0) {
             return read(nearest);
         }
-        let depth = b.times(b.round_even(b.times(depth, SUBTEXELS)), 1.0 / SUBTEXELS);
-        let first = b.select(blends, b.to_integer(b.floor(depth)), nearest);
-        let second_weight = b.select(blends, b.minus(depth, b.floor(depth)), 0);
-        let has_second = b.fne(second_weight, 0.0);
-        if let Some(order) = self.filter.bytes().filter(|_| b.as_constant(is_linear) == Some(1)) {
-            // This code is short enough to have twice. Both levels are loaded first, so that their cache misses overlap.
+        // A level's number is taken from the low bits alone.
+        let steps = b.fma(depth, SUBTEXELS, COUNTS_ONES);
+        let first = b.select(blends, b.ushr(steps, SUBTEXEL_BITS), nearest);
+        let fraction = b.select(blends, b.and(steps, (1 << SUBTEXEL_BITS) - 1), 0);
+        let (has_second, second_weight) = (b.ne(fraction, 0), b.times(b.to_float(fraction), 1.0 / SUBTEXELS));
+        if self.filter.bytes().is_some() && b.as_constant(is_linear) == Some(1) {
+            // Only this code is short enough to have twice. Both levels are loaded first, so that their cache misses overlap.
             let load = |step| self.filter.load_square(&view.level(b.add(first, step)), coordinates);
             let (fine, coarse) = (load(0), choose(b, has_second, || load(1), || [b.undef(Type::B32); 6]));
-            let fine = bytes::blend(b, fine, order);
+            let fine = self.filter.blend(fine);
             let both = || {
                 let sum = add_weighted(b, empty_sum(b), b.minus(b.f32(1.0), second_weight), fine);
-                add_weighted(b, sum, second_weight, bytes::blend(b, coarse, order))
+                add_weighted(b, sum, second_weight, self.filter.blend(coarse))
             };
             return choose(b, has_second, both, || fine);
         }

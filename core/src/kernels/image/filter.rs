@@ -6,7 +6,7 @@ use super::bytes;
 use super::cube::Face;
 use super::descriptor::AddressMode::{self, *};
 use super::descriptor::{Bits, SUBTEXEL_BITS, SamplerState, ViewState};
-use super::texel::{Channels, Words};
+use super::texel::{COUNTS_ONES, Channels, Words};
 use super::view::{Level, View};
 use crate::format::Numeric;
 use crate::ir::{Builder, Op, Value};
@@ -16,6 +16,8 @@ use crate::kernels::flow::{choose, fold, pick, seldom};
 pub const SUBTEXELS: f64 = (1 << SUBTEXEL_BITS) as f64;
 /// Beyond every image, and small enough to count in subtexels.
 const FAR_TEXELS: f64 = (1 << 22) as f64;
+/// Floats count subtexels by ones from here, and for 4096 texels before it and 28,672 after. Mirroring needs more.
+const ORIGIN: f64 = 1.125 * COUNTS_ONES;
 
 /// All that stays the same from one level, or one anisotropic tap, to the next.
 pub struct Filter<'a, 'w> {
@@ -67,9 +69,14 @@ impl Span {
     }
 
     pub fn weights(&self, b: &Builder) -> [Value; 2] {
-        let weight = b.times(b.to_float(self.fraction), 1.0 / SUBTEXELS);
-        [b.minus(b.f32(1.0), weight), weight]
+        weights(b, self.fraction)
     }
+}
+
+/// Of two lines, given that of the second in subtexels.
+fn weights(b: &Builder, fraction: Value) -> [Value; 2] {
+    let weight = b.times(b.to_float(fraction), 1.0 / SUBTEXELS);
+    [b.minus(b.f32(1.0), weight), weight]
 }
 
 /// `sum + weight * channels`
@@ -129,15 +136,19 @@ impl Filter<'_, '_> {
         b.and(b.bool(self.face.is_none()), b.eq(SamplerState::ADDRESS_MODE.nth(axis).of(b, self.state), mode as u32))
     }
 
+    fn is_known(&self, axis: usize, mode: AddressMode) -> bool {
+        self.view.b.as_constant(self.has_mode(axis, mode)) == Some(1)
+    }
+
     /// `coordinate` in texels, times `scale` plus `bias`. A repeating one is first brought into its first period.
-    /// Where it `stays_inside`, it goes no further than the centres of the first and last texels.
+    /// Any other is kept within `bounds`.
     fn in_texels(
         &self,
         level: &Level,
         axis: usize,
         coordinate: Value,
-        [scale, bias]: [f64; 2],
-        stays_inside: Value,
+        (scale, bias): (f64, Value),
+        bounds: [Value; 2],
     ) -> Value {
         let b = self.view.b;
         let counts_texels = SamplerState::COUNTS_TEXELS.is_set(b, self.state);
@@ -145,10 +156,7 @@ impl Filter<'_, '_> {
         let scaled = |coordinate| b.fma(coordinate, size, bias);
         let repeated = scaled(b.minus(coordinate, b.floor(coordinate)));
         let mirrored = scaled(b.fma(b.floor(b.times(coordinate, 0.5)), -2.0, coordinate));
-        let last = b.fma(b.to_float(level.size[axis]), scale, -scale);
-        let [low, high] =
-            [b.select(stays_inside, b.f32(0.0), -FAR_TEXELS * scale), b.select(stays_inside, last, FAR_TEXELS * scale)];
-        let clamped = b.clamp(scaled(coordinate), low, high);
+        let clamped = b.clamp(scaled(coordinate), bounds[0], bounds[1]);
         b.select(
             self.has_mode(axis, Repeat),
             repeated,
@@ -162,6 +170,10 @@ impl Filter<'_, '_> {
         let (index, last) = (b.add(index, self.offset[axis]), b.sub(size, 1));
         let (is_outside, mirrors) = (b.ule(size, index), self.has_mode(axis, MirroredRepeat));
         if self.face.is_some() {
+            return Line { index, is_outside };
+        }
+        // A load is safe wherever it points. But one from a linear row may be joined with the next, which must be right.
+        if self.is_known(axis, ClampToBorder) && (axis > 0 || b.as_constant(self.view.is_blocked()) == Some(1)) {
             return Line { index, is_outside };
         }
         let period = b.select(mirrors, b.shl(size, 1), size);
@@ -189,10 +201,20 @@ impl Filter<'_, '_> {
         self.lines_around(level, axis, coordinate, self.can_stay_inside(axis))
     }
 
+    /// Where it `stays_inside`, the coordinate goes no further than the centres of the first and last texels.
     fn lines_around(&self, level: &Level, axis: usize, coordinate: Value, stays_inside: Value) -> Span {
         let (b, is_consecutive) = (self.view.b, self.view.b.as_constant(stays_inside) == Some(1));
-        let subtexels = self.in_texels(level, axis, coordinate, [SUBTEXELS, -SUBTEXELS / 2.0], stays_inside);
-        self.span_at(level, axis, b.to_integer(b.round_even(subtexels)), is_consecutive)
+        let mirrors = b.or(self.has_mode(axis, MirroredRepeat), self.has_mode(axis, MirrorClampToEdge));
+        let either = |mirrored, plain: f64| b.select(mirrors, b.f32(mirrored), plain);
+        let last = b.fma(b.to_float(level.size[axis]), SUBTEXELS, ORIGIN - SUBTEXELS);
+        let bounds = [
+            b.select(stays_inside, b.f32(ORIGIN), either(-FAR_TEXELS * SUBTEXELS, COUNTS_ONES)),
+            b.select(stays_inside, last, either(FAR_TEXELS * SUBTEXELS, 2.0 * COUNTS_ONES)),
+        ];
+        let bias = either(-SUBTEXELS / 2.0, ORIGIN - SUBTEXELS / 2.0);
+        let place = self.in_texels(level, axis, coordinate, (SUBTEXELS, bias), bounds);
+        let subtexels = b.select(mirrors, b.to_integer(b.round_even(place)), b.sub(place, b.f32(ORIGIN)));
+        self.span_at(level, axis, subtexels, is_consecutive)
     }
 
     /// `subtexels` count from the centre of the first texel. It `is_consecutive` if they go no further than the last.
@@ -202,10 +224,32 @@ impl Filter<'_, '_> {
         let lines = if is_consecutive {
             let second = b.smin(b.add(first, 1), b.sub(level.size[axis], 1));
             [first, second].map(|index| Line { index, is_outside: b.bool(false) })
+        } else if self.is_known(axis, Repeat) {
+            let first = self.address(level, axis, first, true);
+            let is_last = b.eq(first.index, b.sub(level.size[axis], 1));
+            [first, Line { index: b.select(is_last, b.u32(0), b.add(first.index, 1)), ..first }]
         } else {
             [self.address(level, axis, first, true), self.address(level, axis, b.add(first, 1), false)]
         };
         Span { lines, fraction, is_consecutive }
+    }
+
+    fn reads_pairs(&self) -> bool {
+        self.view.reads_pairs() && [Repeat, ClampToEdge, ClampToBorder].into_iter().any(|mode| self.is_known(0, mode))
+    }
+
+    /// Finds all the texels around a point in a plane, and only then loads them, so that no load waits for its place.
+    /// The builder merges [`Self::load_corner`]'s work with this.
+    fn preload(&self, level: &Level, spans: &[Span]) {
+        let ([columns, rows], None) = (spans, self.face) else { return };
+        let corners = (0..4).step_by(1 + usize::from(self.reads_pairs()));
+        let positions =
+            corners.map(|corner| [columns.lines[corner % 2].index, rows.lines[corner / 2].index, self.layer]);
+        positions.clone().for_each(|position| _ = self.view.locate(level, position));
+        for position in positions {
+            self.view.load(level, position);
+            self.reads_pairs().then(|| self.view.load_after(level, position));
+        }
     }
 
     /// `line` gives each filtered axis. `columns` is given for the second column of a span.
@@ -224,13 +268,11 @@ impl Filter<'_, '_> {
             return Tap { words, position: [x, y], is_border: b.bool(false) };
         }
         let slice = if self.axes < 3 { self.layer } else { z };
-        let has_mode = |mode| b.as_constant(self.has_mode(0, mode)) == Some(1);
-        let is_forward = [Repeat, ClampToEdge, ClampToBorder].into_iter().any(has_mode);
-        let words = match columns.filter(|_| is_forward && self.view.reads_pairs()) {
+        let words = match columns.filter(|_| self.reads_pairs()) {
             Some(span) if span.is_consecutive && self.view.is_plain() => {
                 self.view.load_after(level, [span.lines[0].index, y, slice])
             }
-            Some(span) => self.view.load_next(level, [span.lines[0].index, y, slice], x, has_mode(Repeat)),
+            Some(span) => self.view.load_next(level, [span.lines[0].index, y, slice], x, self.is_known(0, Repeat)),
             None => self.view.load(level, [x, y, slice]),
         };
         Tap { words, position: [x, y], is_border: is_outside }
@@ -257,7 +299,14 @@ impl Filter<'_, '_> {
         let Some(reference) = self.reference else { return texel };
         let reference = b.select(encoding.is(&[Numeric::UNorm]), b.clamp(reference, 0.0, 1.0), reference);
         let depth = encoding.depth(texel);
-        let outcomes = [b.flt(reference, depth), b.feq(reference, depth), b.flt(depth, reference)];
+        let [less, equal, greater] =
+            [0, 1, 2].map(|number| b.as_constant(SamplerState::PASSES.nth(number).is_set(b, self.state)));
+        // Where the state is known, one test may do for two.
+        let outcomes = match (less, equal, greater) {
+            (Some(1), Some(1), _) => [b.fle(reference, depth), b.bool(false), b.flt(depth, reference)],
+            (_, Some(1), Some(1)) => [b.flt(reference, depth), b.bool(false), b.fle(depth, reference)],
+            _ => [b.flt(reference, depth), b.feq(reference, depth), b.flt(depth, reference)],
+        };
         let passes = |so_far, (number, outcome)| {
             b.or(so_far, b.and(SamplerState::PASSES.nth(number).is_set(b, self.state), outcome))
         };
@@ -275,10 +324,9 @@ impl Filter<'_, '_> {
     }
 
     pub fn nearest(&self, level: &Level, coordinates: [Value; 3]) -> Channels {
-        let b = self.view.b;
+        let (b, far) = (self.view.b, [-FAR_TEXELS, FAR_TEXELS].map(|texels| self.view.b.f32(texels)));
         let line = |axis: usize| {
-            let index =
-                b.to_integer(b.floor(self.in_texels(level, axis, coordinates[axis], [1.0, -0.0], b.bool(false))));
+            let index = b.to_integer(b.floor(self.in_texels(level, axis, coordinates[axis], (1.0, b.f32(-0.0)), far)));
             match self.face {
                 Some(_) => Line { index: self.within(level, index), is_outside: b.bool(false) },
                 None => self.address(level, axis, index, false),
@@ -300,7 +348,7 @@ impl Filter<'_, '_> {
         self.load(level, line, (b.as_constant(b.and(corner, 1)) == Some(1)).then_some(&spans[0]))
     }
 
-    /// The same as one word, for a filter of [`Self::bytes`].
+    /// The same as one word, for a filter that [`Self::has_squares`].
     fn load_bytes(&self, level: &Level, spans: &[Span], corner: usize) -> Value {
         let (b, tap) = (self.view.b, self.load_corner(level, spans, self.view.b.u32(corner as u32)));
         let [colour, alpha] =
@@ -309,9 +357,39 @@ impl Filter<'_, '_> {
         b.select(tap.is_border, b.or(colour, alpha), tap.words[0])
     }
 
-    /// All that [`bytes::blend`] needs of one level.
+    /// Whether it is known to take a weighted sum of four texels of four bytes each, in which any border is one too.
+    fn has_squares(&self) -> bool {
+        let (b, encoding) = (self.view.b, &self.view.encoding);
+        let has_border = b.or(self.has_mode(0, ClampToBorder), self.has_mode(1, ClampToBorder));
+        let is_other = b.or(has_border, SamplerState::TAKES_EXTREME.is_set(b, self.state));
+        let is_srgb =
+            self.view.is_plain() && encoding.is_float && b.as_constant(encoding.is(&[Numeric::Srgb])) == Some(1);
+        let is_plain =
+            self.axes == 2 && self.face.is_none() && self.reference.is_none() && b.as_constant(is_other) == Some(0);
+        self.bytes().is_some() || (is_srgb && is_plain && b.as_constant(encoding.bytes()) == Some(4))
+    }
+
+    /// For a filter that [`Self::has_squares`].
+    pub fn blend(&self, square: bytes::Square) -> Channels {
+        let b = self.view.b;
+        if let Some(order) = self.bytes() {
+            return bytes::blend(b, square, order);
+        }
+        let [across, down] = [4, 5].map(|word| weights(b, square[word]));
+        let weights: [Value; 4] = from_fn(|corner| b.times(down[corner / 2], across[corner % 2]));
+        // One channel at a time, the sums stay in registers.
+        from_fn(|channel| {
+            [0, 2].into_iter().fold(empty_sum(b)[channel], |sum, left| {
+                let row = self.view.encoding.decode_srgb([square[left], square[left + 1]], channel);
+                b.fma(row[1], weights[left + 1], b.fma(row[0], weights[left], sum))
+            })
+        })
+    }
+
+    /// All that [`Self::blend`] needs of one level.
     pub fn load_square(&self, level: &Level, coordinates: [Value; 3]) -> bytes::Square {
         let spans: [Span; 2] = from_fn(|axis| self.span(level, axis, coordinates[axis]));
+        self.preload(level, &spans);
         from_fn(|word| if word < 4 { self.load_bytes(level, &spans, word) } else { spans[word - 4].fraction })
     }
 
@@ -330,6 +408,7 @@ impl Filter<'_, '_> {
         let taps = (0..corners).map(|corner| (b.u32(corner), load(b.u32(corner))));
         if self.view.has_small_texels() {
             // Small texels are all loaded before any is decoded, so that their cache misses overlap.
+            self.preload(level, spans);
             taps.collect::<heapless::Vec<_, 8>>().into_iter().fold(first, visit)
         } else if self.view.is_plain() {
             taps.fold(first, visit)
@@ -349,8 +428,8 @@ impl Filter<'_, '_> {
 
     pub fn linear(&self, level: &Level, coordinates: [Value; 3]) -> Channels {
         let b = self.view.b;
-        if let Some(order) = self.bytes() {
-            return bytes::blend(b, self.load_square(level, coordinates), order);
+        if self.has_squares() {
+            return self.blend(self.load_square(level, coordinates));
         }
         let spans: heapless::Vec<_, 3> = (0..self.axes).map(|axis| self.span(level, axis, coordinates[axis])).collect();
         let weight_of = |corner| {

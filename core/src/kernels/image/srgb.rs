@@ -1,4 +1,6 @@
 //! The sRGB curves, as minimax polynomials that are exact at one.
+//!
+//! Several channels go through each step together, so that the processor has other work while it waits.
 
 use core::array::from_fn;
 
@@ -17,11 +19,8 @@ const FROM_LINEAR: [f32; 6] = [-0.061_424_017, 0.162_942_7, 1.251_637_2, -0.570_
 /// Of the straight part near black.
 const SLOPE: f64 = 12.92;
 
-/// Red, green and blue go through each step together, so that the processor has other work while it waits.
-type Colour = [Value; 3];
-
 /// From 0 to 255 and to [`WHITE`], both times two to the channel's shift.
-pub fn to_linear(b: &Builder, encoded: Colour, shifts: Colour) -> Colour {
+pub fn to_linear<const N: usize>(b: &Builder, encoded: [Value; N], shifts: [Value; N]) -> [Value; N] {
     let scaled = |number: f32, times: i32| {
         shifts.map(|shift| b.add(b.mul(shift, times << (f32::MANTISSA_DIGITS - 1)), number.to_bits()))
     };
@@ -31,7 +30,7 @@ pub fn to_linear(b: &Builder, encoded: Colour, shifts: Colour) -> Colour {
 }
 
 /// The result is within [0, 1], but for the polynomial's error.
-pub fn from_linear(b: &Builder, linear: Colour) -> Colour {
+pub fn from_linear(b: &Builder, linear: [Value; 3]) -> [Value; 3] {
     let linear = linear.map(|linear| b.clamp(linear, 0.0, 1.0));
     let roots = linear.map(|linear| b.sqrt(linear)).map(|root| b.sqrt(root));
     let curved = polynomial(b, roots, FROM_LINEAR.map(|number| [b.u32(number.to_bits()); 3]).into_iter());
@@ -39,7 +38,11 @@ pub fn from_linear(b: &Builder, linear: Colour) -> Colour {
 }
 
 /// The coefficients start with the constant term.
-fn polynomial(b: &Builder, x: Colour, coefficients: impl DoubleEndedIterator<Item = Colour>) -> Colour {
+fn polynomial<const N: usize>(
+    b: &Builder,
+    x: [Value; N],
+    coefficients: impl DoubleEndedIterator<Item = [Value; N]>,
+) -> [Value; N] {
     coefficients
         .rev()
         .reduce(|sum, term| from_fn(|channel| b.fma(sum[channel], x[channel], term[channel])))

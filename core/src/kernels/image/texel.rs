@@ -23,7 +23,7 @@ const HALF_MAGNITUDE_BITS: u32 = 15;
 const FRACTION_BITS: u32 = 9;
 const EXPONENT_BIAS: u32 = 15;
 /// From here to twice this, floats are one apart.
-const COUNTS_ONES: f64 = (1 << 23) as f64;
+pub const COUNTS_ONES: f64 = (1 << 23) as f64;
 /// Of a channel that adding [`COUNTS_ONES`] can round.
 const MAX_SHORT_BITS: u32 = 16;
 
@@ -175,12 +175,20 @@ impl Encoding<'_, '_> {
         choose(b, self.is(&[Srgb]), linear, || stored)
     }
 
+    /// One channel of some texels, in an sRGB format of one word.
+    pub fn decode_srgb<const N: usize>(&self, texels: [Value; N], channel: usize) -> [Value; N] {
+        let stored = texels.map(|word| self.decode_unsigned(&[word; 4], channel));
+        if channel == ALPHA { stored } else { srgb::to_linear(self.b, stored, [self.kept_shift(channel); N]) }
+    }
+
+    fn decode_unsigned(&self, words: &Words, channel: usize) -> Value {
+        let (b, (shift, mask)) = (self.b, self.fraction_bits(channel));
+        b.to_float(b.and(b.ushr(pick(b, self.place(channel).0, words), shift), mask))
+    }
+
     fn decode_plain(&self, words: &Words) -> Channels {
         let b = self.b;
-        let unsigned = |channel| {
-            let (shift, mask) = self.fraction_bits(channel);
-            b.to_float(b.and(b.ushr(pick(b, self.place(channel).0, words), shift), mask))
-        };
+        let unsigned = |channel| self.decode_unsigned(words, channel);
         let signed = |channel| {
             let number = self.signed(words, channel);
             b.to_float(b.select(self.is(&[SNorm]), b.smax(number, b.neg(b.ushr(self.ones(channel), 1))), number))

@@ -43,7 +43,19 @@ impl Selector<'_, '_, '_> {
                 self.vector(Vector::ZeroExtend, Type::B32, &[halves])
             }
             Op::FromHalf => {
-                let halves = self.pack(source, Type::B16)?;
+                let inner = self.module[x];
+                let halves = match (inner.op, self.module.constant(inner.args[1])) {
+                    (Op::And, Some(0xffff)) => {
+                        let words = self.part(inner.args[0], part)?;
+                        self.pack(words, Type::B16)?
+                    }
+                    (Op::UShr, Some(16)) if !self.target.has_mask_registers() => {
+                        let words = self.part(inner.args[0], part)?;
+                        let sorted = self.sort_narrow(words, Type::B16)?;
+                        self.vector(Vector::HighHalf, Type::B32, &[sorted])?
+                    }
+                    _ => self.pack(source, Type::B16)?,
+                };
                 self.vector(Vector::FromHalves, Type::B32, &[halves])
             }
             _ if inst.ty == Type::B64 => self.widen(op, source, part),
@@ -103,14 +115,29 @@ impl Selector<'_, '_, '_> {
         if self.target.has_mask_registers() {
             return self.vector(Vector::Truncate, ty, &[words]);
         }
+        self.sort_narrow(words, ty)
+    }
+
+    /// [`Self::pack`] without mask registers. The high 16 bits of the lanes come to lie in the register's high half.
+    fn sort_narrow(&mut self, words: Reg, ty: Type) -> Selected<Reg> {
+        const HALVES: [u32; 4] = [0x0504_0100, 0x0d0c_0908, 0x0706_0302, 0x0f0e_0b0a];
         let kept = ty.bytes();
-        let picks = self.vector_constant(|lane| match (ty, lane % 2) {
-            (Type::B8, _) => 0x0c08_0400,
-            (_, 0) => 0x0504_0100,
-            _ => 0x0d0c_0908,
-        })?;
-        let by_quad = self.vector(Vector::PermuteBytes, Type::B32, &[words, picks])?;
-        let order = self.vector_constant(|lane| lane / kept % 2 * 4 + lane % kept)?;
-        self.vector(Vector::Permute, Type::B32, &[order, by_quad])
+        let picks =
+            self.vector_constant(|lane| if ty == Type::B8 { 0x0c08_0400 } else { HALVES[lane as usize % 4] })?;
+        let by_quad = self.shared_vector(Vector::PermuteBytes, [words, picks])?;
+        let order = self.vector_constant(|lane| lane / kept % 2 * 4 + lane % kept + lane / 4 * 2)?;
+        self.shared_vector(Vector::Permute, [order, by_quad])
+    }
+
+    /// Reuses the same instruction from just before, if no control flow lies between.
+    fn shared_vector(&mut self, op: Vector, sources: [Reg; 2]) -> Selected<Reg> {
+        let mut recent =
+            self.code.insts.iter().rev().take(32).take_while(|inst| matches!(inst.opcode, Opcode::Vector(_)));
+        let is_same =
+            |inst: &&Inst| inst.opcode == Opcode::Vector(op) && [0, 1].map(|at| inst.operands[SOURCES[at]]) == sources;
+        match recent.find(is_same) {
+            Some(earlier) => Ok(earlier.operands[RESULT]),
+            None => self.vector(op, Type::B32, &sources),
+        }
     }
 }

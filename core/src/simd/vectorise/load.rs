@@ -128,6 +128,7 @@ impl Vectoriser<'_, '_> {
         if let Some(value) = self.load_by_quads(load) {
             return value;
         }
+        self.clamp_ahead(load);
         let index = self.loads.group_of[load.index()] as usize;
         let group = self.loads.groups[index];
         let span = group.high.wrapping_sub(group.low);
@@ -211,6 +212,25 @@ impl Vectoriser<'_, '_> {
         // An empty buffer may have no address.
         let base = b.select(b.eq(size?, 0), Pointer::frame(b, 0).address(b), start.address(b));
         Some(start.rebased(base, b).with_offsets(b, b.umin(offset, size?)))
+    }
+
+    /// Lanes' offsets are read back from memory, which is slow just after they were stored. So those of the next
+    /// loads are clamped now, where they are known, and the builder finds them again.
+    fn clamp_ahead(&mut self, load: Value) {
+        const MAX_DISTANCE: usize = 24;
+        let source = self.source;
+        if !source[load].flags.contains(Flags::EITHER) || !self.uniformity.is_uniform(source[load].args[0]) {
+            return;
+        }
+        let ahead = (load.index()..source.insts().len()).take(MAX_DISTANCE).map(Value::at);
+        for later in ahead.take_while(|&later| source[later].op.class() != Class::Structure) {
+            let ([handle, offset, ..], is_load) = (source[later].args, source[later].op == Op::Load);
+            if is_load && handle == source[load].args[0] && offset < load && self.shape(offset) == Shape::Varying {
+                let group = self.loads.groups[self.loads.group_of[later.index()] as usize];
+                let first = Access { displacement: group.low, ..self.access_of(later) };
+                self.clamped_places(first, group.high.wrapping_sub(group.low));
+            }
+        }
     }
 
     fn gather(&self, access: Access, stored: Type) -> Value {
