@@ -1,6 +1,7 @@
 //! Drawing. Most cases describe a [`trial::Trial`], which a renderer in double precision also draws.
 
 mod binding;
+mod crowds;
 mod frames;
 mod geometry;
 mod output;
@@ -28,6 +29,7 @@ pub fn add(cases: &mut Cases) {
     geometry::add(cases.subject("draw_geometry"));
     shading::add(cases.subject("draw_shading"));
     output::add(cases.subject("draw_output"));
+    crowds::add(cases.subject("draw_crowds"));
     frames::add(cases.subject("draw_frames"));
     binding::add(cases.subject("draw_binding"));
     queries::add(cases.subject("draw_queries"));

@@ -107,7 +107,7 @@ fn depth_bounds(gpu: &Gpu) {
 }
 
 /// Between them, eight states have every comparison and operation in every place, for each face.
-fn stencil_states() -> Vec<State> {
+pub fn stencil_states() -> Vec<State> {
     let [front, back] = [(); 2].map(|()| [(); 4].map(|()| shuffled(8)));
     let face = |choices: &[Vec<i32>; 4], index: usize| {
         let [fail_op, pass_op, depth_fail_op] = from_fn(|place| StencilOp::from_raw(choices[place][index]));
