@@ -34,7 +34,7 @@ enum Command {
     Manifest,
     /// List the devices that the driver offers, and say why it does not offer others
     Devices,
-    /// Compile a compute shader, and show its IR, its machine code or statistics
+    /// Compile a shader, and show its IR, its machine code or statistics
     Compile(compile::Arguments),
     /// Start, check or stop the daemon on Xeon Phi cards
     #[command(subcommand)]
