@@ -5,6 +5,7 @@ pub const VERSIONS: &[&str] = &["VK_VERSION_1_0", "VK_VERSION_1_1", "VK_VERSION_
 /// Programs look for promoted extensions by name, so each that works is here.
 pub const EXTENSIONS: &[&str] = &[
     "VK_EXT_4444_formats",
+    "VK_EXT_attachment_feedback_loop_layout",
     "VK_EXT_calibrated_timestamps",
     "VK_EXT_custom_border_color",
     "VK_EXT_depth_clip_control",

@@ -80,6 +80,7 @@ fn needed_for(feature: Feature) -> Option<Features> {
         AlphaToOne
         | BresenhamLines
         | DepthBiasClamp
+        | AttachmentFeedbackLoopLayout
         | DepthBounds
         | DepthClamp
         | DepthClipControl
@@ -174,7 +175,8 @@ fn brought_by(extension: &CStr) -> Features {
         | b"VK_EXT_shader_subgroup_vote"
         | b"VK_KHR_shader_subgroup_extended_types"
         | b"VK_KHR_shader_subgroup_rotate" => Features::SUBGROUP_OPERATIONS,
-        b"VK_EXT_depth_clip_control"
+        b"VK_EXT_attachment_feedback_loop_layout"
+        | b"VK_EXT_depth_clip_control"
         | b"VK_EXT_depth_clip_enable"
         | b"VK_EXT_extended_dynamic_state"
         | b"VK_EXT_extended_dynamic_state2"

@@ -74,7 +74,7 @@ pub fn image_support(
     use vk::{ImageCreateFlags as Flags, ImageType as Type, ImageUsageFlags as Usage};
     const ATTACHMENT: Features = Features::COLOUR_ATTACHMENT.union(Features::DEPTH_STENCIL_ATTACHMENT);
     /// A usage needs one of its features.
-    const NEEDS: [(Usage, Features); 8] = [
+    const NEEDS: [(Usage, Features); 9] = [
         (Usage::TRANSFER_SRC, Features::TRANSFER_SOURCE),
         (Usage::TRANSFER_DST, Features::TRANSFER_DESTINATION),
         (Usage::SAMPLED, Features::SAMPLED),
@@ -83,6 +83,7 @@ pub fn image_support(
         (Usage::DEPTH_STENCIL_ATTACHMENT, Features::DEPTH_STENCIL_ATTACHMENT),
         (Usage::TRANSIENT_ATTACHMENT, ATTACHMENT),
         (Usage::INPUT_ATTACHMENT, ATTACHMENT),
+        (Usage::ATTACHMENT_FEEDBACK_LOOP_EXT, ATTACHMENT),
     ];
     let (own, is_linear) = (Features::of_images(number(info.format)), info.tiling == vk::ImageTiling::LINEAR);
     let features = match info.flags.contains(Flags::EXTENDED_USAGE) {

@@ -19,6 +19,7 @@ pub const INSTANCE: &[(&CStr, u32)] = &[
 
 pub const DEVICE: &[(&CStr, u32)] = &[
     (c"VK_EXT_4444_formats", 1),
+    (c"VK_EXT_attachment_feedback_loop_layout", 2),
     (c"VK_EXT_calibrated_timestamps", 2),
     (c"VK_EXT_custom_border_color", 12),
     (c"VK_EXT_depth_clip_control", 1),

@@ -5,6 +5,7 @@ use ash::vk::{self, TaggedStructure};
 #[derive(Clone, Copy, Debug)]
 pub enum Feature {
     AlphaToOne,
+    AttachmentFeedbackLoopLayout,
     BresenhamLines,
     BufferDeviceAddress,
     BufferDeviceAddressCaptureReplay,
@@ -206,6 +207,7 @@ pub fn members(structure: vk::StructureType) -> &'static [Feature] {
         vk::PhysicalDevice16BitStorageFeatures::STRUCTURE_TYPE => &[StorageBuffer16BitAccess, UniformAndStorageBuffer16BitAccess, StoragePushConstant16, StorageInputOutput16],
         vk::PhysicalDevice4444FormatsFeaturesEXT::STRUCTURE_TYPE => &[FormatA4r4g4b4, FormatA4b4g4r4],
         vk::PhysicalDevice8BitStorageFeatures::STRUCTURE_TYPE => &[StorageBuffer8BitAccess, UniformAndStorageBuffer8BitAccess, StoragePushConstant8],
+        vk::PhysicalDeviceAttachmentFeedbackLoopLayoutFeaturesEXT::STRUCTURE_TYPE => &[AttachmentFeedbackLoopLayout],
         vk::PhysicalDeviceBufferDeviceAddressFeatures::STRUCTURE_TYPE => &[BufferDeviceAddress, BufferDeviceAddressCaptureReplay, BufferDeviceAddressMultiDevice],
         vk::PhysicalDeviceCustomBorderColorFeaturesEXT::STRUCTURE_TYPE => &[CustomBorderColors, CustomBorderColorWithoutFormat],
         vk::PhysicalDeviceDepthClipControlFeaturesEXT::STRUCTURE_TYPE => &[DepthClipControl],

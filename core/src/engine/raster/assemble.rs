@@ -228,8 +228,10 @@ impl Assembly {
                     let id = unsafe { indices.read::<BYTES>(position) }.wrapping_add(indices.offset);
                     part.first_vertex + self.slot_for(id, entries.ilog2(), &mut vertices) * VERTEX_BYTES
                 };
-                let [u, v] = [offset_of(first + a), offset_of(first + b)];
-                let w = offset_of(if topology.is_fan { run_start } else { first + c });
+                // A second look could miss the cache, and take a slot that was not reserved.
+                let u = offset_of(first + a);
+                let v = if b == a { u } else { offset_of(first + b) };
+                let w = if c == a { u } else { offset_of(if topology.is_fan { run_start } else { first + c }) };
                 let provoking = if topology.provoking == a {
                     u
                 } else if topology.provoking == b {
