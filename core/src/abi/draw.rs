@@ -158,6 +158,7 @@ impl Target {
 
 impl Targets {
     /// Whether the area lies in each plane.
+    #[inline(never)]
     pub fn is_sound(&self) -> bool {
         let [across, down] = self.area.end.map(|end| end.div_ceil(4));
         let holds_area = |plane: &Target| {

@@ -26,15 +26,18 @@ impl<'s> Reader<'s> {
 impl<'s> Iterator for Reader<'s> {
     type Item = Result<Command<'s>, Malformed>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let (&header, rest) = core::mem::take(&mut self.words).split_first()?;
         let Header { kind, bytes } = zerocopy::transmute!(header);
-        let command = rest.split_at_checked((bytes as usize).div_ceil(WORD_BYTES)).and_then(|(body, rest)| {
-            let command = Command::decode(kind, &body.as_bytes()[..bytes as usize]).filter(Command::is_sound)?;
+        // No closures: one left out of line returns the command through memory, which nearly doubles a dispatch's cost.
+        if let Some((body, rest)) = rest.split_at_checked((bytes as usize).div_ceil(WORD_BYTES))
+            && let Some(command) = Command::decode(kind, &body.as_bytes()[..bytes as usize])
+            && command.is_sound()
+        {
             self.words = rest;
-            Some(command)
-        });
-        Some(command.ok_or(Malformed))
+            return Some(Ok(command));
+        }
+        Some(Err(Malformed))
     }
 }

@@ -28,7 +28,7 @@ macro_rules! records {
         pub enum Command<'s> { $($name(&'s $name, &'s [u8])),* }
 
         impl<'s> Command<'s> {
-            #[inline]
+            #[inline(always)]
             pub(super) fn decode(kind: u32, bytes: &'s [u8]) -> Option<Self> {
                 match kind {
                     $($name::KIND => $name::ref_from_prefix(bytes).ok().map(|(record, tail)| record.as_command(tail)),)*

@@ -29,8 +29,9 @@ impl<P: Platform> Engine<P> {
     /// As for [`crate::queue::Executor::execute`].
     pub(super) unsafe fn run_stream(&self, stream: &[u64], leader: Leader) {
         let mut walk = Walk::new(self, leader, 0);
-        for command in Reader::new(stream).take_while(|_| self.queue.check().is_ok()) {
+        for command in Reader::new(stream) {
             match command {
+                _ if self.queue.check().is_err() => break,
                 // SAFETY: the reader has checked the command, and the caller vouches for its addresses.
                 Ok(command) => unsafe {
                     walk.make_way(command);
@@ -89,7 +90,7 @@ impl<'e, 's, P: Platform> Walk<'e, 's, P> {
     ///
     /// # Safety
     /// As for [`Self::finish`].
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn make_way(&mut self, command: Command) {
         use Command::*;
         let Some(renderer) = &mut self.renderer else { return };
@@ -112,7 +113,7 @@ impl<'e, 's, P: Platform> Walk<'e, 's, P> {
 
     /// # Safety
     /// The command must be sound, its way made, and its addresses valid for what it does with them.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn run(&mut self, command: Command<'s>) {
         let queue = &self.engine.queue;
         // SAFETY: this thread leads, and each address is valid and aligned for what its command does with it.
