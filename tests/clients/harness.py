@@ -1,14 +1,34 @@
-"""What the client programs share: the device guard, comparisons and the report."""
+"""What the client programs share: the device guard, comparisons, timing and the report."""
 
 import argparse
 import ctypes
+import functools
+import json
+import os
+import subprocess
 import sys
+import time
 import traceback
 
 import numpy as np
 
 # From vulkan_core.h.
 STRUCTURE_TYPE_INSTANCE_CREATE_INFO = 1
+
+FEWEST_ROUNDS = 3
+STEADY_SECONDS = 1
+ON_MODEL = os.environ.get("SCORIA_DEVICE", "cpu") != "cpu"
+
+
+@functools.cache
+def options():
+    parser = argparse.ArgumentParser()
+    add = parser.add_argument
+    add("--device", default="Scoria", help="text that the device's name must contain")
+    add("--full", action="store_true", help="add the slow checks")
+    add("--job", help="time this job in place of the checks")
+    add("--native", action="store_true", help="time the program's own CPU path")
+    return parser.parse_args()
 
 
 class InstanceCreateInfo(ctypes.Structure):
@@ -46,19 +66,30 @@ def offered_devices():
     return names
 
 
-def wanted_device(description):
-    """The text that the device's name must contain, from the command line."""
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument(
-        "--device", default="Scoria", help="text that the device's name must contain"
-    )
-    return parser.parse_args().device
-
-
-def require_device(wanted, names):
-    """Ends the program unless there is a device and every name contains `wanted`."""
+def require_device(names):
+    """Ends the program unless there is a device and each has the wanted name."""
+    wanted = options().device
     if not names or not all(wanted in name for name in names):
         sys.exit(f"wanted only devices named {wanted!r}, but found {names}")
+
+
+def run_program(*command, **variables):
+    """All that a program prints, which must succeed."""
+    finished = subprocess.run(
+        list(map(str, command)),
+        env=os.environ | variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+        check=False,
+    )
+    status = finished.returncode
+    assert status == 0, f"{finished.stdout}\n{command[0]} ended with {status}"
+    # The runner reads the driver's log.
+    for line in finished.stdout.splitlines():
+        if "scoria: " in line:
+            print(line, file=sys.stderr)
+    return finished.stdout
 
 
 def assert_close(actual, expected, tolerance, what=""):
@@ -68,6 +99,18 @@ def assert_close(actual, expected, tolerance, what=""):
     np.testing.assert_allclose(
         actual, expected, rtol=0, atol=bound, equal_nan=False, err_msg=what
     )
+
+
+def time_rounds(prepare):
+    """The seconds of each call of what `prepare` returns. The first includes `prepare`."""
+    start = time.perf_counter()
+    one_round, rounds = prepare(), []
+    while len(rounds) < FEWEST_ROUNDS or sum(rounds[1:]) < STEADY_SECONDS:
+        one_round()
+        now = time.perf_counter()
+        rounds.append(now - start)
+        start = now
+    return {"": rounds}
 
 
 def run_checks(client, checks):
@@ -82,3 +125,24 @@ def run_checks(client, checks):
             verdict, status = "FAILED", 1
         print(f"{verdict} {client} {check.__name__}", flush=True)
     return status
+
+
+def variant(check, *arguments):
+    """The check with these further arguments, and named after them."""
+
+    def bound(rng):
+        check(rng, *arguments)
+
+    bound.__name__ = " ".join([check.__name__, *map(str, arguments)])
+    return bound
+
+
+def run(client, checks, *, slow_checks=(), time_job=None):
+    """Does what the command line asks, and returns the program's exit status.
+
+    `time_job` takes a job's name, and returns the rounds of each of its parts.
+    """
+    if options().job:
+        print("rounds", json.dumps(time_job(options().job)), flush=True)
+        return 0
+    return run_checks(client, [*checks, *(slow_checks if options().full else ())])

@@ -6,7 +6,7 @@ import numpy as np
 import pygfx as gfx
 from rendercanvas.offscreen import RenderCanvas
 
-from harness import require_device, run_checks, wanted_device
+from harness import require_device, run
 
 WIDTH, HEIGHT = 96, 64
 # The centre of each pixel, in the world: one unit to a pixel, with y upwards.
@@ -96,10 +96,9 @@ def translucent_panes(_rng):
 
 
 def main():
-    wanted = wanted_device(__doc__)
-    require_device(wanted, [gfx.renderers.wgpu.get_shared().adapter.info["device"]])
+    require_device([gfx.renderers.wgpu.get_shared().adapter.info["device"]])
     checks = (lit_sphere_through_a_textured_wall, lines_and_points, translucent_panes)
-    return run_checks("pygfx", checks)
+    return run("pygfx", checks)
 
 
 if __name__ == "__main__":

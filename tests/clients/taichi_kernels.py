@@ -9,8 +9,7 @@ from harness import (
     assert_close,
     offered_devices,
     require_device,
-    run_checks,
-    wanted_device,
+    run,
 )
 
 # A prime, so that the last group of every dispatch is partly filled.
@@ -184,7 +183,7 @@ def particle_forces(rng):
 
 def main():
     # Taichi does not say which device it took, so no other may be on offer.
-    require_device(wanted_device(__doc__), offered_devices())
+    require_device(offered_devices())
     ti.init(arch=ti.vulkan, enable_fallback=False, offline_cache=False)
     # TI_ARCH in the environment overrides the argument above.
     if ti.cfg.arch != ti.vulkan:
@@ -198,7 +197,7 @@ def main():
         divergent_loop,
         particle_forces,
     )
-    return run_checks("taichi", checks)
+    return run("taichi", checks)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import numpy as np
 import wgpu
 from wgpu.utils.compute import compute_with_buffers
 
-from harness import assert_close, require_device, run_checks, wanted_device
+from harness import assert_close, require_device, run
 
 PRODUCT = """
 @group(0) @binding(0) var<storage, read> left: array<f32>;
@@ -60,9 +60,8 @@ def histogram(rng):
 
 
 def main():
-    wanted = wanted_device(__doc__)
-    require_device(wanted, [wgpu.utils.get_default_device().adapter.info["device"]])
-    return run_checks("wgpu", (matrix_product, histogram))
+    require_device([wgpu.utils.get_default_device().adapter.info["device"]])
+    return run("wgpu", (matrix_product, histogram))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import re
 import subprocess
 import sys
 
-from harness import require_device, run_checks, wanted_device
+from harness import require_device, run
 
 # Of its 33 scenes, glmark2 knows the right colours of this many.
 JUDGED_SCENES = 27
@@ -17,9 +17,9 @@ def scenes_validate(_):
     command = ["xvfb-run", *screen, "env", *ZINK, "glmark2", "--validate"]
     report = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True)
     renderers = re.findall(r"GL_RENDERER: +zink (.*)", report.stdout)
-    require_device(wanted_device(__doc__), renderers)
+    require_device(renderers)
     assert report.stdout.count("Validation: Success") == JUDGED_SCENES, report.stdout
 
 
 if __name__ == "__main__":
-    sys.exit(run_checks("zink", [scenes_validate]))
+    sys.exit(run("zink", [scenes_validate]))
