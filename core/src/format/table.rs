@@ -80,6 +80,8 @@ pub const FAMILIES: &[Family] = &[
     compressed(155, EacRedGreen, 16, "R11G11", NUMBERS),
     packed(1_000_340_000, "A4R4G4B4", UNORM),
     packed(1_000_340_001, "A4B4G4R4", UNORM),
+    packed(1_000_470_000, "A1B5G5R5", UNORM),
+    plain(1_000_470_001, "A8", UNORM),
 ];
 
 impl Family {

@@ -100,15 +100,20 @@ impl Format {
     }
 
     /// Each aspect of each format up to ASTC, but those with 64-bit channels, which shaders need an extension for.
+    /// A case that enables maintenance 5 gets the formats of that instead.
     pub fn all(gpu: &Gpu) -> impl Iterator<Item = Self> {
         let newer = [vk::Format::A4R4G4B4_UNORM_PACK16, vk::Format::A4B4G4R4_UNORM_PACK16];
         let newer = (gpu.properties.api_version >= vk::API_VERSION_1_3).then_some(newer).into_iter().flatten();
         let names = (1..vk::Format::ASTC_4X4_UNORM_BLOCK.as_raw()).map(vk::Format::from_raw).chain(newer);
-        names.filter(|name| !format!("{name:?}").starts_with("R64")).flat_map(Self::aspects)
+        let names = match gpu.extensions.contains(&vk::KHR_MAINTENANCE5_NAME) {
+            true => vec![vk::Format::A1B5G5R5_UNORM_PACK16_KHR, vk::Format::A8_UNORM_KHR],
+            false => names.collect(),
+        };
+        names.into_iter().filter(|name| !format!("{name:?}").starts_with("R64")).flat_map(Self::aspects)
     }
 
     pub fn aspects(name: vk::Format) -> Vec<Self> {
-        let text = format!("{name:?}").replace("X8_D24", "D24");
+        let text = format!("{name:?}").replace("X8_D24", "D24").replace("_KHR", "");
         let words: Vec<_> = text.split('_').collect();
         let blank = |numeric| {
             let aspect = vk::ImageAspectFlags::COLOR;

@@ -58,6 +58,14 @@ pub fn add(cases: &mut Cases) {
     }
     add_functions!(cases => blit_to, clear, clear_depth_stencil, storage_read, storage_write);
     add_functions!(cases => uniform_texel_buffers, storage_texel_buffers, every_half_is_read, every_half_is_written);
+    // The validation layers are older than these formats.
+    let newest = cases.add("maintenance5", |gpu| {
+        [fetch, filter].iter().for_each(|case| case(gpu, Family::Plain));
+        [clear, storage_read, storage_write, uniform_texel_buffers].iter().for_each(|case| case(gpu));
+        blit_from(gpu, Family::Plain);
+        blit_to(gpu);
+    });
+    newest.needs(vk::KHR_MAINTENANCE5_NAME).scoria_only();
 }
 
 /// One level of any bits.
