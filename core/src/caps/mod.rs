@@ -172,7 +172,9 @@ fn needed_for(capability: Capability) -> Option<Features> {
         | C::StorageImageArrayNonUniformIndexing
         | C::UniformTexelBufferArrayNonUniformIndexing
         | C::StorageTexelBufferArrayNonUniformIndexing => Features::NON_UNIFORM_INDEXING,
-        C::DenormPreserve | C::SignedZeroInfNanPreserve | C::RoundingModeRTE => Features::EXACT_FLOATS,
+        C::DenormPreserve | C::SignedZeroInfNanPreserve | C::RoundingModeRTE | C::FloatControls2 => {
+            Features::EXACT_FLOATS
+        }
         _ => return None,
     })
 }

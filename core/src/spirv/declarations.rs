@@ -22,6 +22,8 @@ pub(super) struct EntryPoint {
     pub is_exact: bool,
     /// Whether 32-bit denormals must be kept.
     pub keeps_denormals: bool,
+    /// Whether it declares `FloatControls2`.
+    pub has_fast_math_modes: bool,
     pub tests_early: bool,
     pub may_lay_out_shared: bool,
     /// How much of shared memory starts as zero.
@@ -96,6 +98,7 @@ impl<'a> Translator<'a, '_, '_> {
     fn declare_capability(&mut self, operands: Operands) -> Result {
         let [number] = operands.take()?;
         let capability = Capability::from_u32(number).ok_or(Cause::Unknown("capability", number))?;
+        self.entry.has_fast_math_modes |= capability == Capability::FloatControls2;
         self.entry.may_lay_out_shared |= matches!(
             capability,
             Capability::WorkgroupMemoryExplicitLayoutKHR

@@ -87,7 +87,9 @@ impl Decorations {
             Some(Decoration::Restrict) => parsed.qualifiers = Qualifiers::RESTRICT,
             Some(Decoration::NoContraction) => parsed.qualifiers = Qualifiers::EXACT,
             Some(Decoration::FPFastMathMode) => {
-                let relaxed = FPFastMathMode::ALLOW_CONTRACT | FPFastMathMode::NSZ;
+                // Arithmetic that is not exact fuses, drops the sign of zero, and refines estimates that must be finite.
+                use FPFastMathMode as Mode;
+                let relaxed = Mode::ALLOW_CONTRACT | Mode::ALLOW_RECIP | Mode::NSZ | Mode::NOT_NAN | Mode::NOT_INF;
                 parsed.qualifiers.set(Qualifiers::EXACT, number()? & relaxed.bits() != relaxed.bits());
             }
             Some(Decoration::FPRoundingMode) => match FPRoundingMode::from_u32(number()?) {

@@ -55,7 +55,7 @@ impl<'a, 'w> Translator<'a, '_, 'w> {
         let is_exact = self.entry.is_exact || self.decorations(operation.id).qualifiers.contains(Qualifiers::EXACT);
         let mut flags = if is_exact { Flags::EXACT } else { Flags::empty() };
         flags.set(Flags::DENORMALS, self.entry.keeps_denormals);
-        Math { b: self.b, flags }
+        Math { b: self.b, flags, is_strict: is_exact && self.entry.has_fast_math_modes }
     }
 
     /// Translates any instruction of a block but its last.

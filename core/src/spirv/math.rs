@@ -43,6 +43,8 @@ impl FloatFormat {
 pub(super) struct Math<'a, 'w> {
     pub b: &'a Builder<'w>,
     pub flags: Flags,
+    /// Whether minus zero is less than zero, and a NaN has the sign of zero.
+    pub is_strict: bool,
 }
 
 impl Math<'_, '_> {
@@ -123,12 +125,21 @@ impl Math<'_, '_> {
     /// `FMin` or `FMax`. These give their second operand for a NaN; programs expect a constant bound to win.
     pub fn extreme(self, op: Op, x: Value, y: Value) -> Value {
         let (x, y) = if x.is_constant() && !y.is_constant() { (y, x) } else { (x, y) };
-        self.b.binary_with(op, x, y, if self.flags.is_empty() { Flags::EITHER } else { self.flags })
+        self.ordered(op, x, y, if self.flags.is_empty() { Flags::EITHER } else { self.flags })
+    }
+
+    fn ordered(self, op: Op, x: Value, y: Value, flags: Flags) -> Value {
+        let (b, extreme) = (self.b, self.b.binary_with(op, x, y, flags));
+        if !self.is_strict {
+            return extreme;
+        }
+        // Equal numbers have the same bits, but for the sign of zero.
+        b.select(b.feq(x, y), if op == Op::FMin { b.or(x, y) } else { b.and(x, y) }, extreme)
     }
 
     /// `FMin` or `FMax` that gives a NaN only for two.
     pub fn numeric_extreme(self, op: Op, x: Value, y: Value) -> Value {
-        self.b.select(self.is_nan(y), x, self.b.binary_with(op, x, y, self.flags))
+        self.b.select(self.is_nan(y), x, self.ordered(op, x, y, self.flags))
     }
 
     pub fn clamp(self, x: Value, low: f64, high: f64) -> Value {
@@ -137,7 +148,8 @@ impl Math<'_, '_> {
 
     pub fn sign(self, x: Value) -> Value {
         let b = self.b;
-        b.select(b.flt(self.like(x, 0.0), b.fabs(x)), self.copy_sign(self.like(x, 1.0), x), x)
+        let zero = if self.is_strict { b.and(x, b.ty(x).sign_bit()) } else { x };
+        b.select(b.flt(self.like(x, 0.0), b.fabs(x)), self.copy_sign(self.like(x, 1.0), x), zero)
     }
 
     /// `rounding` makes the quotient whole.
