@@ -118,7 +118,8 @@ plain_data! {
         pub tests: u32,
         /// Front and back.
         pub stencil: [StencilFace; 2],
-        pub padding: u32,
+        /// The factor above the 16 bits of the pattern. Zero unless stippled lines are drawn.
+        pub stipple: u32,
     }
 
     #[derive(Default)]
@@ -131,6 +132,7 @@ plain_data! {
 
     /// For each location, a bit for each component that passes from vertex to fragment. Four bits further up is
     /// whether it is interpolated without perspective.
+    #[derive(Hash)]
     pub struct Varyings(pub [u8; LOCATIONS]);
 }
 

@@ -29,7 +29,7 @@ pub const EXTRAS_PLANE: usize = 1;
 pub const VARYING_PLANE: usize = 2;
 pub const PLANES: usize = VARYING_PLANE + LOCATIONS;
 
-/// The room for primitives is this many [`Outline`]s, and then as many [`Interpolation`]s.
+/// The room for primitives is this many [`Outline`]s, then as many [`Interpolation`]s, and then [`Course`]s.
 pub const PRIMITIVE_SLOTS: usize = 48 << 10;
 
 /// A vertex's *outside bits* name the half-spaces that it is not in. First come the sides, left, right, top and bottom.
@@ -176,6 +176,22 @@ pub struct Interpolation {
     pub is_back: u8,
     pub viewport: u8,
     pub layer: u16,
+}
+
+/// How a stippled or smooth line runs. Other primitives have none.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+pub struct Course {
+    /// These four are in pixels. A stepped line runs along an axis, from the edge of its first pixel.
+    pub origin: [f32; 2],
+    pub direction: [f32; 2],
+    pub length: f32,
+    pub half_width: f32,
+    /// Its length in sub-pixels.
+    pub advance: u32,
+    /// The engine's: whether it follows on from the line before, and how many sub-pixels into the pattern it starts.
+    pub continues: u32,
+    pub phase: u32,
 }
 
 /// Neighbouring blocks of one row, which a primitive covers alike.

@@ -1,4 +1,4 @@
-//! What can be done with each format. It is the same on every device.
+//! What can be done with each format. Devices differ only in storage of 64-bit texels.
 
 use super::{Aspect, Format, Numeric, table};
 
@@ -47,6 +47,13 @@ impl Features {
             other.aspect == Aspect::Colour && other.bytes == own.bytes && is_packed_alike
         };
         Format::all().filter(is_compatible).map(|other| other.image_features()).collect()
+    }
+
+    /// What is left of a `VkFormat`'s features on a device whose shaders have no 64-bit texels.
+    #[must_use]
+    pub fn without_wide_storage(self, number: u32) -> Self {
+        let others = Self::TRANSFER_SOURCE | Self::TRANSFER_DESTINATION | Self::VERTICES;
+        if is_wide_integer(number) { self & others } else { self }
     }
 
     pub fn of_buffers(number: u32) -> Self {

@@ -73,6 +73,12 @@ pub struct Format {
     pub compression: Option<Compression>,
 }
 
+impl core::hash::Hash for Format {
+    fn hash<H: core::hash::Hasher>(&self, hasher: &mut H) {
+        self.number.hash(hasher);
+    }
+}
+
 impl Format {
     /// The width and height of a compressed block.
     pub const BLOCK_SIZE: u32 = 4;

@@ -121,6 +121,7 @@ impl Translator<'_, '_, '_> {
             compares: false,
             is_constant: !ty.is_storage,
             is_volatile: self.has_volatile,
+            is_attachment: ty.is_attachment,
         };
         let arguments =
             Arguments::new(self.b, [scalars[0], scalars[1]], [scalars[scalars.len() - 2], scalars[scalars.len() - 1]]);

@@ -14,7 +14,7 @@ use scoria_core::abi::{BufferBinding, BufferDescriptor, DescriptorTable, Isa, MA
 use scoria_core::caps::{self, Capabilities, Features};
 use scoria_core::format::Format;
 use scoria_core::kernels::image::{ImageBinding, ImageDescriptor};
-use scoria_core::kernels::raster::{Attribute, ColourTarget, FragmentStage, Stage, Tests, VertexStage};
+use scoria_core::kernels::raster::{Attribute, ColourTarget, FragmentStage, Stage, VertexStage};
 use scoria_core::pipeline::{self, Debug, Kernel, Request, Source};
 use scoria_core::spirv::{self, ExecutionModel};
 
@@ -134,18 +134,8 @@ fn assumed_fragment_stage() -> Stage {
     let format = Format::of(vk::Format::R8G8B8A8_UNORM.as_raw() as u32);
     Stage::Fragment(FragmentStage {
         colours: [format.map(|format| ColourTarget { format, write_mask: 0b1111, blend: None }); _],
-        logic_op: None,
-        depth: None,
-        has_stencil: false,
-        tests: Tests::default(),
-        dynamic_tests: Tests::default(),
-        clamps_depth: false,
-        is_multisampled: false,
         sample_mask: u32::MAX,
-        shades_samples: false,
-        alpha_to_coverage: false,
-        alpha_to_one: false,
-        takes_quads: false,
+        ..FragmentStage::default()
     })
 }
 

@@ -13,7 +13,7 @@ use scoria_core::command::{
 use scoria_core::kernels::image::{ImageDescriptor, States};
 use zerocopy::{FromZeros, IntoBytes};
 
-use super::{CommandBuffer, Descriptors, MAX_PUSH_DESCRIPTORS, MAX_SPECIALISED, Shader, Specialised};
+use super::{CommandBuffer, Descriptors, Form, MAX_PUSH_DESCRIPTORS, MAX_SPECIALISED, Shader, Specialised};
 use crate::Result;
 use crate::allocator::Array;
 use crate::object::Handle;
@@ -131,6 +131,7 @@ pub struct Assumption {
     /// Of the record that binds it.
     pub position: usize,
     pipeline: NonNull<Specialised>,
+    form: NonNull<Form>,
     table: *const [u8],
     descriptors: Descriptors,
     states: States,
@@ -209,7 +210,7 @@ impl CommandBuffer {
         let shader = self.bound.shader.map(|shader| unsafe { shader.as_ref() });
         self.bound.is_stale = matches!(shader, Some(Shader::Specialised(_)));
         if let Some(shader) = shader {
-            let bound = self.bind_shader(BindPoint::Compute, shader, |commands, kernel| {
+            let bound = self.bind_shader(BindPoint::Compute, shader, None, |commands, kernel| {
                 commands.stream.bind_kernel(kernel);
                 commands.stream.kernel_position()
             });
@@ -217,12 +218,14 @@ impl CommandBuffer {
         }
     }
 
-    /// Chooses the kernel that suits the bound descriptors. `bind` gives the position of its record.
+    /// Chooses the kernel that suits the bound descriptors, in `form` or else the pipeline's own. `bind` gives the
+    /// position of its record.
     #[inline]
     pub(super) fn bind_shader(
         &mut self,
         point: BindPoint,
         shader: &Shader,
+        form: Option<&Form>,
         bind: impl FnOnce(&mut Self, &BindKernel) -> usize,
     ) -> Result {
         let pipeline = match shader {
@@ -239,7 +242,8 @@ impl CommandBuffer {
             // SAFETY: a set stays valid while it is bound.
             *states = unsafe { states_in(table_of(descriptors), descriptors) };
         }
-        let position = bind(self, &pipeline.kernel(self.device(), key)?);
+        let form = form.unwrap_or(&pipeline.own);
+        let position = bind(self, &pipeline.kernel(self.device(), form, key)?);
         let earlier = self.assumptions.len().saturating_sub(key.len())..self.assumptions.len();
         for (&states, &descriptors) in key.iter().zip(pipeline.descriptors.iter()) {
             let table = table_of(descriptors);
@@ -253,6 +257,7 @@ impl CommandBuffer {
                 self.assumptions.push(Assumption {
                     position,
                     pipeline: pipeline.into(),
+                    form: form.into(),
                     table,
                     descriptors,
                     states,
@@ -271,11 +276,15 @@ impl CommandBuffer {
         // while it is pending, so nothing is reading a stream that has to be changed.
         unsafe {
             for index in 0..handle.get().assumptions.len() {
-                let Assumption { position, pipeline, table, descriptors, states } = handle.get().assumptions[index];
+                let Assumption { position, pipeline, form, table, descriptors, states } =
+                    handle.get().assumptions[index];
                 if states.shared(states_in(table, descriptors)) != states {
                     let (pipeline, device) = (pipeline.as_ref(), handle.get().device.get());
-                    let general = pipeline
-                        .kernel(device, &mut [States::default(); MAX_SPECIALISED][..pipeline.descriptors.len()])?;
+                    let general = pipeline.kernel(
+                        device,
+                        form.as_ref(),
+                        &mut [States::default(); MAX_SPECIALISED][..pipeline.descriptors.len()],
+                    )?;
                     device.retire(&handle.get().last_use);
                     handle.get_mut().stream.replace_kernel(position, &general);
                     handle.get_mut().assumptions[index].states = States::default();

@@ -6,32 +6,65 @@ use ash::vk;
 use scoria_core::abi::draw::Role;
 use scoria_core::command::drawing::{Changes, Drawing};
 use scoria_core::command::{BindIndexBuffer, BindKernel, Draw, DrawIndirect};
+use scoria_core::kernels::raster::{FragmentStage, Stage, VertexStage};
 
-use super::{BindPoint, Buffer, CommandBuffer, GraphicsPipeline};
+use super::{BindPoint, Buffer, CommandBuffer, Form, GraphicsPipeline, Shader};
 use crate::Result;
 use crate::object::Handle;
 
 /// A draw of this many vertices is likely to have small primitives, and so to repay a second fragment kernel.
 const PACKED_VERTICES: u32 = 24;
 
+/// Places in `Graphics::forms`.
+const VERTEX: usize = 0;
+const FRAGMENT: usize = 1;
+
 pub struct Graphics {
     pub drawing: Drawing,
     pipeline: Option<NonNull<GraphicsPipeline>>,
     /// Whether the stream has the pipeline's kernel for quads. `None` until a draw wants it.
     has_quads: Option<bool>,
+    /// Of its vertex and fragment shaders, where commands have chosen them.
+    forms: [Option<NonNull<Form>>; 2],
 }
 
 impl Graphics {
     #[cold]
     #[inline(never)]
     fn new() -> Self {
-        Self { drawing: Drawing::default(), pipeline: None, has_quads: None }
+        Self { drawing: Drawing::default(), pipeline: None, has_quads: None, forms: [None; _] }
     }
 
     pub fn bind(&mut self, pipeline: &GraphicsPipeline) {
         if self.pipeline.replace(pipeline.into()) != Some(pipeline.into()) {
             self.drawing.change(Changes::all());
+            self.forms = [None; _];
         }
+    }
+
+    fn form<'p>(&self, index: usize) -> Option<&'p Form> {
+        // SAFETY: it is a part of the pipeline, which stays valid while it is bound.
+        self.forms[index].map(|form| unsafe { form.as_ref() })
+    }
+
+    #[inline(never)]
+    fn choose_forms(&mut self, pipeline: &GraphicsPipeline) -> Result {
+        let vertex = |attributes| Stage::Vertex(VertexStage { attributes, varyings: pipeline.varyings });
+        if let Some(stage) = self.drawing.changed_input(&pipeline.state).map(|input| vertex(input.attributes)) {
+            self.choose_form(VERTEX, Some(&pipeline.vertex), &stage)?;
+        }
+        let stage = self.drawing.changed_fragment_stage(&pipeline.state);
+        stage.map_or(Ok(()), |stage| self.choose_form(FRAGMENT, pipeline.fragment.as_ref(), &Stage::Fragment(stage)))
+    }
+
+    fn choose_form(&mut self, index: usize, shader: Option<&Shader>, stage: &Stage) -> Result {
+        if let Some(Shader::Specialised(shader)) =
+            shader.filter(|_| self.form(index).and_then(Form::fixed) != Some(stage))
+        {
+            self.forms[index] = Some(shader.form(stage)?.into());
+            self.drawing.change(Changes::SHADERS);
+        }
+        Ok(())
     }
 }
 
@@ -70,15 +103,20 @@ impl CommandBuffer {
     #[inline(never)]
     fn send_state(&mut self, pipeline: &GraphicsPipeline) -> Result {
         self.send_bindings(BindPoint::Graphics);
+        if pipeline.state.has_dynamic_input || pipeline.state.has_dynamic_output {
+            self.graphics().choose_forms(pipeline)?;
+        }
         if self.graphics().drawing.changes().contains(Changes::SHADERS) {
             self.graphics().has_quads = None;
-            for (role, shader) in [(Role::Vertex, Some(&pipeline.vertex)), (Role::Fragment, pipeline.fragment.as_ref())]
+            for (role, index, shader) in
+                [(Role::Vertex, VERTEX, Some(&pipeline.vertex)), (Role::Fragment, FRAGMENT, pipeline.fragment.as_ref())]
             {
                 if let Some(shader) = shader {
                     if shader.linkage().reaches_far {
                         self.order.reach(&mut self.stream);
                     }
-                    self.bind_shader(BindPoint::Graphics, shader, |commands, kernel| {
+                    let form = self.graphics().form(index);
+                    self.bind_shader(BindPoint::Graphics, shader, form, |commands, kernel| {
                         commands.use_kernel(role, kernel)
                     })?;
                 }
@@ -107,8 +145,16 @@ impl CommandBuffer {
         // SAFETY: a pipeline stays valid while it is bound.
         let shader = self.graphics().pipeline.and_then(|pipeline| unsafe { pipeline.as_ref() }.quads.as_ref());
         let bind = |commands: &mut Self, kernel: &BindKernel| commands.use_kernel(Role::Quads, kernel);
+        let form = match (shader, self.graphics().form(FRAGMENT).and_then(Form::fixed)) {
+            (Some(Shader::Specialised(shader)), Some(&Stage::Fragment(stage))) => {
+                shader.form(&Stage::Fragment(FragmentStage { takes_quads: true, ..stage })).map(Some)
+            }
+            _ => Ok(None),
+        };
         // Without it the picture is the same, so a lack of memory is no error.
-        let has_quads = shader.is_some_and(|shader| self.bind_shader(BindPoint::Graphics, shader, bind).is_ok());
+        let has_quads = shader
+            .zip(form.ok())
+            .is_some_and(|(shader, form)| self.bind_shader(BindPoint::Graphics, shader, form, bind).is_ok());
         *self.graphics().has_quads.insert(has_quads)
     }
 

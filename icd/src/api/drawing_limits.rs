@@ -75,6 +75,9 @@ pub(super) unsafe fn fill(out: *mut vk::BaseOutStructure) {
     // SAFETY: as the caller promises.
     unsafe {
         ash::match_out_struct!(match out {
+            out @ vk::PhysicalDeviceExtendedDynamicState3PropertiesEXT => {
+                out.dynamic_primitive_topology_unrestricted = vk::TRUE;
+            }
             out @ vk::PhysicalDeviceLineRasterizationPropertiesKHR => {
                 out.line_sub_pixel_precision_bits = SUBPIXEL_BITS;
             }

@@ -20,6 +20,16 @@ pub fn with_stencil_ops(tests: Tests, face: u32, ops: [vk::StencilOp; 3], compar
         .with(Test::StencilCompare(face), compare.as_raw() as u32)
 }
 
+pub fn stipple(factor: u32, pattern: u16) -> u32 {
+    const GREATEST_FACTOR: u32 = 256;
+    factor.clamp(1, GREATEST_FACTOR) << u16::BITS | u32::from(pattern)
+}
+
+/// The least normalised depth.
+pub fn near(is_negative: vk::Bool32) -> f32 {
+    if is_true(is_negative) { -1.0 } else { 0.0 }
+}
+
 /// The bits that some dynamic states leave to commands.
 pub fn dynamic_mask(states: &[Dynamic]) -> Settings {
     const ALL: u32 = u32::MAX;
@@ -42,6 +52,15 @@ pub fn dynamic_mask(states: &[Dynamic]) -> Settings {
             Dynamic::RASTERIZER_DISCARD_ENABLE => state.discards = ALL,
             Dynamic::DEPTH_BIAS_ENABLE => mask.has_bias = ALL,
             Dynamic::VIEWPORT_WITH_COUNT => mask.viewports = ALL,
+            Dynamic::LINE_STIPPLE_KHR => state.stipple = ALL,
+            Dynamic::PROVOKING_VERTEX_MODE_EXT => state.provokes_last = ALL,
+            Dynamic::DEPTH_CLIP_ENABLE_EXT => state.clips_depth = ALL,
+            Dynamic::DEPTH_CLIP_NEGATIVE_ONE_TO_ONE_EXT => state.near = FLOAT,
+            Dynamic::POLYGON_MODE_EXT => mask.modes.polygons = u8::MAX,
+            Dynamic::LINE_RASTERIZATION_MODE_EXT => mask.modes.lines = u8::MAX,
+            Dynamic::LINE_STIPPLE_ENABLE_EXT => mask.modes.stipples = u8::MAX,
+            Dynamic::DEPTH_CLAMP_ENABLE_EXT => mask.modes.clamps_depth = u8::MAX,
+            Dynamic::RASTERIZATION_SAMPLES_EXT => mask.modes.samples = ALL,
             Dynamic::DEPTH_TEST_ENABLE => tests = tests.with(Test::TestsDepth, ALL),
             Dynamic::DEPTH_WRITE_ENABLE => tests = tests.with(Test::WritesDepth, ALL),
             Dynamic::DEPTH_COMPARE_OP => tests = tests.with(Test::DepthCompare, ALL),
@@ -63,7 +82,7 @@ impl CommandBuffer {
         self.graphics().drawing.change(changes)
     }
 
-    fn settings(&mut self) -> &mut Settings {
+    pub(super) fn settings(&mut self) -> &mut Settings {
         &mut self.change(Changes::SETTINGS).settings
     }
 
@@ -187,10 +206,24 @@ pub fn cmd_set_depth_compare_op(commands: &mut CommandBuffer, op: vk::CompareOp)
     commands.set_test(Test::DepthCompare, op.as_raw() as u32);
 }
 
-// The extensions that bring these three are offered without the features that would let a pipeline use them.
+pub fn cmd_set_line_stipple(commands: &mut CommandBuffer, factor: u32, pattern: u16) {
+    commands.settings().state.stipple = stipple(factor, pattern);
+}
 
-pub fn cmd_set_line_stipple(_: &mut CommandBuffer, _factor: u32, _pattern: u16) {}
+pub fn cmd_set_provoking_vertex_mode_ext(commands: &mut CommandBuffer, mode: vk::ProvokingVertexModeEXT) {
+    commands.settings().state.provokes_last = (mode == vk::ProvokingVertexModeEXT::LAST_VERTEX).into();
+}
 
-pub fn cmd_set_logic_op_ext(_: &mut CommandBuffer, _: vk::LogicOp) {}
+pub fn cmd_set_depth_clip_enable_ext(commands: &mut CommandBuffer, is_on: vk::Bool32) {
+    commands.settings().state.clips_depth = is_true(is_on).into();
+}
+
+pub fn cmd_set_depth_clip_negative_one_to_one_ext(commands: &mut CommandBuffer, is_on: vk::Bool32) {
+    commands.settings().state.near = near(is_on);
+}
+
+// There is no tessellation, so no pipeline can use these two.
 
 pub fn cmd_set_patch_control_points_ext(_: &mut CommandBuffer, _count: u32) {}
+
+pub fn cmd_set_tessellation_domain_origin_ext(_: &mut CommandBuffer, _: vk::TessellationDomainOrigin) {}

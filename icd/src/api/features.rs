@@ -39,7 +39,9 @@ fn needed_for(feature: Feature) -> Option<Features> {
         | TexelBufferAlignment
         | TimelineSemaphore
         | UniformBufferStandardLayout => Features::empty(),
-        CustomBorderColors
+        BorderColorSwizzle
+        | BorderColorSwizzleFromImage
+        | CustomBorderColors
         | CustomBorderColorWithoutFormat
         | ImageCubeArray
         | RobustImageAccess
@@ -118,6 +120,27 @@ fn needed_for(feature: Feature) -> Option<Features> {
         | VertexAttributeInstanceRateZeroDivisor
         | VertexPipelineStoresAndAtomics
         | WideLines => Features::DRAWING,
+        SmoothLines | StippledBresenhamLines | StippledRectangularLines | StippledSmoothLines => Features::DRAWING,
+        AttachmentFeedbackLoopDynamicState
+        | ColorWriteEnable
+        | ExtendedDynamicState2LogicOp
+        | ExtendedDynamicState3AlphaToCoverageEnable
+        | ExtendedDynamicState3AlphaToOneEnable
+        | ExtendedDynamicState3ColorBlendEnable
+        | ExtendedDynamicState3ColorBlendEquation
+        | ExtendedDynamicState3ColorWriteMask
+        | ExtendedDynamicState3DepthClampEnable
+        | ExtendedDynamicState3DepthClipEnable
+        | ExtendedDynamicState3DepthClipNegativeOneToOne
+        | ExtendedDynamicState3LineRasterizationMode
+        | ExtendedDynamicState3LineStippleEnable
+        | ExtendedDynamicState3LogicOpEnable
+        | ExtendedDynamicState3PolygonMode
+        | ExtendedDynamicState3ProvokingVertexMode
+        | ExtendedDynamicState3RasterizationSamples
+        | ExtendedDynamicState3SampleMask
+        | VertexInputDynamicState => Features::DRAWING,
+        ShaderFloatControls2 => Features::EXACT_FLOATS,
         ShaderInt8 => Features::INT8,
         ShaderInt16 => Features::INT16,
         ShaderInt64 => Features::INT64,
@@ -175,11 +198,14 @@ fn brought_by(extension: &CStr) -> Features {
         | b"VK_EXT_shader_subgroup_vote"
         | b"VK_KHR_shader_subgroup_extended_types"
         | b"VK_KHR_shader_subgroup_rotate" => Features::SUBGROUP_OPERATIONS,
-        b"VK_EXT_attachment_feedback_loop_layout"
+        b"VK_EXT_attachment_feedback_loop_dynamic_state"
+        | b"VK_EXT_attachment_feedback_loop_layout"
+        | b"VK_EXT_color_write_enable"
         | b"VK_EXT_depth_clip_control"
         | b"VK_EXT_depth_clip_enable"
         | b"VK_EXT_extended_dynamic_state"
         | b"VK_EXT_extended_dynamic_state2"
+        | b"VK_EXT_extended_dynamic_state3"
         | b"VK_EXT_index_type_uint8"
         | b"VK_EXT_line_rasterization"
         | b"VK_EXT_load_store_op_none"
@@ -189,6 +215,7 @@ fn brought_by(extension: &CStr) -> Features {
         | b"VK_EXT_shader_demote_to_helper_invocation"
         | b"VK_EXT_shader_viewport_index_layer"
         | b"VK_EXT_vertex_attribute_divisor"
+        | b"VK_EXT_vertex_input_dynamic_state"
         | b"VK_KHR_draw_indirect_count"
         | b"VK_KHR_index_type_uint8"
         | b"VK_KHR_line_rasterization"
@@ -201,6 +228,7 @@ fn brought_by(extension: &CStr) -> Features {
         b"VK_KHR_buffer_device_address" => Features::DEVICE_ADDRESSES,
         b"VK_EXT_shader_image_atomic_int64" | b"VK_KHR_shader_atomic_int64" => Features::INT64_ATOMICS,
         b"VK_KHR_shader_float16_int8" => Features::FLOAT16 | Features::INT8,
+        b"VK_KHR_shader_float_controls2" => Features::EXACT_FLOATS,
         b"VK_KHR_shader_integer_dot_product" => Features::INTEGER_DOT_PRODUCT,
         b"VK_KHR_variable_pointers" => Features::VARIABLE_POINTERS,
         b"VK_KHR_vulkan_memory_model" => Features::MEMORY_MODEL,

@@ -2,7 +2,7 @@
 
 use ash::vk;
 use scoria_core::abi::MAX_BUFFER_RANGE;
-use scoria_core::caps::Capabilities;
+use scoria_core::caps::{self, Capabilities};
 use scoria_core::format::{Aspect, Features, Format};
 
 use super::{HOST_MEMORY_HANDLE, PhysicalDevice};
@@ -25,8 +25,16 @@ pub fn number(format: vk::Format) -> u32 {
     format.as_raw() as u32
 }
 
-fn wide_properties(format: vk::Format) -> vk::FormatProperties3<'static> {
-    let flags = |features: Features| vk::FormatFeatureFlags2::from_raw(features.bits());
+/// Those of a format's features that the device has.
+fn on_device(device: &Capabilities, format: vk::Format, features: Features) -> Features {
+    let has_wide_texels = device.features.contains(caps::Features::INT64_ATOMICS);
+    if has_wide_texels { features } else { features.without_wide_storage(number(format)) }
+}
+
+fn wide_properties(physical: &PhysicalDevice, format: vk::Format) -> vk::FormatProperties3<'static> {
+    let flags = |features: Features| {
+        vk::FormatFeatureFlags2::from_raw(on_device(&physical.adapter.capabilities, format, features).bits())
+    };
     let images = flags(Features::of_images(number(format)));
     vk::FormatProperties3 {
         linear_tiling_features: if is_colour(format) { images } else { Default::default() },
@@ -40,8 +48,8 @@ fn is_colour(format: vk::Format) -> bool {
     Format::planes(number(format)).all(|plane| plane.aspect == Aspect::Colour)
 }
 
-fn narrow_properties(format: vk::Format) -> vk::FormatProperties {
-    let (wide, narrow) = (wide_properties(format), |flags: vk::FormatFeatureFlags2| {
+fn narrow_properties(physical: &PhysicalDevice, format: vk::Format) -> vk::FormatProperties {
+    let (wide, narrow) = (wide_properties(physical, format), |flags: vk::FormatFeatureFlags2| {
         vk::FormatFeatureFlags::from_raw(flags.as_raw() as u32 & i32::MAX as u32)
     });
     vk::FormatProperties {
@@ -51,24 +59,29 @@ fn narrow_properties(format: vk::Format) -> vk::FormatProperties {
     }
 }
 
-pub fn get_physical_device_format_properties(_: &PhysicalDevice, format: vk::Format, out: Out<vk::FormatProperties>) {
-    out.write(narrow_properties(format));
+pub fn get_physical_device_format_properties(
+    physical: &PhysicalDevice,
+    format: vk::Format,
+    out: Out<vk::FormatProperties>,
+) {
+    out.write(narrow_properties(physical, format));
 }
 
 pub unsafe fn get_physical_device_format_properties2(
-    _: &PhysicalDevice,
+    physical: &PhysicalDevice,
     format: vk::Format,
     out: &mut vk::FormatProperties2,
 ) {
-    out.format_properties = narrow_properties(format);
+    out.format_properties = narrow_properties(physical, format);
     // SAFETY: valid usage.
     if let Some(wide) = unsafe { chained::<vk::FormatProperties3>(out.p_next).as_mut() } {
-        *wide = vk::FormatProperties3 { p_next: wide.p_next, ..wide_properties(format) };
+        *wide = vk::FormatProperties3 { p_next: wide.p_next, ..wide_properties(physical, format) };
     }
 }
 
 /// The limits of such images, or else what it is about them that is not supported.
 pub fn image_support(
+    device: &Capabilities,
     info: &vk::PhysicalDeviceImageFormatInfo2,
 ) -> core::result::Result<vk::ImageFormatProperties, &'static str> {
     use vk::{ImageCreateFlags as Flags, ImageType as Type, ImageUsageFlags as Usage};
@@ -85,7 +98,10 @@ pub fn image_support(
         (Usage::INPUT_ATTACHMENT, ATTACHMENT),
         (Usage::ATTACHMENT_FEEDBACK_LOOP_EXT, ATTACHMENT),
     ];
-    let (own, is_linear) = (Features::of_images(number(info.format)), info.tiling == vk::ImageTiling::LINEAR);
+    let (own, is_linear) = (
+        on_device(device, info.format, Features::of_images(number(info.format))),
+        info.tiling == vk::ImageTiling::LINEAR,
+    );
     let features = match info.flags.contains(Flags::EXTENDED_USAGE) {
         true => Features::of_views(number(info.format), info.flags.contains(Flags::BLOCK_TEXEL_VIEW_COMPATIBLE)),
         false => own,
@@ -131,7 +147,7 @@ fn report(support: Option<vk::ImageFormatProperties>, out: &mut vk::ImageFormatP
 }
 
 pub fn get_physical_device_image_format_properties(
-    _: &PhysicalDevice,
+    physical: &PhysicalDevice,
     format: vk::Format,
     ty: vk::ImageType,
     tiling: vk::ImageTiling,
@@ -140,7 +156,7 @@ pub fn get_physical_device_image_format_properties(
     out: Out<vk::ImageFormatProperties>,
 ) -> Result {
     let info = vk::PhysicalDeviceImageFormatInfo2 { format, ty, tiling, usage, flags, ..Default::default() };
-    report(image_support(&info).ok(), out.write(Default::default()))
+    report(image_support(&physical.adapter.capabilities, &info).ok(), out.write(Default::default()))
 }
 
 pub unsafe fn get_physical_device_image_format_properties2(
@@ -165,6 +181,9 @@ pub unsafe fn get_physical_device_image_format_properties2(
         let stencil =
             chained::<vk::ImageStencilUsageCreateInfo>(info.p_next).as_ref().map(|stencil| stencil.stencil_usage);
         let info = vk::PhysicalDeviceImageFormatInfo2 { usage: info.usage | stencil.unwrap_or_default(), ..*info };
-        report(image_support(&info).ok().filter(|_| is_shareable), &mut out.image_format_properties)
+        report(
+            image_support(&physical.adapter.capabilities, &info).ok().filter(|_| is_shareable),
+            &mut out.image_format_properties,
+        )
     }
 }

@@ -7,16 +7,19 @@ use scoria_core::abi::draw::{
     DEPTH_TARGET, DrawState, MAX_COLOUR_TARGETS, MAX_VERTEX_BUFFERS, MAX_VIEWPORTS, STENCIL_TARGET, StencilFace,
     Varyings,
 };
-use scoria_core::command::drawing::{Formats, PipelineState, Settings};
-use scoria_core::command::{Link, SetUse};
-use scoria_core::format::{Format, Numeric};
-use scoria_core::kernels::raster::{
-    self, Attribute, Blend, ColourTarget, FragmentStage, Shape, Test, Tests, VertexStage,
+use scoria_core::command::Link;
+use scoria_core::command::drawing::{
+    ColourOutput, Formats, Modes, Output, PipelineState, Settings, VertexInput, texel_bytes,
 };
-use scoria_core::pipeline::Source;
+use scoria_core::format::Numeric;
+use scoria_core::kernels::image::SAMPLES;
+use scoria_core::kernels::raster::{self, ColourTarget, FragmentStage, Test, Tests, VertexStage};
 
 use super::rendering::chained_formats;
-use super::{Device, Shader, Stage, dynamic_mask, number, rectangle, window, with_stencil_ops};
+use super::{
+    Device, Shader, Stage, dynamic_mask, dynamic_output, equations, near, number, rectangle, stipple, truth, window,
+    with_stencil_ops,
+};
 use crate::Result;
 use crate::allocator::Allocator;
 use crate::boundary::{chained, refuse, slice};
@@ -24,6 +27,8 @@ use crate::object::Handle;
 
 pub struct GraphicsPipeline {
     pub state: PipelineState,
+    /// What the fragment shader reads.
+    pub varyings: Varyings,
     pub vertex: Shader,
     /// `None` if all primitives are discarded.
     pub fragment: Option<Shader>,
@@ -81,6 +86,15 @@ impl<'a> Description<'a> {
         unsafe { slice(start, count) }
     }
 
+    /// Whether none of these is dynamic.
+    fn is_fixed(&self, states: &[Dynamic]) -> bool {
+        !states.iter().any(|state| self.dynamic.contains(state))
+    }
+
+    fn clipping(&self) -> Option<vk::PipelineRasterizationDepthClipStateCreateInfoEXT<'a>> {
+        self.extension(self.raster.p_next)
+    }
+
     fn blending(&self) -> vk::PipelineColorBlendStateCreateInfo<'a> {
         self.part(self.info.p_color_blend_state, self.formats.planes[..MAX_COLOUR_TARGETS].iter().any(Option::is_some))
     }
@@ -98,7 +112,7 @@ impl<'a> Description<'a> {
     }
 
     fn vertex_input(&self) -> vk::PipelineVertexInputStateCreateInfo<'a> {
-        self.part(self.info.p_vertex_input_state, true)
+        self.part(self.info.p_vertex_input_state, self.is_fixed(&[Dynamic::VERTEX_INPUT_EXT]))
     }
 
     fn binding(&self, number: u32) -> Option<&'a vk::VertexInputBindingDescription> {
@@ -124,9 +138,12 @@ impl<'a> Description<'a> {
         let (raster, tests, viewports) = (&self.raster, self.depth_stencil(), self.viewports());
         let assembly = self.part(self.info.p_input_assembly_state, true);
         let provoking = self.extension::<vk::PipelineRasterizationProvokingVertexStateCreateInfoEXT>(raster.p_next);
-        let clipping = self.extension::<vk::PipelineRasterizationDepthClipStateCreateInfoEXT>(raster.p_next);
+        let lines =
+            self.extension::<vk::PipelineRasterizationLineStateCreateInfoKHR>(raster.p_next).unwrap_or_default();
         let range = self.extension::<vk::PipelineViewportDepthClipControlCreateInfoEXT>(viewports.p_next);
         let fractions = self.formats.planes[DEPTH_TARGET].filter(|depth| depth.numeric == Numeric::UNorm);
+        // One step of 24 bits can be lost to the rounding of floats, and Vulkan allows two.
+        let step = |bits: u8| ((1.0 / f64::from((1u32 << bits) - 1)) as f32).max(f32::EPSILON);
         let state = DrawState {
             topology: assembly.topology.as_raw() as u32,
             restarts: assembly.primitive_restart_enable,
@@ -136,15 +153,14 @@ impl<'a> Description<'a> {
             discards: raster.rasterizer_discard_enable,
             culls: raster.cull_mode.as_raw(),
             front_is_clockwise: (raster.front_face == vk::FrontFace::CLOCKWISE).into(),
-            clips_depth: clipping
-                .map_or(!is_true(raster.depth_clamp_enable), |given| is_true(given.depth_clip_enable))
-                .into(),
-            near: if range.is_some_and(|given| is_true(given.negative_one_to_one)) { -1.0 } else { 0.0 },
+            clips_depth: self.clipping().is_some_and(|given| is_true(given.depth_clip_enable)).into(),
+            near: near(range.unwrap_or_default().negative_one_to_one),
+            stipple: stipple(lines.line_stipple_factor, lines.line_stipple_pattern),
             line_width: raster.line_width,
             bias_constant: raster.depth_bias_constant_factor,
             bias_slope: raster.depth_bias_slope_factor,
             bias_clamp: raster.depth_bias_clamp,
-            depth_step: fractions.map_or(0.0, |depth| (1.0 / f64::from((1u32 << depth.fields[0].bits) - 1)) as f32),
+            depth_step: fractions.map_or(0.0, |depth| step(depth.fields[0].bits)),
             depth_bounds: [tests.min_depth_bounds, tests.max_depth_bounds],
             blend_constants: self.blending().blend_constants,
             tests: self.tests().0,
@@ -155,27 +171,60 @@ impl<'a> Description<'a> {
             }),
             ..DrawState::default()
         };
-        Settings { state, has_bias: raster.depth_bias_enable, viewports: viewports.viewport_count }
+        let modes = Modes {
+            polygons: raster.polygon_mode.as_raw() as u8,
+            lines: lines.line_rasterization_mode.as_raw() as u8,
+            stipples: truth(lines.stippled_line_enable),
+            clamps_depth: truth(raster.depth_clamp_enable),
+            samples: self.multisampling().rasterization_samples.as_raw(),
+        };
+        Settings { state, has_bias: raster.depth_bias_enable, viewports: viewports.viewport_count, modes }
     }
 
-    fn fragment_stage(&self, dynamic_tests: Tests) -> FragmentStage {
-        let (blending, multisampling, tests) = (self.blending(), self.multisampling(), self.tests());
-        let logic_op = is_true(blending.logic_op_enable).then_some(blending.logic_op.as_raw() as u32);
-        let attachments = self.list(blending.p_attachments, blending.attachment_count);
+    fn output(&self) -> Output {
+        let (blending, multisampling) = (self.blending(), self.multisampling());
+        let parts = [Dynamic::COLOR_BLEND_ENABLE_EXT, Dynamic::COLOR_BLEND_EQUATION_EXT, Dynamic::COLOR_WRITE_MASK_EXT];
+        let has_attachments = parts.iter().any(|&part| self.is_fixed(&[part]));
+        let attachments =
+            self.list(blending.p_attachments, if has_attachments { blending.attachment_count } else { 0 });
+        let writes = self.extension::<vk::PipelineColorWriteCreateInfoEXT>(blending.p_next);
+        let writes = writes.filter(|_| self.is_fixed(&[Dynamic::COLOR_WRITE_ENABLE_EXT])).unwrap_or_default();
+        let writes = self.list(writes.p_color_write_enables, writes.attachment_count);
         let colour = |target: usize| {
-            let (format, given) = (self.formats.planes[target]?, attachments.get(target)?);
-            let blend = [
-                (given.src_color_blend_factor, given.dst_color_blend_factor, given.color_blend_op),
-                (given.src_alpha_blend_factor, given.dst_alpha_blend_factor, given.alpha_blend_op),
-            ]
-            .map(|(source, destination, op)| Blend {
-                source: source.as_raw() as u32,
-                destination: destination.as_raw() as u32,
-                op: op.as_raw() as u32,
-            });
-            let blend = (is_true(given.blend_enable) && logic_op.is_none() && !format.is_integer()).then_some(blend);
-            let write_mask = given.color_write_mask.as_raw();
-            (write_mask != 0).then_some(ColourTarget { format, write_mask, blend })
+            let given = attachments.get(target).copied().unwrap_or_default();
+            ColourOutput {
+                is_written: writes.get(target).copied().map_or(1, truth),
+                write_mask: given.color_write_mask.as_raw() as u8,
+                blends: truth(given.blend_enable),
+                equations: equations(&vk::ColorBlendEquationEXT {
+                    src_color_blend_factor: given.src_color_blend_factor,
+                    dst_color_blend_factor: given.dst_color_blend_factor,
+                    color_blend_op: given.color_blend_op,
+                    src_alpha_blend_factor: given.src_alpha_blend_factor,
+                    dst_alpha_blend_factor: given.dst_alpha_blend_factor,
+                    alpha_blend_op: given.alpha_blend_op,
+                }),
+            }
+        };
+        let mask = self.list(multisampling.p_sample_mask, self.is_fixed(&[Dynamic::SAMPLE_MASK_EXT]).into());
+        let newer = self.extension::<vk::PipelineCreateFlags2CreateInfoKHR>(self.info.p_next);
+        let flags = newer.map_or(self.info.flags.as_raw(), |newer| newer.flags.as_raw() as u32);
+        Output {
+            colours: from_fn(colour),
+            has_logic_op: truth(blending.logic_op_enable),
+            logic_op: blending.logic_op.as_raw() as u8,
+            sample_mask: mask.first().map_or(u8::MAX, |&mask| mask as u8),
+            alpha_to_coverage: truth(multisampling.alpha_to_coverage_enable),
+            alpha_to_one: truth(multisampling.alpha_to_one_enable),
+            feeds_back: (flags & vk::PipelineCreateFlags::DEPTH_STENCIL_ATTACHMENT_FEEDBACK_LOOP_EXT.as_raw() != 0)
+                .into(),
+        }
+    }
+
+    fn basis(&self, dynamic_tests: Tests) -> FragmentStage {
+        let (multisampling, tests) = (self.multisampling(), self.tests());
+        let colour = |target: usize| {
+            self.formats.planes[target].map(|format| ColourTarget { format, write_mask: 0, blend: None })
         };
         let may = |test: Test| (tests.0 | dynamic_tests.0) & Tests::default().with(test, 1).0 != 0;
         let depth = self.formats.planes[DEPTH_TARGET].filter(|_| may(Test::TestsDepth) || may(Test::TestsBounds));
@@ -186,94 +235,66 @@ impl<'a> Description<'a> {
             .with(Test::WritesDepth, (depth.is_some() && may(Test::TestsDepth)).into())
             .with(Test::TestsBounds, depth.is_some().into())
             .with(Test::TestsStencil, has_stencil.into());
-        let samples = multisampling.rasterization_samples.as_raw();
         FragmentStage {
             colours: from_fn(colour),
-            logic_op,
             depth,
             has_stencil,
             tests: Tests(tests.0 & possible.0 & !dynamic_tests.0),
             dynamic_tests: Tests(dynamic_tests.0 & possible.0),
-            clamps_depth: is_true(self.raster.depth_clamp_enable),
-            takes_quads: false,
-            is_multisampled: samples > 1,
-            sample_mask: *self.list(multisampling.p_sample_mask, 1).first().unwrap_or(&u32::MAX),
             shades_samples: is_true(multisampling.sample_shading_enable)
-                && multisampling.min_sample_shading * samples as f32 > 1.0,
-            alpha_to_coverage: is_true(multisampling.alpha_to_coverage_enable),
-            alpha_to_one: is_true(multisampling.alpha_to_one_enable),
+                && multisampling.min_sample_shading * SAMPLES as f32 > 1.0,
+            ..FragmentStage::default()
         }
     }
 
-    fn vertex_stage(&self, varyings: Varyings) -> Result<VertexStage> {
-        let (input, mut stage) = (self.vertex_input(), VertexStage { attributes: [None; _], varyings });
+    fn attributes(&self) -> Result<VertexInput> {
+        let (input, mut found) = (self.vertex_input(), VertexInput::default());
         let divisors =
             self.extension::<vk::PipelineVertexInputDivisorStateCreateInfoKHR>(input.p_next).unwrap_or_default();
         let divisors = self.list(divisors.p_vertex_binding_divisors, divisors.vertex_binding_divisor_count);
         for given in self.list(input.p_vertex_attribute_descriptions, input.vertex_attribute_description_count) {
-            let &vk::VertexInputAttributeDescription { location, binding, offset, .. } = given;
-            let locations = Format::of_locations(number(given.format)).count();
-            let attributes = stage.attributes.get_mut(location as usize..).and_then(|rest| rest.get_mut(..locations));
-            let (Some(buffer), Some(attributes @ [_, ..])) = (self.binding(binding), attributes) else {
+            let &vk::VertexInputAttributeDescription { location, binding, format, offset } = given;
+            let is_added = self.binding(binding).is_some_and(|buffer| {
+                let divisor = (buffer.input_rate == vk::VertexInputRate::INSTANCE)
+                    .then(|| divisors.iter().find(|given| given.binding == binding).map_or(1, |given| given.divisor));
+                found.add(location, number(format), binding, offset, divisor)
+            });
+            if !is_added {
                 let cause =
                     format_args!("pipeline refused: attribute {location} has no such format, binding or location");
                 return refuse(vk::Result::ERROR_UNKNOWN, cause);
-            };
-            let divisor = (buffer.input_rate == vk::VertexInputRate::INSTANCE)
-                .then(|| divisors.iter().find(|given| given.binding == binding).map_or(1, |given| given.divisor));
-            for (part, format) in (0..).zip(Format::of_locations(number(given.format))) {
-                let offset = offset.wrapping_add(part * size_of::<[u32; 4]>() as u32);
-                attributes[part as usize] = Some(Attribute { format, binding, offset, divisor });
             }
         }
-        Ok(stage)
+        Ok(found)
     }
 
-    fn state(
-        &self,
-        vertex: &VertexStage,
-        fragment: Option<&FragmentStage>,
-        linkage: &raster::Linkage,
-    ) -> PipelineState {
-        let is_fixed = |states: &[Dynamic]| !states.iter().any(|state| self.dynamic.contains(state));
-        let fixed_count = |count: u32, states| if is_fixed(states) { count.min(MAX_VIEWPORTS as u32) } else { 0 };
-        let given = self.viewports();
+    /// All but what compiling the shaders finds out.
+    fn state(&self, input: &VertexInput) -> PipelineState {
+        let fixed_count = |count: u32, states| if self.is_fixed(states) { count.min(MAX_VIEWPORTS as u32) } else { 0 };
+        let (given, dynamic) = (self.viewports(), dynamic_mask(self.dynamic));
         let windows = fixed_count(given.viewport_count, &[Dynamic::VIEWPORT, Dynamic::VIEWPORT_WITH_COUNT]);
         let scissors = fixed_count(given.scissor_count, &[Dynamic::SCISSOR, Dynamic::SCISSOR_WITH_COUNT]);
-        let read = vertex.attributes.iter().flatten().fold(0u64, |read, attribute| read | 1 << attribute.binding);
-        let buffers = (0..MAX_VERTEX_BUFFERS as u32).filter(|index| read >> index & 1 != 0).map(|index| {
-            let binding = self.binding(index).filter(|_| is_fixed(&[Dynamic::VERTEX_INPUT_BINDING_STRIDE]));
+        let buffers = input.buffers().map(|index| {
+            let binding = self.binding(index).filter(|_| self.is_fixed(&[Dynamic::VERTEX_INPUT_BINDING_STRIDE]));
             (index, binding.map(|binding| binding.stride))
         });
-        let is_reached = |target: usize| match (fragment, target) {
-            (None, _) => false,
-            (Some(stage), DEPTH_TARGET) => stage.depth.is_some(),
-            (Some(stage), STENCIL_TARGET) => stage.has_stencil,
-            (Some(stage), _) => stage.colours[target].is_some(),
-        };
-        let texel_bytes = from_fn(|target| {
-            self.formats.planes[target].filter(|_| is_reached(target)).map_or(0, |format| format.bytes)
-        });
-        let samples = self.multisampling().rasterization_samples.as_raw().max(1) as u8;
-        let mode = self.extension::<vk::PipelineRasterizationLineStateCreateInfoKHR>(self.raster.p_next);
-        let is_stepped =
-            mode.is_some_and(|given| given.line_rasterization_mode == vk::LineRasterizationModeKHR::BRESENHAM);
-        let lines = if is_stepped { Shape::SteppedLine } else { Shape::Line };
-        PipelineState {
+        let mut state = PipelineState {
             settings: self.settings(),
-            dynamic: dynamic_mask(self.dynamic),
+            dynamic,
             windows: self.list(given.p_viewports, windows).iter().map(window).collect(),
             scissors: self.list(given.p_scissors, scissors).iter().copied().map(rectangle).collect(),
             buffers: buffers.collect(),
-            link: Link { varyings: linkage.varyings, texel_bytes, samples, corners: 3 },
-            lines,
-            triangles: match self.raster.polygon_mode {
-                vk::PolygonMode::POINT => Shape::Point,
-                vk::PolygonMode::LINE => lines,
-                _ => Shape::Triangle,
-            },
-            has_extras: linkage.has_extras,
-        }
+            has_dynamic_input: !self.is_fixed(&[Dynamic::VERTEX_INPUT_EXT]),
+            clips_unless_clamped: self.clipping().is_none() && self.is_fixed(&[Dynamic::DEPTH_CLIP_ENABLE_EXT]),
+            link: Link { varyings: Varyings::NONE, texel_bytes: [0; _], samples: 1, corners: 3 },
+            has_extras: false,
+            has_dynamic_output: false,
+            output: self.output(),
+            dynamic_output: dynamic_output(self.dynamic),
+            basis: self.basis(Tests(dynamic.state.tests)),
+        };
+        state.has_dynamic_output = self.rasterises && state.fragments_vary();
+        state
     }
 }
 
@@ -295,37 +316,36 @@ impl GraphicsPipeline {
         {
             return unsupported("its stages must be a vertex shader, and perhaps a fragment shader");
         }
-        if !super::SAMPLE_COUNTS.contains(description.multisampling().rasterization_samples) {
+        let samples = description.multisampling().rasterization_samples;
+        if !super::SAMPLE_COUNTS.contains(samples) && description.is_fixed(&[Dynamic::RASTERIZATION_SAMPLES_EXT]) {
             return unsupported("its number of samples is not supported");
         }
-        let compile = |wanted, stage: &raster::Stage| match given(wanted) {
-            Some(given) => {
-                // SAFETY: as the caller promises.
-                let shader = unsafe { Stage::of(device, given, layout) };
-                Shader::new(device, allocator, Stage { fixed: Some(stage), ..shader })
-            }
-            None => device
-                .load(device.adapter().isa, Source::Stage { shader: None, stage }, SetUse::default)
-                .map(Shader::Fixed),
+        let source = |wanted| match given(wanted) {
+            // SAFETY: as the caller promises.
+            Some(given) => unsafe { Stage::of(device, given, layout) },
+            None => Stage::absent(layout, device.adapter().isa),
         };
-        let dynamic_tests = Tests(dynamic_mask(description.dynamic).state.tests);
-        let fragment_stage = description.rasterises.then(|| description.fragment_stage(dynamic_tests));
-        let fragment =
-            fragment_stage.map(|stage| compile(Stages::FRAGMENT, &raster::Stage::Fragment(stage))).transpose()?;
-        let quads =
-            fragment.as_ref().zip(fragment_stage).zip(given(Stages::FRAGMENT)).map(|((first, stage), given)| {
-                let fixed = raster::Stage::Fragment(FragmentStage { takes_quads: true, ..stage });
-                // SAFETY: as the caller promises.
-                first.twin(allocator, Stage { fixed: Some(&fixed), ..unsafe { Stage::of(device, given, layout) } })
-            });
-        let vertex_stage =
-            description.vertex_stage(fragment.as_ref().map_or(Varyings::NONE, |shader| shader.linkage().varyings))?;
-        let vertex = compile(Stages::VERTEX, &raster::Stage::Vertex(vertex_stage))?;
-        Ok(Self {
-            state: description.state(&vertex_stage, fragment_stage.as_ref(), vertex.linkage()),
-            vertex,
-            quads: quads.transpose()?,
-            fragment,
-        })
+        let compile = |wanted, fixed: raster::Stage, varies| {
+            let stage = Stage { fixed: Some(&fixed), ..source(wanted) };
+            if varies { Shader::variable(device, allocator, stage) } else { Shader::new(device, allocator, stage) }
+        };
+        let input = description.attributes()?;
+        let mut state = description.state(&input);
+        let stage = state.own_fragment_stage();
+        let fragment = description
+            .rasterises
+            .then(|| compile(Stages::FRAGMENT, raster::Stage::Fragment(stage), state.has_dynamic_output))
+            .transpose()?;
+        let for_quads = raster::Stage::Fragment(FragmentStage { takes_quads: true, ..stage });
+        let quads = fragment
+            .as_ref()
+            .filter(|_| given(Stages::FRAGMENT).is_some())
+            .map(|first| first.twin(allocator, Stage { fixed: Some(&for_quads), ..source(Stages::FRAGMENT) }));
+        let varyings = fragment.as_ref().map_or(Varyings::NONE, |shader| shader.linkage().varyings);
+        let vertex_stage = raster::Stage::Vertex(VertexStage { attributes: input.attributes, varyings });
+        let vertex = compile(Stages::VERTEX, vertex_stage, state.has_dynamic_input)?;
+        state.link = Link { varyings: vertex.linkage().varyings, texel_bytes: texel_bytes(&stage), ..state.link };
+        state.has_extras = vertex.linkage().has_extras;
+        Ok(Self { state, varyings, vertex, quads: quads.transpose()?, fragment })
     }
 }

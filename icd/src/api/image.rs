@@ -38,7 +38,7 @@ impl Image {
             refuse(code, format_args!("image refused: its {what} is not supported, in format {}", number(format)))
         };
         let asked = vk::PhysicalDeviceImageFormatInfo2 { format, ty, tiling, usage, flags, ..Default::default() };
-        let limits = match image_support(&asked) {
+        let limits = match image_support(&device.adapter().capabilities, &asked) {
             Ok(limits) => limits,
             Err(what) => return unsupported(vk::Result::ERROR_FORMAT_NOT_SUPPORTED, what),
         };

@@ -1,6 +1,10 @@
-//! Compiles a pipeline's shader. One that uses images is kept, and compiled for each set of states that it meets.
+//! Compiles a pipeline's shader. One that uses images or dynamic fixed function is kept, and compiled for each set of
+//! states that it meets.
 
 use core::cell::{Cell, RefCell};
+use core::hash::{BuildHasher, BuildHasherDefault};
+use std::hash::DefaultHasher;
+use std::sync::{Mutex, PoisonError};
 
 use ash::vk;
 use scoria_core::abi::Isa;
@@ -36,7 +40,12 @@ pub struct Stage<'a> {
     pub fixed: Option<&'a raster::Stage>,
 }
 
-impl Stage<'_> {
+impl<'a> Stage<'a> {
+    /// For a fragment stage with no shader.
+    pub fn absent(layout: &'a PipelineLayout, isa: Isa) -> Self {
+        Self { words: &[], entry_point: &[], constants: &[], constant_data: &[], layout, isa, fixed: None }
+    }
+
     fn compile<T>(
         &self,
         device: &Device,
@@ -74,6 +83,9 @@ impl Stage<'_> {
         };
         let source = match self.fixed {
             None => Source::Spirv { words: self.words, options },
+            Some(stage) if self.words.is_empty() && self.entry_point.is_empty() => {
+                Source::Stage { shader: None, stage }
+            }
             Some(stage) => Source::Stage { shader: Some((self.words, options)), stage },
         };
         device.compile_as(self.isa, source, knows_enough, |kernel| place(kernel, used.get()))
@@ -89,16 +101,34 @@ pub enum Shader {
 pub struct Specialised {
     /// What a key gives the states of.
     pub descriptors: Array<Descriptors>,
-    variants: Variants<States>,
+    pub own: Form,
+    /// Those that commands have asked for, in the order of their hashes. Each is alone in its array, so that it stays put.
+    others: Mutex<Array<(u64, Array<Form>)>>,
+    allocator: Allocator,
     words: Array<u32>,
     entry_point: Array<u8>,
     constants: Array<vk::SpecializationMapEntry>,
     constant_data: Array<u8>,
     layout: PipelineLayout,
     isa: Isa,
+    linkage: Linkage,
+}
+
+/// A shader's kernels for one state of the fixed function around it. It lasts as long as its pipeline.
+pub struct Form {
     /// At most one.
     fixed: Array<raster::Stage>,
-    linkage: Linkage,
+    variants: Variants<States>,
+}
+
+impl Form {
+    fn new(allocator: Allocator, fixed: Option<&raster::Stage>) -> Result<Self> {
+        Ok(Self { fixed: Array::collect(allocator, fixed.copied())?, variants: Variants::new(allocator) })
+    }
+
+    pub fn fixed(&self) -> Option<&raster::Stage> {
+        self.fixed.first()
+    }
 }
 
 impl Shader {
@@ -110,6 +140,15 @@ impl Shader {
     }
 
     pub fn new(device: &Device, allocator: Allocator, stage: Stage) -> Result<Self> {
+        Self::examine(device, allocator, stage, false)
+    }
+
+    /// One whose fixed function commands have a say in. Nothing is compiled until it is wanted.
+    pub fn variable(device: &Device, allocator: Allocator, stage: Stage) -> Result<Self> {
+        Self::examine(device, allocator, stage, true)
+    }
+
+    fn examine(device: &Device, allocator: Allocator, stage: Stage, is_variable: bool) -> Result<Self> {
         // This first compile finds the shader's faults, and which descriptors matter. Any cheap states will do for them.
         let plain =
             Format::of(number(vk::Format::R32_SFLOAT)).map(|format| ViewState::new(&format, ViewState::IDENTITY, 1));
@@ -126,9 +165,10 @@ impl Shader {
             }
         };
         // Gen9's own passes may yet refuse the shader. Any other code made for these states would be thrown away.
-        let knows_enough = || !asked.borrow().is_empty() && !matches!(stage.isa, Isa::Gen9(_));
+        let is_final = || !is_variable && asked.borrow().is_empty();
+        let knows_enough = || !is_final() && !matches!(stage.isa, Isa::Gen9(_));
         let (linkage, code) = stage.compile(device, &states, &knows_enough, |kernel, used| {
-            Ok((kernel.linkage, asked.borrow().is_empty().then(|| device.place(kernel, used)).transpose()?))
+            Ok((kernel.linkage, is_final().then(|| device.place(kernel, used)).transpose()?))
         })?;
         if let Some(code) = code {
             return Ok(Self::Fixed(code));
@@ -145,26 +185,40 @@ impl Shader {
     fn deferred(allocator: Allocator, stage: Stage, descriptors: &[Descriptors], linkage: Linkage) -> Result<Self> {
         Ok(Self::Specialised(Specialised {
             descriptors: Array::copy_of(allocator, descriptors)?,
-            variants: Variants::new(allocator),
+            own: Form::new(allocator, stage.fixed)?,
+            others: Mutex::new(Array::new(allocator)),
+            allocator,
             words: Array::copy_of(allocator, stage.words)?,
             entry_point: Array::copy_of(allocator, stage.entry_point)?,
             constants: Array::copy_of(allocator, stage.constants)?,
             constant_data: Array::copy_of(allocator, stage.constant_data)?,
             layout: PipelineLayout::new(allocator, stage.layout.sets.iter().map(Some))?,
             isa: stage.isa,
-            fixed: Array::collect(allocator, stage.fixed.copied())?,
             linkage,
         }))
     }
 }
 
 impl Specialised {
+    pub fn form(&self, fixed: &raster::Stage) -> Result<&Form> {
+        let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(fixed);
+        let mut forms = self.others.lock().unwrap_or_else(PoisonError::into_inner);
+        let first = forms.partition_point(|&(other, _)| other < hash);
+        let mut alike = forms[first..].iter().take_while(|&&(other, _)| other == hash);
+        let found = alike.position(|(_, form)| form[0].fixed() == Some(fixed));
+        if found.is_none() {
+            forms.push((hash, Array::collect(self.allocator, [Form::new(self.allocator, Some(fixed))?])?))?;
+            forms[first..].rotate_right(1);
+        }
+        // SAFETY: a form is never moved, changed or freed while its shader lives.
+        Ok(unsafe { &*forms[first + found.unwrap_or(0)].1.as_ptr() })
+    }
+
     /// `key` has the states of each of `descriptors`. Those that the kernel does not count on are then unknown in it.
-    pub fn kernel(&self, device: &Device, key: &mut [States]) -> Result<BindKernel> {
+    pub fn kernel(&self, device: &Device, form: &Form, key: &mut [States]) -> Result<BindKernel> {
         let Self { words, entry_point, constants, constant_data, layout, isa, .. } = self;
-        let stage =
-            Stage { words, entry_point, constants, constant_data, layout, isa: *isa, fixed: self.fixed.first() };
-        self.variants.get(
+        let stage = Stage { words, entry_point, constants, constant_data, layout, isa: *isa, fixed: form.fixed() };
+        form.variants.get(
             key,
             |_| States::default(),
             |key| {

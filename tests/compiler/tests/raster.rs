@@ -12,13 +12,14 @@ fn compile(kernel: FixedKernel, isa: Isa) -> Compiled {
 
 #[test]
 fn every_fixed_kernel_is_valid_and_decodes() {
-    let shapes = [Shape::Point, Shape::Line, Shape::SteppedLine, Shape::Triangle];
+    let shapes = [Shape::Point, Shape::Line, Shape::SteppedLine, Shape::SmoothLine, Shape::Triangle];
     let rasterisers = shapes.into_iter().flat_map(|shape| {
-        (0..8).map(move |bits| Rasteriser {
+        (0..16).map(move |bits| Rasteriser {
             shape,
             outlines: bits & 1 != 0,
             is_multisampled: bits & 2 != 0,
             has_extras: bits & 4 != 0,
+            is_stippled: bits & 8 != 0 && shape.corners() == 2,
         })
     });
     let mut kernels: Vec<_> =
@@ -35,7 +36,13 @@ fn every_fixed_kernel_is_valid_and_decodes() {
 
 #[test]
 fn triangles_are_set_up_without_a_gather_or_a_scatter() {
-    let rasteriser = Rasteriser { shape: Shape::Triangle, outlines: false, is_multisampled: false, has_extras: false };
+    let rasteriser = Rasteriser {
+        shape: Shape::Triangle,
+        outlines: false,
+        is_stippled: false,
+        is_multisampled: false,
+        has_extras: false,
+    };
     for (kernel, isa) in
         rasteriser.kernels().into_iter().flat_map(|kernel| [Isa::Avx2, Isa::Avx512].map(|isa| (kernel, isa)))
     {

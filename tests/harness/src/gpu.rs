@@ -9,7 +9,7 @@ use ash::prelude::VkResult;
 use ash::vk;
 
 use crate::messages::Messages;
-use crate::{Placement, present};
+use crate::{Placement, extended_state, present};
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
@@ -21,6 +21,8 @@ pub struct Options {
     pub imports: bool,
     /// Enable this device extension too, if it is offered.
     pub extension: Option<&'static CStr>,
+    /// Enable those of [`extended_state::EXTENSIONS`] that are offered.
+    pub extended_state: bool,
     /// Give attachment usage to every optimally tiled image whose format allows it, as many programs do.
     pub attachable: bool,
     /// Enable the extensions of surfaces and swapchains.
@@ -37,6 +39,12 @@ pub struct Features {
     pub atomic_float: vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT<'static>,
     pub byte_indices: vk::PhysicalDeviceIndexTypeUint8FeaturesEXT<'static>,
     pub custom_borders: vk::PhysicalDeviceCustomBorderColorFeaturesEXT<'static>,
+    pub lines: vk::PhysicalDeviceLineRasterizationFeaturesEXT<'static>,
+    pub dynamic_state2: vk::PhysicalDeviceExtendedDynamicState2FeaturesEXT<'static>,
+    pub dynamic_state3: vk::PhysicalDeviceExtendedDynamicState3FeaturesEXT<'static>,
+    pub dynamic_vertices: vk::PhysicalDeviceVertexInputDynamicStateFeaturesEXT<'static>,
+    pub colour_writes: vk::PhysicalDeviceColorWriteEnableFeaturesEXT<'static>,
+    pub border_swizzles: vk::PhysicalDeviceBorderColorSwizzleFeaturesEXT<'static>,
     pub robustness2: vk::PhysicalDeviceRobustness2FeaturesEXT<'static>,
 }
 
@@ -45,25 +53,29 @@ impl Features {
         self.v11.p_next = std::ptr::null_mut();
         self.v12.p_next = std::ptr::null_mut();
         self.v13.p_next = std::ptr::null_mut();
-        self.atomic_float.p_next = std::ptr::null_mut();
-        self.byte_indices.p_next = std::ptr::null_mut();
-        self.custom_borders.p_next = std::ptr::null_mut();
-        self.robustness2.p_next = std::ptr::null_mut();
         let head = vk::PhysicalDeviceFeatures2::default().features(self.v10);
         let older = head.push_next(&mut self.v11).push_next(&mut self.v12);
         let core = if version >= vk::API_VERSION_1_3 { older.push_next(&mut self.v13) } else { older };
         let mut chain = core;
-        if extensions.contains(&shader_atomic_float::NAME) {
-            chain = chain.push_next(&mut self.atomic_float);
+        macro_rules! link {
+            ($($field:ident: $extension:ident,)*) => {$(
+                self.$field.p_next = std::ptr::null_mut();
+                if extensions.contains(&vk::$extension) {
+                    chain = chain.push_next(&mut self.$field);
+                }
+            )*};
         }
-        if extensions.contains(&index_type_uint8::NAME) {
-            chain = chain.push_next(&mut self.byte_indices);
-        }
-        if extensions.contains(&vk::EXT_CUSTOM_BORDER_COLOR_NAME) {
-            chain = chain.push_next(&mut self.custom_borders);
-        }
-        if extensions.contains(&vk::EXT_ROBUSTNESS2_NAME) {
-            chain = chain.push_next(&mut self.robustness2);
+        link! {
+            atomic_float: EXT_SHADER_ATOMIC_FLOAT_NAME,
+            byte_indices: EXT_INDEX_TYPE_UINT8_NAME,
+            custom_borders: EXT_CUSTOM_BORDER_COLOR_NAME,
+            lines: EXT_LINE_RASTERIZATION_NAME,
+            dynamic_state2: EXT_EXTENDED_DYNAMIC_STATE2_NAME,
+            dynamic_state3: EXT_EXTENDED_DYNAMIC_STATE3_NAME,
+            dynamic_vertices: EXT_VERTEX_INPUT_DYNAMIC_STATE_NAME,
+            colour_writes: EXT_COLOR_WRITE_ENABLE_NAME,
+            border_swizzles: EXT_BORDER_COLOR_SWIZZLE_NAME,
+            robustness2: EXT_ROBUSTNESS2_NAME,
         }
         chain
     }
@@ -124,6 +136,9 @@ impl Gpu {
         let mut extensions = vec![shader_atomic_float::NAME, index_type_uint8::NAME];
         extensions.extend(options.imports.then_some(external_memory_host::NAME));
         extensions.extend(options.extension);
+        let swizzles_borders = options.extension == Some(vk::EXT_BORDER_COLOR_SWIZZLE_NAME);
+        extensions.extend(swizzles_borders.then_some(vk::EXT_CUSTOM_BORDER_COLOR_NAME));
+        extensions.extend(extended_state::EXTENSIONS.into_iter().filter(|_| options.extended_state));
         extensions.extend(present::DEVICE_EXTENSIONS.into_iter().filter(|_| options.presents));
         extensions.retain(|&name| offered.iter().any(|offer| offer.extension_name_as_c_str() == Ok(name)));
         let names: Vec<_> = extensions.iter().map(|name| name.as_ptr()).collect();

@@ -44,6 +44,8 @@ pub struct State {
     /// With their scissors. If there is none, a pipeline has one over the whole pass.
     pub viewports: Vec<(vk::Viewport, vk::Rect2D)>,
     pub raster: vk::PipelineRasterizationStateCreateInfo<'static>,
+    /// It needs `VK_EXT_line_rasterization`.
+    pub lines: Option<vk::PipelineRasterizationLineStateCreateInfoEXT<'static>>,
     /// The number of samples comes from the pass.
     pub multisample: vk::PipelineMultisampleStateCreateInfo<'static>,
     pub sample_mask: u32,
@@ -61,6 +63,7 @@ impl Default for State {
             assembly: assembly.topology(vk::PrimitiveTopology::TRIANGLE_LIST),
             viewports: Vec::new(),
             raster: vk::PipelineRasterizationStateCreateInfo::default().line_width(1.0),
+            lines: None,
             multisample: Default::default(),
             sample_mask: u32::MAX,
             tests: vk::PipelineDepthStencilStateCreateInfo::default().max_depth_bounds(1.0),
@@ -92,6 +95,10 @@ impl State {
     pub fn blend(self, blend: Blend) -> Self {
         Self { blends: vec![blend], ..self }
     }
+
+    pub(crate) fn blends_for(&self, targets: usize) -> Vec<Blend> {
+        (0..targets).map(|index| self.blends[index.min(self.blends.len() - 1)]).collect()
+    }
 }
 
 /// All that makes a graphics pipeline, but its pass and its sets.
@@ -110,22 +117,20 @@ impl Graphics {
         let dynamic = vec![DynamicState::VIEWPORT, DynamicState::SCISSOR];
         Self { vertex, fragment, streams: streams.to_vec(), state, dynamic }
     }
+}
 
-    fn vertex_input(&self) -> (Vec<vk::VertexInputBindingDescription>, Vec<vk::VertexInputAttributeDescription>) {
-        let (mut bindings, mut attributes) = (Vec::new(), Vec::new());
-        for (binding, stream) in (0..).zip(&self.streams) {
-            bindings.push(vk::VertexInputBindingDescription {
-                binding,
-                stride: stream.stride,
-                input_rate: stream.rate,
-            });
-            for &(format, offset) in &stream.attributes {
-                let location = attributes.len() as u32;
-                attributes.push(vk::VertexInputAttributeDescription { location, binding, format, offset });
-            }
+pub(crate) fn vertex_input(
+    streams: &[Stream],
+) -> (Vec<vk::VertexInputBindingDescription>, Vec<vk::VertexInputAttributeDescription>) {
+    let (mut bindings, mut attributes) = (Vec::new(), Vec::new());
+    for (binding, stream) in (0..).zip(streams) {
+        bindings.push(vk::VertexInputBindingDescription { binding, stride: stream.stride, input_rate: stream.rate });
+        for &(format, offset) in &stream.attributes {
+            let location = attributes.len() as u32;
+            attributes.push(vk::VertexInputAttributeDescription { location, binding, format, offset });
         }
-        (bindings, attributes)
     }
+    (bindings, attributes)
 }
 
 impl<'g> Rendering<'g> {
@@ -143,7 +148,7 @@ impl<'g> Rendering<'g> {
             vk::PipelineShaderStageCreateInfo::default().stage(*stage).module(**module).name(c"main")
         }));
 
-        let (bindings, attributes) = graphics.vertex_input();
+        let (bindings, attributes) = vertex_input(&graphics.streams);
         let input = vk::PipelineVertexInputStateCreateInfo::default().vertex_binding_descriptions(&bindings);
         let input = input.vertex_attribute_descriptions(&attributes);
         let (viewports, scissors): (Vec<_>, Vec<_>) = match state.viewports[..] {
@@ -154,8 +159,9 @@ impl<'g> Rendering<'g> {
         let viewport = vk::PipelineViewportStateCreateInfo::default().viewports(&viewports).scissors(&scissors);
         let mask = [state.sample_mask];
         let multisample = state.multisample.rasterization_samples(self.pass.samples(subpass)).sample_mask(&mask);
-        let blends =
-            Vec::from_iter((0..subpass.colours.len()).map(|index| state.blends[index.min(state.blends.len() - 1)]));
+        let blends = state.blends_for(subpass.colours.len());
+        let mut lines = state.lines;
+        let raster = lines.as_mut().map_or(state.raster, |lines| state.raster.push_next(lines));
         let blend = vk::PipelineColorBlendStateCreateInfo::default()
             .attachments(&blends)
             .blend_constants(state.blend_constants);
@@ -173,7 +179,7 @@ impl<'g> Rendering<'g> {
             .vertex_input_state(&input)
             .input_assembly_state(&state.assembly)
             .viewport_state(&viewport)
-            .rasterization_state(&state.raster)
+            .rasterization_state(&raster)
             .multisample_state(&multisample)
             .depth_stencil_state(&state.tests)
             .color_blend_state(&blend)

@@ -7,6 +7,7 @@
 mod buffer;
 mod commands;
 mod drawing;
+pub mod extended_state;
 mod extensions;
 mod gpu;
 pub mod graphics;

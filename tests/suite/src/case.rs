@@ -7,7 +7,7 @@ use std::fmt::{Debug, Display};
 use std::process::{self, Command, ExitCode};
 
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
-use scoria_harness::{Gpu, Memory, Options, Placement, is_in_slice};
+use scoria_harness::{Gpu, Memory, Options, Placement, extended_state, is_in_slice};
 
 /// Names the one case to run in this process. Set it by hand to run a case under a debugger.
 const CASE_VARIABLE: &str = "SCORIA_TEST_CASE";
@@ -48,6 +48,12 @@ impl Case {
         self
     }
 
+    /// Enables the extensions of dynamic state, and skips the case without them.
+    pub fn with_extended_state(&mut self) -> &mut Self {
+        self.options.extended_state = true;
+        self
+    }
+
     /// For what Scoria promises and Vulkan does not. Such cases run without the validation layers.
     pub fn scoria_only(&mut self) -> &mut Self {
         (self.scoria_only, self.options.validate) = (true, false);
@@ -69,7 +75,10 @@ impl Case {
         let devices = [self.options, Options { imports: true, ..self.options }];
         let devices = devices.map(|options| LazyCell::new(move || Gpu::new(options)));
         require(!self.scoria_only || devices[0].name().contains("Scoria"), "Scoria");
-        self.options.extension.inspect(|name| require(devices[0].extensions.contains(name), name.to_string_lossy()));
+        let extended = extended_state::EXTENSIONS.into_iter().filter(|_| self.options.extended_state);
+        for name in extended.chain(self.options.extension) {
+            require(devices[0].extensions.contains(&name), name.to_string_lossy());
+        }
         for seed in 0..seed_count() {
             let gpu = &*devices[seed as usize % 2];
             let placements = if self.in_each_memory && gpu.has_two_memories() {

@@ -1,14 +1,18 @@
 //! What a command buffer has been told about its next draw, and how much of that its stream already knows.
 
 use heapless::Vec;
-use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, transmute};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
+use super::{Output, VertexInput, texel_bytes};
 use crate::abi::MAX_BUFFER_RANGE;
-use crate::abi::draw::{DrawState, MAX_VERTEX_BUFFERS, MAX_VIEWPORTS, Rectangle, Role, VertexBuffer, Viewport};
+use crate::abi::draw::{
+    DrawState, MAX_VERTEX_BUFFERS, MAX_VIEWPORTS, Rectangle, Role, TARGETS, VertexBuffer, Viewport,
+};
 use crate::command::{
     BindIndexBuffer, BindKernel, BindVertexBuffers, Link, SetDrawState, SetViewports, Storage, UseKernel, Writer,
 };
-use crate::kernels::raster::{FixedKernel, Rasteriser, Shape};
+use crate::kernels::image::SAMPLES;
+use crate::kernels::raster::{FixedKernel, FragmentStage, Rasteriser, Shape};
 
 /// The numbers that either a pipeline or a command may give.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
@@ -18,9 +22,29 @@ pub struct Settings {
     pub state: DrawState,
     pub has_bias: u32,
     pub viewports: u32,
+    pub modes: Modes,
 }
 
-type Words = [u32; size_of::<Settings>() / size_of::<u32>()];
+/// The settings that choose kernels. Truth is one or zero.
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Modes {
+    /// A `VkPolygonMode`, and a `VkLineRasterizationMode`.
+    pub polygons: u8,
+    pub lines: u8,
+    pub stipples: u8,
+    pub clamps_depth: u8,
+    pub samples: u32,
+}
+
+/// `fixed`, but for the bits that are set in `dynamic`.
+#[inline]
+fn merged<T: FromBytes + IntoBytes + Immutable + Copy>(mut fixed: T, dynamic: &T, given: &T) -> T {
+    for ((fixed, dynamic), given) in fixed.as_mut_bytes().iter_mut().zip(dynamic.as_bytes()).zip(given.as_bytes()) {
+        *fixed = *fixed & !dynamic | given & dynamic;
+    }
+    fixed
+}
 
 /// A `VkViewport`.
 #[derive(Clone, Copy, Default, PartialEq, FromBytes)]
@@ -40,42 +64,85 @@ pub struct PipelineState {
     pub scissors: Vec<Rectangle, MAX_VIEWPORTS>,
     /// Each vertex buffer that an attribute reads, and its stride unless that is dynamic.
     pub buffers: Vec<(u32, Option<u32>), MAX_VERTEX_BUFFERS>,
-    /// Its corners follow from the topology.
+    /// Whether commands give the attributes, and so the buffers.
+    pub has_dynamic_input: bool,
+    /// Whether depth is clipped just when it is not clamped, whatever the settings say of clipping.
+    pub clips_unless_clamped: bool,
+    /// Its corners and samples follow from the settings.
     pub link: Link,
-    /// What lines, and triangles, are drawn as.
-    pub lines: Shape,
-    pub triangles: Shape,
     pub has_extras: bool,
+    /// Whether commands have a say in the fragment stage.
+    pub has_dynamic_output: bool,
+    pub output: Output,
+    /// Set bits are taken from commands instead.
+    pub dynamic_output: Output,
+    /// The formats and tests of the fragment stage.
+    pub basis: FragmentStage,
 }
 
-impl PipelineState {
-    /// The shape that a `VkPrimitiveTopology` would have without any mode.
-    fn class(topology: u32) -> Shape {
-        match topology {
+impl Settings {
+    /// The shape that the topology would have without any mode.
+    fn class(&self) -> Shape {
+        match self.state.topology {
             0 => Shape::Point,
             1 | 2 | 6 | 7 => Shape::Line,
             _ => Shape::Triangle,
         }
     }
 
-    fn settle(&self, given: Settings) -> (DrawState, Rasteriser, usize) {
-        let [fixed, dynamic, given]: [Words; 3] = [self.settings, self.dynamic, given].map(|all| transmute!(all));
-        let words: Words = core::array::from_fn(|at| fixed[at] & !dynamic[at] | given[at] & dynamic[at]);
-        let Settings { mut state, has_bias, viewports } = transmute!(words);
-        let class = Self::class(state.topology);
-        let shape = match class {
-            Shape::Triangle => self.triangles,
-            Shape::Line => self.lines,
-            _ => class,
+    fn rasteriser(&self, has_extras: bool) -> Rasteriser {
+        let (class, Modes { polygons, lines, stipples, samples, .. }) = (self.class(), self.modes);
+        let shape = match (class, polygons, lines) {
+            (Shape::Point, ..) | (Shape::Triangle, 2, _) => Shape::Point,
+            (Shape::Triangle, 0 | 3.., _) => Shape::Triangle,
+            (.., 2) => Shape::SteppedLine,
+            (.., 3) => Shape::SmoothLine,
+            _ => Shape::Line,
         };
-        let outlines = class == Shape::Triangle && shape != class;
-        state.outlines = outlines.into();
-        if has_bias == 0 || class != Shape::Triangle {
+        let (outlines, is_stippled) =
+            (class == Shape::Triangle && shape != class, stipples != 0 && shape.corners() == 2);
+        Rasteriser { shape, outlines, is_stippled, is_multisampled: samples > 1, has_extras }
+    }
+}
+
+impl PipelineState {
+    /// Whether any dynamic state can change the fragment stage.
+    pub fn fragments_vary(&self) -> bool {
+        let (fixed, Modes { polygons, lines, stipples, clamps_depth, samples }) = (self.settings, self.dynamic.modes);
+        let as_lines = Settings { state: DrawState { topology: 1, ..fixed.state }, ..fixed };
+        let may_become_lines = polygons != 0 || self.dynamic.state.topology != 0;
+        self.dynamic_output.as_bytes().iter().any(|&bits| bits != 0)
+            || u32::from(lines | stipples | clamps_depth) | samples != 0
+            || (may_become_lines && as_lines.rasteriser(false).stroke().is_some())
+    }
+
+    /// As it would be if nothing were dynamic.
+    pub fn own_fragment_stage(&self) -> FragmentStage {
+        self.fragment_stage(&self.settings, &self.output)
+    }
+
+    fn fragment_stage(&self, settings: &Settings, output: &Output) -> FragmentStage {
+        let settings = merged(self.settings, &self.dynamic, settings);
+        let (rasteriser, clamps_depth) = (settings.rasteriser(self.has_extras), settings.modes.clamps_depth != 0);
+        merged(self.output, &self.dynamic_output, output).stage(&self.basis, rasteriser, clamps_depth)
+    }
+
+    fn settle(&self, given: &Settings) -> (Settings, Rasteriser) {
+        let mut settings = merged(self.settings, &self.dynamic, given);
+        let (rasteriser, has_bias) =
+            (settings.rasteriser(self.has_extras), settings.has_bias != 0 && settings.class() == Shape::Triangle);
+        let state = &mut settings.state;
+        state.outlines = rasteriser.outlines.into();
+        if !has_bias {
             (state.bias_constant, state.bias_slope, state.bias_clamp) = (0.0, 0.0, 0.0);
         }
-        let rasteriser =
-            Rasteriser { shape, outlines, is_multisampled: self.link.samples > 1, has_extras: self.has_extras };
-        (state, rasteriser, (viewports as usize).clamp(1, MAX_VIEWPORTS))
+        if self.clips_unless_clamped {
+            state.clips_depth = (settings.modes.clamps_depth == 0).into();
+        }
+        if !rasteriser.is_stippled {
+            state.stipple = 0;
+        }
+        (settings, rasteriser)
     }
 }
 
@@ -87,6 +154,7 @@ pub struct Given {
     pub scissors: [Rectangle; MAX_VIEWPORTS],
     pub buffers: [VertexBuffer; MAX_VERTEX_BUFFERS],
     pub indices: BindIndexBuffer,
+    pub output: Output,
 }
 
 impl Given {
@@ -107,6 +175,8 @@ bitflags::bitflags! {
         const BUFFERS = 4;
         /// The pipeline, or descriptors that its kernels may depend on.
         const SHADERS = 8;
+        const OUTPUT = 16;
+        const ATTRIBUTES = 32;
     }
 }
 
@@ -133,13 +203,22 @@ fn is_news<T: IntoBytes + Immutable>(kept: &mut Option<T>, value: T) -> bool {
 
 pub struct Drawing {
     given: Given,
+    input: Option<VertexInput>,
+    /// Those of the last fragment stage that commands had a say in.
+    texel_bytes: [u8; TARGETS],
     sent: Sent,
     changes: Changes,
 }
 
 impl Default for Drawing {
     fn default() -> Self {
-        Self { given: Given::new_zeroed(), sent: Sent::default(), changes: Changes::all() }
+        Self {
+            given: Given::new_zeroed(),
+            input: None,
+            texel_bytes: [0; _],
+            sent: Sent::default(),
+            changes: Changes::all(),
+        }
     }
 }
 
@@ -153,6 +232,26 @@ impl Drawing {
     #[inline]
     pub fn changes(&self) -> Changes {
         self.changes
+    }
+
+    /// Forgets the attributes that commands gave before.
+    pub fn new_input(&mut self) -> &mut VertexInput {
+        self.changes |= Changes::ATTRIBUTES | Changes::BUFFERS;
+        self.input.insert(VertexInput::default())
+    }
+
+    /// The attributes of the next draw, if they are dynamic and may have changed.
+    pub fn changed_input(&self, pipeline: &PipelineState) -> Option<&VertexInput> {
+        self.input.as_ref().filter(|_| pipeline.has_dynamic_input && self.changes.contains(Changes::ATTRIBUTES))
+    }
+
+    /// The fragment stage of the next draw, if it is dynamic and may have changed. Ask before each [`Self::send`].
+    pub fn changed_fragment_stage(&mut self, pipeline: &PipelineState) -> Option<FragmentStage> {
+        (pipeline.has_dynamic_output && self.changes.intersects(Changes::SETTINGS | Changes::OUTPUT)).then(|| {
+            let stage = pipeline.fragment_stage(&self.given.settings, &self.given.output);
+            self.texel_bytes = texel_bytes(&stage);
+            stage
+        })
     }
 
     /// For after other commands have been appended to the stream.
@@ -179,8 +278,8 @@ impl Drawing {
         pipeline: &PipelineState,
         fixed_kernel: impl Fn(FixedKernel) -> Result<BindKernel, E>,
     ) -> Result<(), E> {
-        if self.changes.intersects(Changes::SETTINGS | Changes::VIEWPORTS) {
-            let (state, rasteriser, viewports) = pipeline.settle(self.given.settings);
+        if self.changes.intersects(Changes::SETTINGS | Changes::VIEWPORTS | Changes::OUTPUT) {
+            let (Settings { state, viewports, .. }, rasteriser) = pipeline.settle(&self.given.settings);
             if state.discards == 0 {
                 if self.sent.rasteriser != Some(rasteriser) {
                     for (role, kernel) in [Role::Setup, Role::Cut, Role::Coverage].into_iter().zip(rasteriser.kernels())
@@ -189,9 +288,14 @@ impl Drawing {
                     }
                     self.sent.rasteriser = Some(rasteriser);
                 }
-                self.send_viewports(stream, pipeline, viewports, state.near);
+                self.send_viewports(stream, pipeline, (viewports as usize).clamp(1, MAX_VIEWPORTS), state.near);
             }
-            let link = Link { corners: rasteriser.shape.corners() as u8, ..pipeline.link };
+            let link = Link {
+                corners: rasteriser.shape.corners() as u8,
+                samples: if rasteriser.is_multisampled { SAMPLES as u8 } else { 1 },
+                texel_bytes: if pipeline.has_dynamic_output { self.texel_bytes } else { pipeline.link.texel_bytes },
+                ..pipeline.link
+            };
             if is_news(&mut self.sent.link, link) {
                 stream.push(link);
             }
@@ -221,12 +325,16 @@ impl Drawing {
     }
 
     fn send_buffers(&mut self, stream: &mut Writer<impl Storage>, pipeline: &PipelineState) {
-        for &(index, stride) in &pipeline.buffers {
+        let mut send = |index: u32, stride: Option<u32>| {
             let given = self.given.buffers[index as usize];
             let buffer = VertexBuffer { stride: stride.unwrap_or(given.stride), ..given };
             if is_news(&mut self.sent.buffers[index as usize], buffer) {
                 stream.push_with_tail(BindVertexBuffers { first: index.into() }, buffer.as_bytes());
             }
+        };
+        match &self.input {
+            Some(input) if pipeline.has_dynamic_input => input.buffers().for_each(|index| send(index, None)),
+            _ => pipeline.buffers.iter().for_each(|&(index, stride)| send(index, stride)),
         }
     }
 

@@ -1,8 +1,9 @@
 //! From a range of a draw's indices to the vertices that need shading, and the primitives that use them.
 
+use core::num::NonZeroU32;
 use core::ops::Range;
 
-use crate::abi::draw::DrawState;
+use crate::abi::draw::{DrawState, SUBPIXEL_BITS};
 use crate::abi::raster::{BATCH_PRIMITIVES, Corners, GROUP_SIZE, VERTEX_BYTES, VertexIds};
 use crate::command::{BindIndexBuffer, Draw};
 use crate::engine::pointer;
@@ -23,6 +24,8 @@ pub struct Topology {
     provoking: u32,
     /// Whether each triangle is drawn three times, once from each corner.
     outlines: bool,
+    /// For stippled lines, the length of the pattern in sub-pixels.
+    pub dash_period: Option<NonZeroU32>,
 }
 
 impl Topology {
@@ -50,6 +53,7 @@ impl Topology {
             is_fan,
             provoking: if state.provokes_last != 0 { picks[1].max(picks[2]) } else { picks[0] },
             outlines: is_triangle && state.outlines != 0,
+            dash_period: NonZeroU32::new(((state.stipple >> u16::BITS) * u16::BITS) << SUBPIXEL_BITS),
         })
     }
 
@@ -150,6 +154,8 @@ pub struct Part {
 pub struct Assembly {
     pub ids: VertexIds,
     pub primitives: [Corners; BATCH_PRIMITIVES],
+    /// For stippled lines: whether each primitive follows on from the one before it.
+    pub continues: [u8; BATCH_PRIMITIVES],
     /// By a hash of a vertex's id: one more than that id, above 16 bits that say where in `ids` it is.
     cache: [u64; CACHE_ENTRIES],
 }
@@ -183,6 +189,9 @@ impl Assembly {
             instances[first..][..one.vertices].fill(part.first_instance.wrapping_add(instance as u32));
             if instance > 0 {
                 vertices.copy_within(..one.vertices, first);
+                if topology.dash_period.is_some() {
+                    self.continues.copy_within(..one.primitives, instance * one.primitives);
+                }
                 for primitive in 0..one.primitives {
                     self.primitives[instance * one.primitives + primitive] =
                         self.primitives[primitive].map(|offset| offset + first as u32 * VERTEX_BYTES);
@@ -218,7 +227,7 @@ impl Assembly {
             let run_end = unsafe { indices.restarts(from..reach) }.next().unwrap_or(reach);
             done.positions += run_end.min(end) - from;
             let whole = (run_end - run_start).checked_sub(size).map_or(0, |spare| spare / step + 1);
-            let mut vertices = done.vertices;
+            let (mut vertices, first_primitive) = (done.vertices, done.primitives);
             for number in (from - run_start).div_ceil(step)..whole.min((end - run_start).div_ceil(step)) {
                 let first = run_start + number * step;
                 let is_swapped = topology.alternates && number % 2 == 1;
@@ -247,6 +256,12 @@ impl Assembly {
                 done.primitives += topology.parts() as usize;
             }
             done.vertices = vertices;
+            if topology.dash_period.is_some() {
+                for (number, continues) in self.continues[first_primitive..done.primitives].iter_mut().enumerate() {
+                    let in_strip = step < size && (number > 0 || from > run_start);
+                    *continues = if topology.outlines { number % 3 > 0 } else { in_strip }.into();
+                }
+            }
             run_start = run_end.saturating_add(1);
             from = run_start;
         }

@@ -67,6 +67,13 @@ impl Bench {
                     (address(&self.assembly.primitives), address(&room.outlines[batch.first_primitive]));
                 gathered.run(job, Role::Setup, &mut call, groups(assembled.primitives), scratch);
                 outcome.primitives = assembled.primitives as u32;
+                if topology.dash_period.is_some() {
+                    let courses = own(&room.courses[batch.first_primitive..][..assembled.primitives]);
+                    courses
+                        .iter_mut()
+                        .zip(self.assembly.continues)
+                        .for_each(|(course, is_so)| course.continues = is_so.into());
+                }
                 self.sort(gathered, number, scratch);
             }
         }

@@ -7,6 +7,7 @@
 mod assemble;
 mod bound;
 mod cut;
+mod dashes;
 mod geometry;
 mod grid;
 mod pack;

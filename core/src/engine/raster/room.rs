@@ -7,7 +7,9 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 use super::grid::Tiles;
 use crate::abi::MEMORY_PADDING;
 use crate::abi::draw::{Counter, MAX_TARGET_SIZE};
-use crate::abi::raster::{Interpolation, Outline, PLANE_BYTES, PLANES, PRIMITIVE_SLOTS, TILE_SIZE, VERTEX_SLOTS};
+use crate::abi::raster::{
+    Course, Interpolation, Outline, PLANE_BYTES, PLANES, PRIMITIVE_SLOTS, TILE_SIZE, VERTEX_SLOTS,
+};
 use crate::platform::{Mapping, Platform};
 
 /// A segment ends when it has this many of any of these.
@@ -39,6 +41,7 @@ pub struct Room {
     pub vertices: UnsafeCell<[u8; PLANES * PLANE_BYTES + MEMORY_PADDING]>,
     pub outlines: [UnsafeCell<Outline>; PRIMITIVE_SLOTS],
     pub interpolations: [UnsafeCell<Interpolation>; PRIMITIVE_SLOTS],
+    pub courses: [UnsafeCell<Course>; PRIMITIVE_SLOTS],
     pub outcomes: [UnsafeCell<Outcome>; MAX_BATCHES],
     /// The grids of the batches' primitives.
     pub grids: [UnsafeCell<u64>; MAX_GRID_WORDS],

@@ -81,6 +81,8 @@ pub struct Segment<'e, 's, P: Platform> {
     marks: List<'e, (usize, &'s Count)>,
     totals: [u64; Counter::COUNT],
     used: Used,
+    /// Where in its pattern the last stippled line ended.
+    dash_phase: u32,
     /// Whether the last of each serves the next batch.
     has_job: bool,
     has_arguments: bool,
@@ -119,6 +121,7 @@ impl<'e, 's, P: Platform> Segment<'e, 's, P> {
             marks: arena.list(MAX_MARKS, "queries").ok()?,
             totals: [0; _],
             used: Used::default(),
+            dash_phase: 0,
             has_job: false,
             has_arguments: false,
         })
@@ -280,6 +283,8 @@ impl<'e, 's, P: Platform> Segment<'e, 's, P> {
 
     unsafe fn paint(&mut self, batches: Range<usize>, primitives_cost: Cycles) {
         let room = self.gathered.room;
+        // SAFETY: no batch is being set up, and none painted yet.
+        unsafe { self.gathered.lay_dashes(batches.clone(), &mut self.dash_phase) };
         // SAFETY: no batch is being set up.
         let boxes = batches.clone().map(|batch| unsafe { *room.outcomes[batch].get() }.tiles);
         let tiles = boxes.clone().fold(Tiles::NONE, Tiles::with);

@@ -75,22 +75,32 @@ pub struct Operation {
     /// Whether nothing writes the image while the shader runs.
     pub is_constant: bool,
     pub is_volatile: bool,
+    /// Whether it reads an input attachment.
+    pub is_attachment: bool,
 }
 
 impl Operation {
     fn to_bits(self) -> u64 {
-        let flags = [self.is_multisampled, self.is_float, self.compares, self.is_constant, self.is_volatile];
-        let [a, b, c, d, e] = flags.map(u8::from);
-        u64::from_le_bytes([self.action as u8, self.dimension as u8, a, b, c, d, e, 0])
+        let flags = [
+            self.is_multisampled,
+            self.is_float,
+            self.compares,
+            self.is_constant,
+            self.is_volatile,
+            self.is_attachment,
+        ];
+        let [a, b, c, d, e, f] = flags.map(u8::from);
+        u64::from_le_bytes([self.action as u8, self.dimension as u8, a, b, c, d, e, f])
     }
 
     pub(crate) fn from_bits(bits: u64) -> Option<Self> {
-        let [action, dimension, flags @ .., _] = bits.to_le_bytes();
-        let [is_multisampled, is_float, compares, is_constant, is_volatile] = flags.map(|flag| flag != 0);
+        let [action, dimension, flags @ ..] = bits.to_le_bytes();
+        let [is_multisampled, is_float, compares, is_constant, is_volatile, is_attachment] =
+            flags.map(|flag| flag != 0);
         let action = *Action::ALL.get(usize::from(action))?;
         let dimension =
             *[Dimension::Line, Dimension::Plane, Dimension::Volume, Dimension::Cube].get(usize::from(dimension))?;
-        Some(Self { action, dimension, is_multisampled, is_float, compares, is_constant, is_volatile })
+        Some(Self { action, dimension, is_multisampled, is_float, compares, is_constant, is_volatile, is_attachment })
     }
 
     /// Gives four `B32`s and the buffer of the texels.

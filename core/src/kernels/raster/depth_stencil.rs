@@ -46,6 +46,12 @@ impl<'w> Tester<'_, 'w> {
         self.stage.has_stencil && self.b().as_constant(self.field(Test::TestsStencil)) != Some(0)
     }
 
+    pub fn may_write(&self) -> bool {
+        let may = |field| self.b().as_constant(self.field(field)) != Some(0);
+        let mut ops = (0..2).flat_map(|face| [Test::OnStencilFail(face), Test::OnDepthFail(face), Test::OnPass(face)]);
+        (self.stage.depth.is_some() && may(Test::WritesDepth)) || (self.may_test_stencil() && ops.any(may))
+    }
+
     /// Whether the sample is alive after the tests. Unless it is a `trial`, the targets are updated.
     pub fn test(&self, sample: Sample, depth: Value, is_trial: bool) -> Value {
         let b = self.b();

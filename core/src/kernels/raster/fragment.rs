@@ -9,9 +9,10 @@ use super::pixel::{Pixel, SAMPLE_PLACES, Sample};
 use super::record::{Record, number, set_group_size};
 use super::shader::Shader;
 use super::shapes::Pair;
+use super::stroke::Pen;
 use super::{FragmentStage, Linkage, blend};
 use crate::abi::draw::{Targets, Varyings, Viewport};
-use crate::abi::raster::{Call, GROUP_SIZE, Interpolation, Outline, PRIMITIVE_SLOTS, Quad, Span, Tallies};
+use crate::abi::raster::{Call, Course, GROUP_SIZE, Interpolation, Outline, PRIMITIVE_SLOTS, Quad, Span, Tallies};
 use crate::ir::stage::{Input, Output};
 use crate::ir::{Builder, Op, Type, Value};
 use crate::kernels::floats::Floats;
@@ -27,6 +28,7 @@ struct Fragment<'a, 'w> {
     pixel: Pixel<'a, 'w>,
     interpolator: Interpolator<'a, 'w>,
     tester: Tester<'a, 'w>,
+    pen: Option<Pen<'a, 'w>>,
 }
 
 pub fn build(b: &Builder, stage: &FragmentStage, shader: &mut Shader) -> Linkage {
@@ -43,8 +45,10 @@ pub fn build(b: &Builder, stage: &FragmentStage, shader: &mut Shader) -> Linkage
         let layer = primitive.narrow(Type::B16, offset_of!(Interpolation, layer));
         let pixel = Pixel { call, column, row, index, layer, samples, by_quads };
         let tester = Tester { stage, pixel, face: primitive.narrow(Type::B8, offset_of!(Interpolation, is_back)) };
-        let fragment =
-            Fragment { b, stage, span, primitive, pixel, interpolator: Interpolator::new(primitive, &pixel), tester };
+        let (interpolator, course) =
+            (Interpolator::new(primitive, &pixel), primitive.at(PRIMITIVE_SLOTS * size_of::<Course>()));
+        let pen = stage.stroke.map(|stroke| Pen::new(stroke, call, course, &interpolator));
+        let fragment = Fragment { b, stage, span, primitive, pixel, interpolator, tester, pen };
         if samples > 1 && (stage.shades_samples || shader.gives(Output::PerSample)) {
             b.count(b.u32(0), b.u32(samples), 1, |sample| fragment.shade(shader, [fragment.sample(sample)].into()));
         } else {
@@ -73,7 +77,8 @@ impl Fragment<'_, '_> {
 
     fn is_covered(&self, sample: Value) -> Value {
         let (b, bit) = (self.b, self.b.shl(self.b.u32(1), self.pixel.index));
-        b.eq(b.and(self.covered(sample), bit), bit)
+        let is_inside = b.eq(b.and(self.covered(sample), bit), bit);
+        self.pen.as_ref().map_or(is_inside, |pen| b.and(is_inside, pen.marks(self.place_of(sample))))
     }
 
     fn sample(&self, number: Value) -> Sample {
@@ -136,7 +141,9 @@ impl Fragment<'_, '_> {
         let masks =
             self.stage.alpha_to_coverage || shader.gives(Output::IsDiscarded) || shader.gives(Output::SampleMask);
         let must_wait = shader.has_effects() || shader.gives(Output::Depth);
-        let is_early = shader.gives(Output::EarlyTests) || !(must_wait || masks);
+        let may_read_tests = shader.reads_attachments() || (self.stage.feeds_back && shader.uses_images());
+        let is_early =
+            shader.gives(Output::EarlyTests) || !(must_wait || masks || (may_read_tests && self.tester.may_write()));
         // A sample that would fail need not be shaded to learn whether it is discarded, unless failing writes stencil.
         if is_early || !(must_wait || self.tester.may_test_stencil()) {
             self.test(&mut samples, None, !is_early);
@@ -232,6 +239,11 @@ impl Fragment<'_, '_> {
             let is_given = (0..4).any(|channel| shader.output(Output::Colour, 4 * number + channel).is_some());
             let Some(target) = target.filter(|target| is_given && target.write_mask != 0) else { continue };
             let mut sources = [shader.outputs(Output::Colour, 4 * number), shader.outputs(Output::SecondColour, 0)];
+            if let Some(share) =
+                self.pen.as_ref().filter(|_| number == 0 && !target.format.is_integer()).and_then(Pen::share)
+            {
+                sources[0][3] = self.b.times(sources[0][3], share);
+            }
             if self.stage.alpha_to_one && !target.format.is_integer() {
                 sources.iter_mut().for_each(|source| source[3] = self.b.f32(1.0));
             }

@@ -23,7 +23,7 @@ mod setup;
 mod shader;
 mod shapes;
 mod state;
-
+mod stroke;
 mod vertex;
 
 pub use state::*;

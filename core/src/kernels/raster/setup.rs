@@ -9,7 +9,8 @@ use super::shapes::{self, Figure, PIXEL, Pair, over};
 use super::{Rasteriser, Shape};
 use crate::abi::draw::{DrawState, GUARD_BAND, Rectangle, SUBPIXEL_BITS, Targets, Viewport};
 use crate::abi::raster::{
-    Call, Corners, EXTRAS_PLANE, Extras, FIRST_CULL_BIT, Interpolation, Outline, POSITION_PLANE, PRIMITIVE_SLOTS, fate,
+    Call, Corners, Course, EXTRAS_PLANE, Extras, FIRST_CULL_BIT, Interpolation, Outline, POSITION_PLANE,
+    PRIMITIVE_SLOTS, fate,
 };
 use crate::ir::{Builder, Op, Value};
 use crate::kernels::floats::Floats;
@@ -106,6 +107,19 @@ pub fn build(b: &Builder, rasteriser: Rasteriser) {
     let to = call.output().nth::<Outline>(item);
     to.set_words(0, &outline);
     to.set_words(PRIMITIVE_SLOTS * size_of::<Outline>(), &interpolation);
+    if let Some(course) = figure.course.filter(|_| rasteriser.stroke().is_some()) {
+        to.set_words(2 * PRIMITIVE_SLOTS * size_of::<Outline>(), &course_words(b, course));
+    }
+}
+
+fn course_words(b: &Builder, course: shapes::Course) -> [Value; size_of::<Course>() / 4] {
+    // One that passes the eye has no length to speak of.
+    let (length, mut words) = (b.clamp(course.length, 0.0, f64::from(1 << 30)), [b.u32(0); _]);
+    let [x, y, pixels] = [course.origin[0], course.origin[1], length].map(|at| b.times(at, 1.0 / PIXEL));
+    let ([across, down], advance) = (course.direction, b.to_integer(b.round_even(length)));
+    let given = [x, y, across, down, pixels, b.times(course.width, 0.5), advance];
+    words[..offset_of!(Course, continues) / 4].copy_from_slice(&given);
+    words
 }
 
 /// The first vertex's weight is what the others leave, so it has the most error. Perspective magnifies that least in
@@ -149,12 +163,7 @@ impl Setup<'_, '_> {
                 self.call.vertex(self.corners[0], EXTRAS_PLANE).word(offset_of!(Extras, point_size)),
             ),
             Shape::Point => shapes::point(b, at[0], b.f32(1.0)),
-            shape => shapes::line(
-                b,
-                [at[0], at[1]],
-                self.state(offset_of!(DrawState, line_width)),
-                shape == Shape::SteppedLine,
-            ),
+            shape => shapes::line(b, [at[0], at[1]], self.state(offset_of!(DrawState, line_width)), shape),
         }
     }
 

@@ -70,13 +70,19 @@ impl<'a, 'w> Shader<'a, 'w> {
 
     /// Whether it writes memory that outlives it.
     pub fn has_effects(&self) -> bool {
-        let source = self.rewriter.source;
-        let image_operation = |inst: &Inst| source.constant(inst.args[0]).filter(|_| inst.is_image_operation());
         self.contains(|inst| {
             (inst.is_access() && inst.op != Op::Load && inst.space != Space::Private)
-                || image_operation(inst)
-                    .and_then(Operation::from_bits)
-                    .is_some_and(|operation| operation.action == Action::Write)
+                || self.image_operation(inst).is_some_and(|operation| operation.action == Action::Write)
+        })
+    }
+
+    fn image_operation(&self, inst: &Inst) -> Option<Operation> {
+        self.rewriter.source.constant(inst.args[0]).filter(|_| inst.is_image_operation()).and_then(Operation::from_bits)
+    }
+
+    pub fn reads_attachments(&self) -> bool {
+        self.contains(|inst| {
+            inst.is_image_operation() && self.image_operation(inst).is_some_and(|read| read.is_attachment)
         })
     }
 

@@ -2,6 +2,7 @@
 
 use core::array::from_fn;
 
+use super::Shape;
 use crate::abi::draw::{MAX_POINT_SIZE, SUBPIXEL_BITS};
 use crate::ir::{Builder, Flags, Op, Value};
 use crate::kernels::floats::Floats;
@@ -18,6 +19,17 @@ pub struct Figure {
     pub gradients: [Pair; 2],
     /// Its area, or for a line anything that is zero if that is.
     pub extent: Value,
+    /// Of a line.
+    pub course: Option<Course>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Course {
+    pub origin: Pair,
+    pub direction: Pair,
+    pub length: Value,
+    /// In pixels.
+    pub width: Value,
 }
 
 pub fn over(b: &Builder, dividend: Value, divisor: Value) -> Value {
@@ -48,10 +60,12 @@ pub fn triangle(b: &Builder, [first, second, third]: [Pair; 3]) -> Figure {
         origin: first,
         gradients: [[v[1], b.fneg(v[0])], [b.fneg(u[1]), u[0]]].map(|normal| normal.map(|part| b.times(part, scale))),
         extent,
+        course: None,
     }
 }
 
-pub fn line(b: &Builder, ends: [Pair; 2], width: Value, is_stepped: bool) -> Figure {
+pub fn line(b: &Builder, ends: [Pair; 2], width: Value, shape: Shape) -> Figure {
+    let is_stepped = shape == Shape::SteppedLine;
     let along = difference(b, ends[1], ends[0]);
     let extent = b.fma(along[0], along[0], b.times(along[1], along[1]));
     let width = b.clamp(if is_stepped { b.round_even(width) } else { width }, 1.0, f64::from(MAX_POINT_SIZE));
@@ -64,6 +78,21 @@ pub fn line(b: &Builder, ends: [Pair; 2], width: Value, is_stepped: bool) -> Fig
     } else {
         (along, b.sqrt(extent), ends)
     };
+    let unit = direction.map(|part| over(b, part, length));
+    let course = if is_stepped {
+        let edge = |at| b.times(b.floor(b.fma(at, 1.0 / PIXEL, 0.5 - 1.0 / PIXEL)), PIXEL);
+        let (origin, unit) = (start.map(edge), unit.map(|part| b.round_even(part)));
+        let steps = difference(b, end.map(edge), origin);
+        Course { origin, direction: unit, length: b.fma(steps[0], unit[0], b.times(steps[1], unit[1])), width }
+    } else {
+        Course { origin: start, direction: unit, length, width }
+    };
+    let (width, [start, end]) = if shape == Shape::SmoothLine {
+        let fringe = unit.map(|part| b.round_even(b.times(part, PIXEL / 2.0)));
+        (b.plus(width, 1.0), [difference(b, start, fringe), sum(b, end, fringe)])
+    } else {
+        (width, [start, end])
+    };
     let scale = over(b, b.times(width, PIXEL / 2.0), length);
     let aside = [b.fneg(direction[1]), direction[0]].map(|part| b.round_even(b.times(part, scale)));
     let per_pixel = over(b, b.f32(PIXEL), extent);
@@ -73,6 +102,7 @@ pub fn line(b: &Builder, ends: [Pair; 2], width: Value, is_stepped: bool) -> Fig
         origin: ends[0],
         gradients: [along.map(|part| b.times(part, per_pixel)), [b.u32(0); 2]],
         extent,
+        course: Some(course),
     }
 }
 
@@ -92,6 +122,7 @@ pub fn point(b: &Builder, centre: Pair, size: Value) -> Figure {
         origin: first,
         gradients: [[per_pixel, zero], [zero, per_pixel]],
         extent: size,
+        course: None,
     }
 }
 

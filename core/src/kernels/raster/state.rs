@@ -4,14 +4,14 @@ use crate::abi::draw::{MAX_COLOUR_TARGETS, MAX_VERTEX_ATTRIBUTES, Varyings};
 use crate::format::Format;
 
 /// The fixed function around a shader.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 #[expect(clippy::large_enum_variant, reason = "the core has no boxes")]
 pub enum Stage {
     Vertex(VertexStage),
     Fragment(FragmentStage),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub struct VertexStage {
     /// By location. One that is missing reads as zero.
     pub attributes: [Option<Attribute>; MAX_VERTEX_ATTRIBUTES],
@@ -19,7 +19,7 @@ pub struct VertexStage {
     pub varyings: Varyings,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub struct Attribute {
     pub format: Format,
     pub binding: u32,
@@ -28,7 +28,7 @@ pub struct Attribute {
     pub divisor: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Hash)]
 pub struct FragmentStage {
     pub colours: [Option<ColourTarget>; MAX_COLOUR_TARGETS],
     pub logic_op: Option<u32>,
@@ -46,11 +46,23 @@ pub struct FragmentStage {
     pub shades_samples: bool,
     pub alpha_to_coverage: bool,
     pub alpha_to_one: bool,
+    /// Whether the shader may sample the depth or stencil that it is drawing to.
+    pub feeds_back: bool,
+    pub stroke: Option<Stroke>,
     /// Whether it is for `Role::Quads`.
     pub takes_quads: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
+/// A line that does not simply fill its outline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Stroke {
+    Dashes,
+    SteppedDashes,
+    Smooth,
+    SmoothDashes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
 pub struct ColourTarget {
     pub format: Format,
     pub write_mask: u32,
@@ -58,7 +70,7 @@ pub struct ColourTarget {
     pub blend: Option<[Blend; 2]>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Blend {
     pub source: u32,
     pub destination: u32,
@@ -66,7 +78,7 @@ pub struct Blend {
 }
 
 /// The depth and stencil tests, in one word.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Tests(pub u32);
 
 /// A field of [`Tests`]. The last four take a face: zero for the front, and one for the back.
@@ -131,12 +143,14 @@ pub enum Shape {
     Line,
     /// A line as Bresenham would draw it, which covers whole pixels.
     SteppedLine,
+    /// A rectangle that gives each pixel that it touches its share of alpha.
+    SmoothLine,
     Triangle,
 }
 
 impl Shape {
     pub const fn corners(self) -> usize {
-        [1, 2, 2, 3][self as usize]
+        [1, 2, 2, 2, 3][self as usize]
     }
 }
 
@@ -146,6 +160,8 @@ pub struct Rasteriser {
     pub shape: Shape,
     /// Whether points or lines are the corners or edges of triangles.
     pub outlines: bool,
+    /// Only lines are.
+    pub is_stippled: bool,
     pub is_multisampled: bool,
     /// As in the vertex shader's [`Linkage`].
     pub has_extras: bool,
@@ -162,7 +178,17 @@ pub enum FixedKernel {
 
 impl Rasteriser {
     pub(super) fn covers_samples(&self) -> bool {
-        self.is_multisampled && self.shape != Shape::SteppedLine
+        self.is_multisampled && !matches!(self.shape, Shape::SteppedLine | Shape::SmoothLine)
+    }
+
+    pub fn stroke(&self) -> Option<Stroke> {
+        match (self.shape, self.is_stippled) {
+            (Shape::Line, true) => Some(Stroke::Dashes),
+            (Shape::SteppedLine, true) => Some(Stroke::SteppedDashes),
+            (Shape::SmoothLine, false) => Some(Stroke::Smooth),
+            (Shape::SmoothLine, true) => Some(Stroke::SmoothDashes),
+            _ => None,
+        }
     }
 
     /// Those for the roles of setup, cut and coverage.

@@ -21,6 +21,7 @@ pub fn add(cases: &mut Cases) {
     add_cases!(cases => input_attachments, clears_between_draws, unstored_attachments, resumed_rendering, work_between_passes);
     add_cases!(cases => state_outlives_pipelines, levels_and_slices, feedback, vertices_after_fragments);
     add_cases!(cases => hidden_fragments_store);
+    super::add_case(cases, "own_depth", own_depth).scoria_only();
 }
 
 fn layered_draws(size: [u32; 2], count: usize) -> [Draw; 1] {
@@ -354,6 +355,23 @@ fn feedback(gpu: &Gpu) {
         });
         assert_words(&target, 0, (tiling.as_raw(), is_secondary), |x, _| 4000 + 111 * x);
     }
+}
+
+/// A shader that reads the depth attachment sees it as it was before its own fragment.
+fn own_depth(gpu: &Gpu) {
+    let (target, depth) = (words(gpu, WIDE), target_info(vk::Format::D32_SFLOAT, WIDE));
+    let depth = gpu.image(depth.usage(depth.usage | Usage::INPUT_ATTACHMENT));
+    let pass = Pass::over(vec![target.overwritten(), depth.cleared_depth(0.75, 0)]);
+    let subpasses = vec![Subpass { inputs: vec![1], ..Subpass::new(&[0], 1) }];
+    let rendering = gpu.rendering(PassKind::RenderPass, Pass { subpasses, ..pass });
+    let set = gpu.descriptor_set(&[rendering.pass.attachments[1].view.input()]);
+    let input = "layout(input_attachment_index = 0, binding = 0) uniform subpassInput last;";
+    let (state, body) = (State::default().depth(CompareOp::LESS), "result = uint(4 * subpassLoad(last).x);");
+    let pipeline = covering(gpu, (&rendering, 0), state, &[&set], input, body);
+    gpu.run(|commands| {
+        _ = commands.render(&rendering, |commands, _| _ = commands.bind(&pipeline, &[&set]).draw(0..3, 0..1))
+    });
+    assert_words(&target, 0, "the depth that was read", |_, _| 3);
 }
 
 /// Vertices have no region, so they see all that the fragments of an earlier subpass stored.

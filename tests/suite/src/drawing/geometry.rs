@@ -9,7 +9,7 @@ use super::primitive::RESTART;
 use super::shaders::Shading;
 use super::shapes::{SIZE, Vertex, any_vertices, specks, triangles};
 use super::trial::{Draw, Trial, index_types};
-use super::{FLOATS, add_case, add_cases, between, needs};
+use super::{FLOATS, add_case, add_cases, add_dynamic_cases, between, needs};
 use crate::case::Cases;
 
 const FACING: Shading = Shading {
@@ -34,6 +34,7 @@ pub fn add(cases: &mut Cases) {
     add_cases!(cases => one_triangle, long_strips, culling, polygon_modes, wide_lines, large_points, rasteriser_discard);
     add_cases!(cases => clipping, from_behind_the_eye, clipped_lines, clip_distances, cull_distances, depth_clamp);
     add_cases!(cases => viewport_transforms, several_viewports, layers, views);
+    add_dynamic_cases!(cases => polygon_modes, depth_clamp, rasteriser_discard);
 }
 
 /// Shows the order of primitives, and any that is drawn twice.

@@ -12,6 +12,7 @@ mod reference;
 mod shaders;
 mod shading;
 mod shapes;
+mod strokes;
 mod targets;
 mod trial;
 mod vertices;
@@ -27,6 +28,7 @@ const DEPTH_STENCIL: vk::Format = vk::Format::D32_SFLOAT_S8_UINT;
 pub fn add(cases: &mut Cases) {
     vertices::add(cases.subject("draw_vertices"));
     geometry::add(cases.subject("draw_geometry"));
+    strokes::add(cases.subject("draw_strokes"));
     shading::add(cases.subject("draw_shading"));
     output::add(cases.subject("draw_output"));
     crowds::add(cases.subject("draw_crowds"));
@@ -51,6 +53,14 @@ macro_rules! add_cases {
     };
 }
 use add_cases;
+
+/// Adds them once more, with the state that extensions let commands set.
+macro_rules! add_dynamic_cases {
+    ($cases:expr => $($function:ident),+ $(,)?) => {
+        $(super::add_case($cases, concat!(stringify!($function), "::dynamic"), $function).with_extended_state();)+
+    };
+}
+use add_dynamic_cases;
 
 /// Skips the case unless the device has these features.
 macro_rules! needs {

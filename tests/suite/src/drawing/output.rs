@@ -12,7 +12,7 @@ use super::geometry::translucent;
 use super::shaders::Shading;
 use super::shapes::{SIZE, any_colour, any_vertices, cell, level_triangles, rectangle, specks, triangles};
 use super::trial::{Draw, Trial};
-use super::{DEPTH_STENCIL, FLOATS, RGBA8, add_cases, between, needs, shuffled};
+use super::{DEPTH_STENCIL, FLOATS, RGBA8, add_cases, add_dynamic_cases, between, needs, shuffled};
 use crate::case::{Cases, assert_same, require};
 use crate::images::format::{Class, Format, Numeric};
 use crate::images::is_strict;
@@ -23,10 +23,16 @@ const HALVES: vk::Format = vk::Format::R16G16B16A16_SFLOAT;
 
 pub fn add(cases: &mut Cases) {
     add_cases!(cases => depth_comparisons, depth_order, depth_without_a_shader, depth_bias, depth_bounds);
-    add_cases!(cases => stencil_operations, missing_aspects);
+    add_cases!(cases => least_depth_bias, stencil_operations, missing_aspects);
     add_cases!(cases => every_format, blends_in_every_format, blend_factors, dual_source);
     add_cases!(cases => logic_operations, write_masks, eight_targets);
     add_cases!(cases => multisampled_coverage, multisampled_tests, alpha_to_coverage, alpha_to_one);
+    add_dynamic_cases!(cases => depth_without_a_shader, blend_factors, logic_operations, write_masks, eight_targets);
+    add_dynamic_cases!(cases => multisampled_coverage, alpha_to_coverage, alpha_to_one);
+    for (name, body) in [("every_format", every_format as fn(&Gpu)), ("blends_in_every_format", blends_in_every_format)]
+    {
+        super::add_case(cases, &format!("{name}::maintenance5"), body).needs(vk::KHR_MAINTENANCE5_NAME).scoria_only();
+    }
 }
 
 fn depth_formats(gpu: &Gpu, aspect: ImageAspectFlags) -> impl Iterator<Item = Trial> {
@@ -64,6 +70,25 @@ fn depth_without_a_shader(gpu: &Gpu) {
     let draw = Draw::new(State::default().depth(CompareOp::GREATER), triangles(12))
         .with(Shading { body: "", ..Shading::SMOOTH });
     Trial { depth_stencil: vk::Format::D16_UNORM, ..Trial::of(&[]) }.check(gpu, &[draw]);
+}
+
+/// A bias of one unit always tells two copies of a sloping triangle apart.
+fn least_depth_bias(gpu: &Gpu) {
+    for trial in
+        depth_formats(gpu, ImageAspectFlags::DEPTH).filter(|trial| trial.depth_planes()[0].numeric == Numeric::UNorm)
+    {
+        let vertices = rectangle([0; 2], SIZE, |mut vertex, [x, _]| {
+            vertex.position[2] = 0.3 + 0.2 * x as f32;
+            vertex
+        });
+        let first = Draw::new(State::default().depth(CompareOp::ALWAYS), vertices);
+        let unseen = Draw { state: first.state.clone().blend(Blend::default()), ..first.clone() };
+        let mut biased = Draw { state: State::default().depth(CompareOp::GREATER), ..first.clone() };
+        biased.state.raster = biased.state.raster.depth_bias_enable(true).depth_bias_constant_factor(1.0);
+        let [once, twice] =
+            [&[first][..], &[unseen, biased]].map(|draws| trial.draw_on_black(gpu, draws).planes.swap_remove(0));
+        assert_same(&twice, &once, format!("{:?}", trial.depth_stencil));
+    }
 }
 
 fn depth_bias(gpu: &Gpu) {

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use scoria_harness::graphics::{Graphics, State};
 use scoria_harness::rendering::{Pass, PassKind, Rendering, Subpass, UNUSED, rectangle};
 use scoria_harness::vk::{self, DynamicState as Piece, PrimitiveTopology as Topology};
-use scoria_harness::{Binding, Buffer, Commands, DescriptorSet, Gpu, Pipeline, image_info};
+use scoria_harness::{Binding, Buffer, Commands, DescriptorSet, Gpu, Pipeline, extended_state, image_info};
+use zerocopy::IntoBytes;
 
 use super::RGBA8;
 use super::reference::Reference;
@@ -254,14 +255,27 @@ impl Recorder<'_> {
         let has_second_source = factors.iter().any(|&factor| factor >= vk::BlendFactor::SRC1_COLOR);
         let vertex = vertex_source(&draw.vertices, trial.views != 0);
         let fragment = draw.shading.source(&trial.colours, has_second_source, trial.size[0]);
-        let (baked, dynamic) =
-            if is_dynamic { (without_dynamic_state(&state), &ALL_PIECES[..]) } else { (state.clone(), &[][..]) };
+        let is_extended = is_dynamic && gpu.extensions.contains(&vk::EXT_EXTENDED_DYNAMIC_STATE3_NAME);
+        let (baked, dynamic) = if is_dynamic {
+            (without_dynamic_state(&state, is_extended), &ALL_PIECES[..])
+        } else {
+            (state.clone(), &[][..])
+        };
+        let extended = if is_extended { &extended_state::PIECES[..] } else { &[] };
         let pipeline = self.pipelines.entry(format!("{vertex}{fragment}{baked:?}")).or_insert_with(|| {
             let fragment = (!draw.shading.body.is_empty()).then(|| compile(gpu, "frag", &fragment));
             let graphics = Graphics::new(compile(gpu, "vert", &vertex), fragment, &[vertex_stream()], baked);
-            self.rendering.pipeline(0, &Graphics { dynamic: dynamic.to_vec(), ..graphics }, &[&self.set])
+            self.rendering.pipeline(0, &Graphics { dynamic: [dynamic, extended].concat(), ..graphics }, &[&self.set])
         });
-        commands.bind(pipeline, &[&self.set]).vertices(0, self.buffers.push_mut(gpu.upload(&draw.vertices)), 0);
+        // Dynamic attributes lie at other offsets from one draw to the next.
+        let gap = if is_extended { self.buffers.len() % 3 * 16 } else { 0 };
+        let vertices = gpu.upload(&[&vec![0; gap], draw.vertices.as_bytes()].concat());
+        commands.bind(pipeline, &[&self.set]).vertices(0, self.buffers.push_mut(vertices), 0);
+        if is_extended {
+            let mut stream = vertex_stream();
+            stream.attributes.iter_mut().for_each(|(_, offset)| *offset += gap as u32);
+            commands.set_extended(&state, &[stream], trial.colours.len(), trial.samples as u32);
+        }
         dynamic.iter().for_each(|&piece| _ = commands.set(piece, &state));
         match &draw.indices {
             None => commands.draw(0..draw.vertices.len() as u32, 0..1),
@@ -288,14 +302,18 @@ pub fn index_bytes(indices: &[u32], kind: vk::IndexType) -> Vec<u8> {
 }
 
 /// Keeps only what commands cannot set.
-fn without_dynamic_state(state: &State) -> State {
+fn without_dynamic_state(state: &State, is_extended: bool) -> State {
     let plain = State::default().topology(match state.assembly.topology {
         Topology::POINT_LIST => Topology::POINT_LIST,
         Topology::LINE_LIST | Topology::LINE_STRIP => Topology::LINE_LIST,
         _ => Topology::TRIANGLE_LIST,
     });
+    if is_extended {
+        let multisample = state.multisample.alpha_to_coverage_enable(false).alpha_to_one_enable(false);
+        return State { multisample, ..plain };
+    }
     let raster =
         plain.raster.polygon_mode(state.raster.polygon_mode).depth_clamp_enable(state.raster.depth_clamp_enable != 0);
-    let State { multisample, sample_mask, logic_op, .. } = *state;
-    State { raster, multisample, sample_mask, logic_op, blends: state.blends.clone(), ..plain }
+    let State { lines, multisample, sample_mask, logic_op, .. } = *state;
+    State { raster, lines, multisample, sample_mask, logic_op, blends: state.blends.clone(), ..plain }
 }

@@ -24,6 +24,7 @@ const ERROR: f64 = 1e-3;
 pub fn add(cases: &mut Cases) {
     cases.add("least_and_greatest", least_and_greatest);
     cases.add("custom_border", custom_border).needs(vk::EXT_CUSTOM_BORDER_COLOR_NAME);
+    cases.add("swizzled_border", swizzled_border).needs(vk::EXT_BORDER_COLOR_SWIZZLE_NAME);
     cases.add("forms_agree", forms_agree).scoria_only();
 }
 
@@ -71,6 +72,29 @@ fn custom_border(gpu: &Gpu) {
         let halfway = from_fn(|channel| border[channel].midpoint(texture.contents.levels[0].texels[0][channel]));
         let bounds = [border, halfway].map(|texel| Bounds::exactly(texel).widened(ERROR));
         probe::check(&probes, &[texture.view().combined(&sampler)], Class::Float, &queries, &bounds)
+    });
+}
+
+/// A border takes the view's swizzle, after the format has had its say.
+fn swizzled_border(gpu: &Gpu) {
+    require(gpu.features.border_swizzles.border_color_swizzle_from_image == vk::TRUE, "borderColorSwizzleFromImage");
+    let (probes, float32) = (lod_probes(gpu, Class::Float, Plane), from_fn(|_| fastrand::f32()));
+    let borders =
+        [(vk::BorderColor::FLOAT_CUSTOM_EXT, float32), (vk::BorderColor::FLOAT_OPAQUE_BLACK, [0.0, 0.0, 0.0, 1.0])];
+    check_each(FORMATS.map(Format::of), |&format| {
+        type Source = vk::ComponentSwizzle;
+        let texture = Texture::new(gpu, Plane, format, [2, 2, 1]);
+        let components = vk::ComponentMapping { r: Source::A, g: Source::ONE, b: Source::R, a: Source::G };
+        let view = texture.image.view_as(texture.view_info().components(components));
+        borders.into_iter().try_for_each(|(border, float32)| {
+            let custom = vk::SamplerCustomBorderColorCreateInfoEXT::default().format(format.name);
+            let mut custom = custom.custom_border_color(vk::ClearColorValue { float32 });
+            let info = trilinear(vk::SamplerAddressMode::CLAMP_TO_BORDER).border_color(border);
+            let (sampler, [red, green, _, alpha]) =
+                (gpu.sampler(info.push_next(&mut custom)), format.complete(float32.map(f64::from)));
+            let bounds = [Bounds::exactly([alpha, 1.0, red, green]).widened(ERROR)];
+            probe::check(&probes, &[view.combined(&sampler)], Class::Float, &[query([3.0, 0.5], 0.0)], &bounds)
+        })
     });
 }
 
