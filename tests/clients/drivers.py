@@ -5,9 +5,10 @@ import signal
 import subprocess
 from typing import NamedTuple
 
-from packages import HERE, PYTHON, ROOT, TARGET
+from packages import HERE, ROOT, TARGET
 
 SCORIA = TARGET / "release/scoria"
+LAVAPIPE = ROOT / "target/lavapipe"
 TIME_LIMIT_SECONDS = 600
 VARIABLES = {
     # Taichi would otherwise ask its makers' server for the newest version.
@@ -23,10 +24,14 @@ class Driver(NamedTuple):
     # Text that the device's name must contain; None for a program's own CPU path.
     device: str | None
 
-    def run(self, script, *arguments, **variables):
+    @property
+    def is_scoria(self):
+        return "Scoria" in (self.device or "")
+
+    def run(self, family, *arguments, **variables):
         """The script's exit status, and all that it printed."""
         device = ("--device", self.device) if self.device else ("--native",)
-        python = (PYTHON.folder / "bin/python", HERE / f"{script}.py")
+        python = (family.python.folder / "bin/python", HERE / f"{family.script}.py")
         with subprocess.Popen(
             [*self.launcher, *python, *device, *arguments],
             env=os.environ | VARIABLES | variables,
@@ -47,16 +52,19 @@ class Driver(NamedTuple):
         return process.returncode, output
 
 
-def from_manifest(manifest, device):
+def from_manifest(manifest, device, *variables):
     # As `scoria run` does: wgpu hides a driver that reports no version.
     version = "SCORIA_CONFORMANCE_VERSION=1.3.1.1"
-    return Driver(("env", f"VK_DRIVER_FILES={manifest}", version), device)
+    return Driver(("env", f"VK_DRIVER_FILES={manifest}", version, *variables), device)
 
 
 BUILT = Driver((str(SCORIA), "run", "--"), "Scoria")
 RIVALS = {
     "lavapipe": from_manifest(
-        ROOT / "target/lavapipe/share/vulkan/icd.d/lvp_icd.x86_64.json", "llvmpipe"
+        LAVAPIPE / "share/vulkan/icd.d/lvp_icd.x86_64.json",
+        "llvmpipe",
+        # It needs newer ones than those that Debian's OpenGL has loaded before it.
+        f"LD_PRELOAD={LAVAPIPE}/lib/libxcb-dri3.so.0 {LAVAPIPE}/lib/libxcb-present.so.0",
     ),
     "swiftshader": from_manifest(
         "/usr/lib/chromium/vk_swiftshader_icd.json", "SwiftShader"

@@ -15,6 +15,7 @@ class Family(NamedTuple):
     jobs: tuple[str, ...] = ()
     # What can run its jobs besides Scoria. "native" is the program's own CPU path.
     rivals: tuple[str, ...] = ("lavapipe", "swiftshader", "native")
+    python: packages.PythonEnvironment = packages.PYTHON
 
 
 EVERYWHERE = ("cpu", "phi", "gen9")
@@ -30,8 +31,29 @@ FAMILIES = {
         rivals=("lavapipe", "native"),
     ),
     "ncnn": Family("ncnn_network", (), EVERYWHERE, jobs=("resnet18", "mobilenet_v2")),
-    "taichi": Family("taichi_kernels", (), EVERYWHERE),
+    "ffmpeg": Family(
+        "ffmpeg_filters",
+        (packages.FFMPEG,),
+        slow=True,
+        jobs=("scale", "gblur", "bwdif", "nlmeans"),
+        rivals=("lavapipe", "native"),
+    ),
+    "taichi": Family(
+        "taichi_kernels", (), EVERYWHERE, jobs=("fluid", "gravity", "heat")
+    ),
     "wgpu": Family("wgpu_compute", (), DRAWING),
-    "pygfx": Family("pygfx_scene", (), DRAWING),
-    "zink": Family("zink_glmark2"),
+    "pygfx": Family(
+        "pygfx_scene",
+        (),
+        DRAWING,
+        jobs=("gallery",),
+        rivals=("lavapipe", "swiftshader"),
+    ),
+    "zink": Family("zink_glmark2", jobs=("glmark2",)),
+    "dawn": Family("dawn_passes", (packages.DAWN,), DRAWING),
+    "slangpy": Family("slangpy_functions", slow=True, python=packages.SLANGPY),
+    "angle": Family("angle_page", (packages.BROWSER,), slow=True),
+    "vkd3d": Family("vkd3d_demos"),
+    "gfxreconstruct": Family("gfxreconstruct_replay"),
+    "tools": Family("vulkan_tools"),
 }

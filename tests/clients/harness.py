@@ -5,6 +5,7 @@ import ctypes
 import functools
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -17,6 +18,8 @@ STRUCTURE_TYPE_INSTANCE_CREATE_INFO = 1
 
 FEWEST_ROUNDS = 3
 STEADY_SECONDS = 1
+# What judges pictures that NumPy cannot work out: the lavapipe in Debian's packages.
+REFERENCE_DRIVER = {"VK_DRIVER_FILES": "/usr/share/vulkan/icd.d/lvp_icd.x86_64.json"}
 ON_MODEL = os.environ.get("SCORIA_DEVICE", "cpu") != "cpu"
 
 
@@ -73,6 +76,12 @@ def require_device(names):
         sys.exit(f"wanted only devices named {wanted!r}, but found {names}")
 
 
+def relay_driver_log(output):
+    """The runner reads it, to see what the driver compiled."""
+    for line in re.findall(r"scoria: .*", output):
+        print(line, file=sys.stderr)
+
+
 def run_program(*command, **variables):
     """All that a program prints, which must succeed."""
     finished = subprocess.run(
@@ -85,10 +94,7 @@ def run_program(*command, **variables):
     )
     status = finished.returncode
     assert status == 0, f"{finished.stdout}\n{command[0]} ended with {status}"
-    # The runner reads the driver's log.
-    for line in finished.stdout.splitlines():
-        if "scoria: " in line:
-            print(line, file=sys.stderr)
+    relay_driver_log(finished.stdout)
     return finished.stdout
 
 

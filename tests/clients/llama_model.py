@@ -153,8 +153,8 @@ def compare_with_cpu(rng, path, tokens, *switches):
     prompt = "".join(rng.choice(list("abcdefghijklmnopqrstuvwxyz"), tokens))
     expected = logits(path, prompt, vulkan=False)
     actual = logits(path, prompt, *switches, vulkan=True)
-    # The CPU path rounds activations to 8 bits for quantised weights.
-    assert_close(actual, expected, 0.01 if "F16" in path.name else 0.05)
+    # The shaders add up in float16, and the CPU path rounds quantised layers' inputs to 8 bits.
+    assert_close(actual, expected, 0.02 if "F16" in path.name else 0.05)
 
 
 def prompt(rng, quantisation, attention):

@@ -61,6 +61,24 @@ class CondaPackage(NamedTuple):
         install_once(self.folder, self.pin, create)
 
 
+class NodePackage(NamedTuple):
+    folder: Path
+    pin: str
+
+    def install(self):
+        def create():
+            options = (
+                "--silent",
+                "--ignore-scripts",
+                "--no-audit",
+                "--prefix",
+                self.folder,
+            )
+            run_installer("npm", "install", *options, self.pin)
+
+        install_once(self.folder, self.pin, create)
+
+
 class SetupGroup(NamedTuple):
     """Packages that tests/setup installs."""
 
@@ -73,4 +91,8 @@ class SetupGroup(NamedTuple):
 PYTHON = PythonEnvironment(INSTALLED / "python", HERE / "requirements.txt")
 # Of the builds that need no GPU vendor's libraries, this one has Vulkan.
 LLAMA = CondaPackage(INSTALLED / "llama", "llama.cpp=9222=cpu_mkl*")
+FFMPEG = CondaPackage(INSTALLED / "ffmpeg", "ffmpeg=9.0.2=gpl*")
+SLANGPY = PythonEnvironment(INSTALLED / "slangpy", HERE / "requirements-slangpy.txt")
+DAWN = NodePackage(INSTALLED / "dawn", "webgpu@0.6.2")
+BROWSER = SetupGroup("browser")
 PEERS = SetupGroup("peers")

@@ -1,12 +1,22 @@
 """Draws scenes with pygfx and checks the pictures against what NumPy works out."""
 
 import sys
+import tempfile
 
 import numpy as np
 import pygfx as gfx
 from rendercanvas.offscreen import RenderCanvas
 
-from harness import require_device, run
+import pygfx_gallery
+from harness import (
+    REFERENCE_DRIVER,
+    options,
+    require_device,
+    run,
+    run_program,
+    time_rounds,
+)
+from pictures import assert_alike
 
 WIDTH, HEIGHT = 96, 64
 # The centre of each pixel, in the world: one unit to a pixel, with y upwards.
@@ -95,10 +105,31 @@ def translucent_panes(_rng):
     assert_colours(picture, np.full(X.shape, True), expected)
 
 
-def main():
+def require_adapter():
     require_device([gfx.renderers.wgpu.get_shared().adapter.info["device"]])
+
+
+def gallery(_rng):
+    with tempfile.NamedTemporaryFile(suffix=".npy") as file:
+        run_program(
+            sys.executable, pygfx_gallery.__file__, file.name, **REFERENCE_DRIVER
+        )
+        assert_alike(pygfx_gallery.prepare()(), np.load(file.name))
+
+
+def time_job(_name):
+    def prepare():
+        require_adapter()
+        return pygfx_gallery.prepare()
+
+    return time_rounds(prepare)
+
+
+def main():
+    if not options().job:
+        require_adapter()
     checks = (lit_sphere_through_a_textured_wall, lines_and_points, translucent_panes)
-    return run("pygfx", checks)
+    return run("pygfx", checks, slow_checks=[gallery], time_job=time_job)
 
 
 if __name__ == "__main__":

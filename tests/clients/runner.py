@@ -4,10 +4,12 @@ import argparse
 import os
 import re
 import sys
+import tempfile
 from collections import Counter
 from pathlib import Path
 
 import drivers
+import modules
 import packages
 import timing
 from families import FAMILIES
@@ -56,7 +58,7 @@ def jobs_of(name):
 def install(name):
     """Whether the family is now installed."""
     try:
-        for package in (packages.PYTHON, *FAMILIES[name].installs):
+        for package in (FAMILIES[name].python, *FAMILIES[name].installs):
             package.install()
     except packages.MissingInstallerError as error:
         print(f"skipped {name}: {error}")
@@ -64,18 +66,32 @@ def install(name):
     return True
 
 
-def check_family(name, driver, full):
-    status, output = driver.run(FAMILIES[name].script, *["--full"] * full)
+def run_checks(name, driver, full, dump_folder):
+    debug = "timings,validate" + f",dump={dump_folder}" * full
+    status, output = driver.run(FAMILIES[name], *["--full"] * full, SCORIA_DEBUG=debug)
+    output, compiled = re.subn(r"scoria: shader .* bytes in .*\n", "", output)
     passes = re.findall(r"^ok .*", output, re.MULTILINE)
     failures = len(re.findall(r"^FAILED ", output, re.MULTILINE))
-    if status == 0 and passes:
+    # Programs fall back silently, so the driver's own log must show that it was used.
+    if status == 0 and passes and (compiled or not driver.is_scoria):
         print("\n".join(passes))
     else:
         print(output, end="")
         if not failures:
-            print(f"FAILED {name}: exit status {status} after {len(passes)} checks")
+            progress = f"{len(passes)} checks and {compiled} shaders"
+            print(f"FAILED {name}: exit status {status} after {progress}")
             failures = 1
     return Counter(passed=len(passes), failed=failures)
+
+
+def check_family(name, driver, full):
+    with tempfile.TemporaryDirectory() as folder:
+        counts = run_checks(name, driver, full, folder)
+        if full and driver.is_scoria:
+            counts[
+                "passed" if modules.compile_all(name, Path(folder)) else "failed"
+            ] += 1
+    return counts
 
 
 def check(options, driver):

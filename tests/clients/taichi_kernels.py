@@ -8,9 +8,13 @@ import taichi as ti
 from harness import (
     assert_close,
     offered_devices,
+    options,
     require_device,
     run,
+    time_rounds,
+    variant,
 )
+from taichi_simulations import SIMULATIONS
 
 # A prime, so that the last group of every dispatch is partly filled.
 COUNT = 100_003
@@ -181,13 +185,39 @@ def particle_forces(rng):
     assert_close(forces.to_numpy(), (offsets / squares**1.5).sum(axis=1), 1e-5)
 
 
-def main():
-    # Taichi does not say which device it took, so no other may be on offer.
-    require_device(offered_devices())
-    ti.init(arch=ti.vulkan, enable_fallback=False, offline_cache=False)
+def start(arch):
+    if arch == ti.vulkan:
+        # Taichi does not say which device it took, so no other may be on offer.
+        require_device(offered_devices())
+    ti.init(arch=arch, enable_fallback=False, offline_cache=False)
     # TI_ARCH in the environment overrides the argument above.
-    if ti.cfg.arch != ti.vulkan:
-        sys.exit(f"Taichi started on {ti.cfg.arch}, not on Vulkan")
+    if ti.cfg.arch != arch:
+        sys.exit(f"Taichi started on {ti.cfg.arch}, not on {arch}")
+
+
+def simulation(_rng, name):
+    results = []
+    for arch in (ti.x64, ti.vulkan):
+        start(arch)
+        frame, state = SIMULATIONS[name](np.random.default_rng(1))
+        frame()
+        results.append(state.to_numpy())
+    expected, actual = results
+    assert_close(actual, expected, 1e-3)
+
+
+def time_job(name):
+    def prepare():
+        start(ti.x64 if options().native else ti.vulkan)
+        frame, _ = SIMULATIONS[name](np.random.default_rng(1))
+        return lambda: (frame(), ti.sync())
+
+    return time_rounds(prepare)
+
+
+def main():
+    if not options().job:
+        start(ti.vulkan)
     checks = (
         scaled_sum_of_fields,
         atomic_reductions,
@@ -197,7 +227,8 @@ def main():
         divergent_loop,
         particle_forces,
     )
-    return run("taichi", checks)
+    slow = [variant(simulation, name) for name in SIMULATIONS]
+    return run("taichi", checks, slow_checks=slow, time_job=time_job)
 
 
 if __name__ == "__main__":

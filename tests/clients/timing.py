@@ -23,8 +23,7 @@ class Measurement(NamedTuple):
 
 def measure(driver, family, job):
     """None if the job failed."""
-    script = FAMILIES[family].script
-    status, output = driver.run(script, "--job", job, SCORIA_DEBUG="timings")
+    status, output = driver.run(FAMILIES[family], "--job", job, SCORIA_DEBUG="timings")
     report = re.search(r"^rounds (.*)", output, re.MULTILINE)
     if status != 0 or not report:
         print(f"{output}FAILED {family} {job}: exit status {status}", file=sys.stderr)
