@@ -206,8 +206,22 @@ impl Translator<'_, '_, '_> {
     /// From here until the tasks that are pushed next are done, a branch to `block` is a jump.
     pub(super) fn open(&mut self, block: BlockIndex) -> Result {
         if self.block(block).label.is_none() {
+            self.clear_phis(block)?;
             self.block(block).label = Some(self.b.begin_block());
             self.flow.tasks.push(Task::Arrive(block))?;
+        }
+        Ok(())
+    }
+
+    /// Shows that a block's phis keep nothing from before here. Otherwise every loop around would carry each of them.
+    fn clear_phis(&mut self, block: BlockIndex) -> Result {
+        let mut cursor = self.block(block).start as usize;
+        while let Instruction { op: op @ (Op::Phi | Op::Line | Op::NoLine), operands } = self.read(&mut cursor)? {
+            if op == Op::Phi
+                && let Definition::Phi(slots) = self.ids.get(operands.take::<2>()?[1])
+            {
+                self.clear_slots(slots)?;
+            }
         }
         Ok(())
     }

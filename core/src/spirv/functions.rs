@@ -150,6 +150,14 @@ impl Translator<'_, '_, '_> {
         Ok(object)
     }
 
+    pub(super) fn clear_slots(&mut self, slots: Object) -> Result {
+        for index in 0..self.list_widths(slots.ty)? {
+            let (local, ty) = (self.scalars[slots.first as usize + index], self.leaf(index).width);
+            self.b.set(Variable { local, ty }, self.b.constant(ty, 0));
+        }
+        Ok(())
+    }
+
     pub(super) fn write_slots(&mut self, slots: Object, value: u32) -> Result {
         let values = self.scalars_as(value, slots.ty)?;
         let set = |(&local, &value): (&Value, &Value)| self.b.set(Variable { local, ty: self.b.ty(value) }, value);

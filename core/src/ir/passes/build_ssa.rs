@@ -230,6 +230,9 @@ impl<'a, 'w> Cells<'a, 'w> {
         self.cells[index].last_set = at.index() as u32;
         let mut around = self.parents[at.index()];
         while around != cell.home && around != Value::NONE && around.index() >= cell.last_set as usize {
+            if !through_loops && self.module.end(around).index() >= cell.read_until as usize {
+                break;
+            }
             let arrival = match self.module[around].op {
                 Op::Block => self.module.end(around),
                 Op::Loop if through_loops => around,
