@@ -9,6 +9,7 @@ use ash::vk;
 use scoria_core::command::Storage;
 
 use crate::Result;
+use crate::ownership::Owner;
 
 pub const OUT_OF_MEMORY: vk::Result = vk::Result::ERROR_OUT_OF_HOST_MEMORY;
 
@@ -20,6 +21,8 @@ pub struct Allocator {
     allocate: vk::PFN_vkAllocationFunction,
     free: vk::PFN_vkFreeFunction,
     scope: vk::SystemAllocationScope,
+    /// Of the objects that are made with it.
+    pub owner: Owner,
 }
 
 impl Allocator {
@@ -30,6 +33,7 @@ impl Allocator {
             allocate: callbacks.pfn_allocation,
             free: callbacks.pfn_free,
             scope,
+            owner: self.owner,
         })
     }
 

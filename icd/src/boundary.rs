@@ -10,10 +10,20 @@ use crate::Result;
 
 /// An entry point that unpacks its arguments for the function of the same name in `api`.
 macro_rules! entry {
-    ($name:ident($($parameter:ident: $type:ty),*) $(-> $result:ty)?; $($argument:expr),*) => {
+    ($name:ident($($parameter:ident: $type:ty),*) $(-> $result:ty)?; $first:expr $(, $argument:expr)*) => {
         unsafe extern "system" fn $name($($parameter: $type),*) $(-> $result)? {
+            use $crate::boundary::{Unpack, guard};
+            #[allow(unused_imports, reason = "which of them a call needs depends on its arguments")]
+            use $crate::ownership::{HoldsHandles as _, HoldsNone as _};
+            $(
+                // SAFETY: valid usage.
+                if unsafe { (&$argument).is_foreign_to($first) } {
+                    $crate::ownership::report(stringify!($name));
+                    return $crate::boundary::Failing::FAILED;
+                }
+            )*
             // SAFETY: valid usage.
-            $crate::boundary::guard(|| unsafe { $crate::api::$name($($crate::boundary::Unpack::unpack($argument)),*) })
+            guard(|| unsafe { $crate::api::$name(Unpack::unpack($first) $(, Unpack::unpack($argument))*) })
         }
     };
 }
@@ -179,26 +189,33 @@ pub unsafe fn chained<S: vk::TaggedStructure>(first: *const core::ffi::c_void) -
         .map_or(core::ptr::null_mut(), <*mut _>::cast)
 }
 
-/// What an entry point returns, given what its function did.
-pub trait Pack<Returned> {
-    const PANICKED: Self;
+/// What an entry point returns if its function panicked, or was not called.
+pub trait Failing {
+    const FAILED: Self;
+}
 
+impl Failing for vk::Result {
+    const FAILED: Self = Self::ERROR_UNKNOWN;
+}
+
+/// What an entry point returns, given what its function did.
+pub trait Pack<Returned>: Failing {
     fn pack(returned: Returned) -> Self;
 }
 
 impl Pack<Result> for vk::Result {
-    const PANICKED: Self = Self::ERROR_UNKNOWN;
-
     fn pack(returned: Result) -> Self {
         returned.err().unwrap_or(Self::SUCCESS)
     }
 }
 
 macro_rules! pack_as_is {
-    ($($type:ty = $panicked:expr),*) => {$(
-        impl Pack<$type> for $type {
-            const PANICKED: Self = $panicked;
+    ($($type:ty = $failed:expr),*) => {$(
+        impl Failing for $type {
+            const FAILED: Self = $failed;
+        }
 
+        impl Pack<$type> for $type {
             fn pack(returned: Self) -> Self {
                 returned
             }
@@ -210,7 +227,7 @@ pack_as_is!(() = (), u32 = 0, u64 = 0, vk::PFN_vkVoidFunction = None);
 
 #[inline]
 pub fn guard<Returned, Packed: Pack<Returned>>(call: impl FnOnce() -> Returned) -> Packed {
-    catch_unwind(AssertUnwindSafe(call)).map_err(discard).map_or(Packed::PANICKED, Packed::pack)
+    catch_unwind(AssertUnwindSafe(call)).map_err(discard).map_or(Packed::FAILED, Packed::pack)
 }
 
 /// Out of line, or every entry point would save registers for it.

@@ -14,6 +14,7 @@ mod generated;
 mod heap;
 mod lookup;
 mod object;
+mod ownership;
 mod settings;
 mod variants;
 mod wsi;

@@ -8,6 +8,7 @@ use ash::vk;
 
 use crate::allocator::Allocator;
 use crate::boundary::Unpack;
+use crate::ownership::Owner;
 use crate::{Result, api};
 
 /// What the loader expects at the start of a dispatchable object, and overwrites.
@@ -18,6 +19,7 @@ pub struct Header {
     loader_data: usize,
     /// Tells the object from earlier ones at its address.
     pub serial: u64,
+    owner: Owner,
 }
 
 #[repr(C)]
@@ -35,9 +37,9 @@ pub trait Handle: vk::Handle + Copy {
 
     /// # Safety
     /// `place` must be writable, and outlive the handle.
-    unsafe fn place(place: NonNull<Headed<Self::Object>>, object: Self::Object) -> Self {
+    unsafe fn place(place: NonNull<Headed<Self::Object>>, owner: Owner, object: Self::Object) -> Self {
         static SERIALS: AtomicU64 = AtomicU64::new(0);
-        let header = Header { loader_data: LOADER_MAGIC, serial: SERIALS.fetch_add(1, Relaxed) };
+        let header = Header { loader_data: LOADER_MAGIC, serial: SERIALS.fetch_add(1, Relaxed), owner };
         // SAFETY: as the caller promises.
         unsafe { place.write(Headed { header, object }) };
         Self::from_raw(place.as_ptr().expose_provenance() as u64)
@@ -45,7 +47,7 @@ pub trait Handle: vk::Handle + Copy {
 
     fn create(allocator: Allocator, object: Self::Object) -> Result<Self> {
         // SAFETY: the memory is new, and stays until `take`.
-        Ok(unsafe { Self::place(allocator.allocate(1)?, object) })
+        Ok(unsafe { Self::place(allocator.allocate(1)?, allocator.owner, object) })
     }
 
     /// Frees the handle and returns its object.
@@ -59,6 +61,14 @@ pub trait Handle: vk::Handle + Copy {
             allocator.free(place, 1);
             object
         })
+    }
+
+    /// # Safety
+    /// The handle must be null or live.
+    #[inline(always)]
+    unsafe fn owner(self) -> Option<Owner> {
+        // SAFETY: as the caller promises.
+        self.pointer().map(|place| unsafe { (*place.as_ptr()).header.owner })
     }
 
     /// # Safety

@@ -18,6 +18,7 @@ use core::sync::atomic::AtomicBool;
 
 pub use crew::CALLER_PLACE;
 use crew::{Leader, Worker};
+use seat::Spare;
 use share::Ledger;
 pub(crate) use stream::Walk;
 
@@ -38,6 +39,7 @@ pub struct Engine<P: Platform> {
     /// One [`Worker`] for each thread.
     workers: Mapping<P>,
     ledger: Ledger,
+    spare: Spare<P>,
     raster: raster::Storage<P>,
     /// Zeroes: the largest set of empty buffers.
     empty_set: Mapping<P>,
@@ -60,6 +62,7 @@ impl<P: Platform> Engine<P> {
             threads,
             workers: map(threads * size_of::<Worker<P>>())?,
             ledger: Ledger::new(),
+            spare: Spare::new(),
             raster: raster::Storage::new(),
             empty_set: map(
                 (capabilities.max_set_descriptors * BUFFERS_PER_IMAGE) as usize * size_of::<BufferDescriptor>()
@@ -75,6 +78,19 @@ impl<P: Platform> Engine<P> {
 
     pub fn queue(&self) -> &Queue<P> {
         &self.queue
+    }
+
+    /// Maps the memory of draws now, while a lack of it is an ordinary error. At the first draw it loses the device.
+    pub fn reserve_for_drawing(&mut self) -> Result<(), Exhausted> {
+        // SAFETY: nothing else has the engine.
+        unsafe { self.raster.lend() }.map(drop).ok_or(Exhausted("drawing"))
+    }
+
+    /// Likewise for the leader's scratch memory for a kernel. Helpers that get none only leave it more work.
+    pub fn reserve_scratch(&self, kernel_bytes: u64) -> Result<(), Exhausted> {
+        let is_reserved =
+            usize::try_from(kernel_bytes).is_ok_and(|bytes| self.spare.reserve(bytes + raster::OWN_BYTES));
+        is_reserved.then_some(()).ok_or(Exhausted("a shader's variables"))
     }
 
     fn workers(&self) -> &[Worker<P>] {

@@ -9,10 +9,37 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::abi::KERNEL_ALIGNMENT;
-use crate::platform::{Mapping, Platform};
+use crate::platform::{Mapping, Mutex, Platform};
 
 /// Scratch memory grows in these steps, so that few kernels need a new mapping.
 const SCRATCH_STEP: usize = 1 << 20;
+
+fn map_scratch<P: Platform>(bytes: usize) -> Option<Mapping<P>> {
+    Mapping::new(bytes.checked_next_multiple_of(SCRATCH_STEP)?)
+}
+
+/// Scratch memory that waits for the leader's seat, and the size of the largest that was ever put there.
+pub struct Spare<P: Platform>(Mutex<P, (Option<Mapping<P>>, usize)>);
+
+impl<P: Platform> Spare<P> {
+    pub fn new() -> Self {
+        Self(Mutex::new((None, 0)))
+    }
+
+    pub fn reserve(&self, bytes: usize) -> bool {
+        let (spare, largest) = &mut *self.0.lock();
+        if bytes > *largest {
+            let Some(mapping) = map_scratch(bytes) else { return false };
+            (*largest, *spare) = (mapping.bytes(), Some(mapping));
+        }
+        true
+    }
+
+    #[cold]
+    fn take(&self, bytes: usize) -> Option<Mapping<P>> {
+        self.0.lock().0.take_if(|spare| spare.bytes() >= bytes)
+    }
+}
 
 pub fn children(seat: usize) -> [usize; 2] {
     [2 * seat + 1, 2 * seat + 2]
@@ -42,13 +69,12 @@ impl<P: Platform> Seat<P> {
 
     /// # Safety
     /// The calling thread must have the seat.
-    pub unsafe fn scratch(&self, bytes: u64) -> Option<*mut u8> {
+    pub unsafe fn scratch(&self, bytes: u64, spare: Option<&Spare<P>>) -> Option<*mut u8> {
         // SAFETY: the seat is this thread's.
         let scratch = unsafe { &mut *self.scratch.get() };
         let bytes = usize::try_from(bytes).ok()?;
         if scratch.as_ref().map_or(0, Mapping::bytes) < bytes {
-            *scratch = Mapping::new(bytes.checked_next_multiple_of(SCRATCH_STEP)?);
-            scratch.as_ref()?;
+            *scratch = Some(spare.and_then(|spare| spare.take(bytes)).or_else(|| map_scratch(bytes))?);
         }
         Some(scratch.as_ref().map_or(core::ptr::without_provenance_mut(KERNEL_ALIGNMENT), Mapping::start))
     }

@@ -118,7 +118,7 @@ impl<P: Platform> Engine<P> {
     /// The calling thread must be the one that leads.
     pub(super) unsafe fn share(&self, leader: Leader, work: &Work) {
         // SAFETY: seat 0 is the leader's.
-        let Some(scratch) = (unsafe { self.workers()[0].seat.scratch(work.scratch_bytes) }) else {
+        let Some(scratch) = (unsafe { self.workers()[0].seat.scratch(work.scratch_bytes, Some(&self.spare)) }) else {
             return self.queue.lose("there is no memory for a shader's variables");
         };
         let seats = self.seats_for(leader, work);
@@ -137,7 +137,7 @@ impl<P: Platform> Engine<P> {
     /// The calling thread must be the worker that was invited to `seat`.
     pub(super) unsafe fn help(&self, seat: usize, job: &Job) {
         // SAFETY: a job gives each seat to one worker.
-        self.work_from(seat, job, unsafe { self.workers()[seat].seat.scratch(job.work.scratch_bytes) });
+        self.work_from(seat, job, unsafe { self.workers()[seat].seat.scratch(job.work.scratch_bytes, None) });
     }
 
     /// Returns once no thread below `seat` has anything to do with the job.

@@ -29,6 +29,7 @@ pub fn get_calibrated_timestamps(
         });
     }
     // The device's clock may have shown its value for a whole tick before the first reading.
-    deviation.write(host::raw_now() - start + device.adapter().timestamp_nanoseconds.ceil() as u64);
+    let tick = host::floats::with_default_state(|| device.adapter().timestamp_nanoseconds.ceil() as u64);
+    deviation.write(host::raw_now() - start + tick);
     Ok(())
 }

@@ -1,7 +1,9 @@
 //! Set layouts and pipeline layouts. Sets and pipeline layouts copy the bindings, so a layout may be destroyed at once.
 
+use core::ops::Range;
+
 use ash::vk;
-use scoria_core::abi::{BufferBinding, MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS};
+use scoria_core::abi::{BufferBinding, MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS, MAX_PUSH_CONSTANT_BYTES};
 use scoria_core::command::{Binding, DESCRIPTOR_BYTES, DescriptorKind, SetSize};
 use scoria_core::kernels::image::{ImageBinding, ImageDescriptor};
 
@@ -160,6 +162,8 @@ pub unsafe fn get_descriptor_set_layout_support(
 
 pub struct PipelineLayout {
     pub sets: Array<SetLayout>,
+    /// From the first byte that any range declares to the last.
+    pub push_constants: Range<u64>,
 }
 
 impl PipelineLayout {
@@ -171,7 +175,7 @@ impl PipelineLayout {
             let empty = || unsafe { SetLayout::new(allocator, &[], Default::default()) };
             sets.push(set.map_or_else(empty, |set| set.copy(allocator))?)?;
         }
-        Ok(Self { sets })
+        Ok(Self { sets, push_constants: 0..0 })
     }
 
     pub fn image_binding(&self, set: u32, number: u32) -> Option<ImageBinding> {
@@ -200,7 +204,15 @@ pub unsafe fn create_pipeline_layout(
     }
     // SAFETY: valid usage.
     let sets = unsafe { slice(info.p_set_layouts, info.set_layout_count).iter().map(|set| set.try_get()) };
-    let layout = PipelineLayout::new(device.allocator(callbacks), sets)?;
+    // SAFETY: valid usage.
+    let ranges = unsafe { slice(info.p_push_constant_ranges, info.push_constant_range_count) }.iter();
+    let ranges = ranges.map(|range| u64::from(range.offset)..u64::from(range.offset) + u64::from(range.size));
+    let push_constants = ranges.reduce(|all, one| all.start.min(one.start)..all.end.max(one.end)).unwrap_or(0..0);
+    if push_constants.end > MAX_PUSH_CONSTANT_BYTES as u64 {
+        let cause = format_args!("a pipeline layout has more than {MAX_PUSH_CONSTANT_BYTES} bytes of push constants");
+        return refuse(OUT_OF_MEMORY, cause);
+    }
+    let layout = PipelineLayout { push_constants, ..PipelineLayout::new(device.allocator(callbacks), sets)? };
     if (layout.dynamic_offset(MAX_DESCRIPTOR_SETS) / DESCRIPTOR_BYTES) as usize > MAX_DYNAMIC_BUFFERS {
         return refuse(
             OUT_OF_MEMORY,

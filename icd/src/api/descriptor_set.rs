@@ -61,7 +61,7 @@ impl DescriptorPool {
             let bindings = memory.add(layout.size.total_bytes as usize).cast::<Binding>();
             bindings.copy_from_nonoverlapping(layout.bindings.as_ptr(), layout.bindings.len());
             let bindings = core::ptr::slice_from_raw_parts(bindings, layout.bindings.len());
-            Ok(Handle::place(block.cast(), DescriptorSet { memory, size: layout.size, bindings }))
+            Ok(Handle::place(block.cast(), device.owner(), DescriptorSet { memory, size: layout.size, bindings }))
         }
     }
 

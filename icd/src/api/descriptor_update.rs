@@ -12,6 +12,7 @@ use crate::Result;
 use crate::allocator::{Array, Callbacks};
 use crate::boundary::{Out, chained, slice};
 use crate::object::Handle;
+use crate::ownership::Owner;
 
 pub const MAX_PUSH_DESCRIPTORS: usize = 32;
 
@@ -47,19 +48,20 @@ unsafe fn write_image(
     kind: DescriptorKind,
     given: vk::DescriptorType,
     source: *const c_void,
+    owner: Owner,
 ) {
     use vk::DescriptorType as Type;
     // SAFETY: as the caller promises.
     unsafe {
         if is_texel_buffer(given) {
-            return View::write(source.cast::<vk::BufferView>().read_unaligned().try_get(), to);
+            return View::write(owner.get(source.cast::<vk::BufferView>().read_unaligned()), to);
         }
         let info = source.cast::<vk::DescriptorImageInfo>().read_unaligned();
         if given != Type::SAMPLER {
-            View::write(info.image_view.try_get(), to);
+            View::write(owner.get(info.image_view), to);
         }
         if matches!(given, Type::SAMPLER | Type::COMBINED_IMAGE_SAMPLER) && kind != DescriptorKind::FixedSampler {
-            (to.sampler, to.states.sampler) = Sampler::part(info.sampler.try_get());
+            (to.sampler, to.states.sampler) = Sampler::part(owner.get(info.sampler));
         }
     }
 }
@@ -67,11 +69,11 @@ unsafe fn write_image(
 /// # Safety
 /// `source` must be a valid `VkDescriptorBufferInfo`, at any alignment.
 #[inline(always)]
-unsafe fn read_buffer(source: *const c_void) -> DynamicBuffer {
+unsafe fn read_buffer(source: *const c_void, owner: Owner) -> DynamicBuffer {
     // SAFETY: as the caller promises.
     let (info, buffer) = unsafe {
         let info = source.cast::<vk::DescriptorBufferInfo>().read_unaligned();
-        (info, info.buffer.try_get())
+        (info, owner.get(info.buffer))
     };
     let (address, room) = buffer.map_or((0, 0), |buffer| buffer.clamp(info.offset, vk::WHOLE_SIZE));
     DynamicBuffer::new(address, room, info.range)
@@ -82,11 +84,17 @@ unsafe fn read_buffer(source: *const c_void) -> DynamicBuffer {
 struct Target<'a> {
     memory: *mut u8,
     bindings: &'a [Binding],
+    owner: Owner,
 }
 
 impl<'a> Target<'a> {
-    fn of(set: &'a DescriptorSet) -> Self {
-        Self { memory: set.memory, bindings: set.bindings() }
+    /// # Safety
+    /// The set must be live for `'a`.
+    #[inline(always)]
+    unsafe fn of(handle: vk::DescriptorSet) -> Self {
+        // SAFETY: as the caller promises.
+        let (set, owner): (&DescriptorSet, _) = unsafe { (handle.get(), handle.owner().unwrap_or_default()) };
+        Self { memory: set.memory, bindings: set.bindings(), owner }
     }
 
     /// Writes the usual descriptor, one plain buffer, without a search or a call. False for any other.
@@ -100,7 +108,10 @@ impl<'a> Target<'a> {
         let Some(Some(offset)) = place else { return false };
         // SAFETY: the source is as the caller promises, and the set has a descriptor there.
         unsafe {
-            self.memory.add(offset).cast::<BufferDescriptor>().write(read_buffer(data.byte_add(entry.offset)).at(0))
+            self.memory
+                .add(offset)
+                .cast::<BufferDescriptor>()
+                .write(read_buffer(data.byte_add(entry.offset), self.owner).at(0))
         };
         true
     }
@@ -115,7 +126,7 @@ impl<'a> Target<'a> {
             // SAFETY: the source is as the caller promises, and the elements are of its kind.
             unsafe {
                 let start = self.memory.add(offset);
-                let buffers = (0..count).map(|index| (index, read_buffer(source.byte_add(index * stride))));
+                let buffers = (0..count).map(|index| (index, read_buffer(source.byte_add(index * stride), self.owner)));
                 match kind {
                     DescriptorKind::Buffer => buffers
                         .for_each(|(index, buffer)| start.cast::<BufferDescriptor>().add(index).write(buffer.at(0))),
@@ -125,7 +136,7 @@ impl<'a> Target<'a> {
                     DescriptorKind::InlineBlock => start.copy_from(source.cast(), count),
                     DescriptorKind::Image | DescriptorKind::FixedSampler => (0..count).for_each(|index| {
                         let to = &mut *start.cast::<ImageDescriptor>().add(index);
-                        write_image(to, kind, entry.descriptor_type, source.byte_add(index * stride));
+                        write_image(to, kind, entry.descriptor_type, source.byte_add(index * stride), self.owner);
                     }),
                 }
             }
@@ -179,7 +190,7 @@ pub unsafe fn update_descriptor_sets(
             return update_any(writes, copies);
         }
         let write = &*writes.0;
-        if !Target::of(write.dst_set.get()).write_buffer(&entry_of(write), write.p_buffer_info.cast()) {
+        if !Target::of(write.dst_set).write_buffer(&entry_of(write), write.p_buffer_info.cast()) {
             update_any((write, 1), (core::ptr::null(), 0));
         }
     }
@@ -189,7 +200,7 @@ pub unsafe fn update_descriptor_sets(
 unsafe fn update_any(writes: Raw<vk::WriteDescriptorSet>, copies: Raw<vk::CopyDescriptorSet>) {
     // SAFETY: valid usage.
     unsafe {
-        slice(writes.0, writes.1).iter().for_each(|write| Target::of(write.dst_set.get()).apply(write));
+        slice(writes.0, writes.1).iter().for_each(|write| Target::of(write.dst_set).apply(write));
         slice(copies.0, copies.1).iter().for_each(|copy| copy_descriptors(copy));
     }
 }
@@ -198,8 +209,8 @@ unsafe fn copy_descriptors(copy: &vk::CopyDescriptorSet) {
     let count = copy.descriptor_count;
     // SAFETY: valid usage. Elements of one kind have one size.
     unsafe {
-        let sources = Target::of(copy.src_set.get()).each(copy.src_binding, copy.src_array_element, count);
-        let destinations = Target::of(copy.dst_set.get()).each(copy.dst_binding, copy.dst_array_element, count);
+        let sources = Target::of(copy.src_set).each(copy.src_binding, copy.src_array_element, count);
+        let destinations = Target::of(copy.dst_set).each(copy.dst_binding, copy.dst_array_element, count);
         for ((kind, source), (other_kind, destination)) in sources.zip(destinations) {
             if other_kind == DescriptorKind::FixedSampler && kind.is_like(other_kind) {
                 let (from, to) = (source.cast::<ImageDescriptor>().read(), &mut *destination.cast::<ImageDescriptor>());
@@ -247,7 +258,7 @@ destructors!(destroy_descriptor_update_template: DescriptorUpdateTemplate);
 
 pub unsafe fn update_descriptor_set_with_template(
     _: &Device,
-    set: &DescriptorSet,
+    set: vk::DescriptorSet,
     template: &UpdateTemplate,
     data: *const c_void,
 ) {
@@ -263,13 +274,13 @@ fn push(
     index: u32,
     update: impl FnOnce(Target),
 ) {
-    let point = BindPoint::of(bind_point);
+    let (point, owner) = (BindPoint::of(bind_point), commands.allocator.owner);
     let pushed = commands.bound.points[point as usize].pushed();
     let fits = |size: SetSize| size.total_bytes == size.table_bytes && size.total_bytes as usize <= pushed.len();
     let Some(set) = layout.sets.get(index as usize).filter(|set| fits(set.size)) else {
         return log::error!("ignored descriptors pushed to set {index}, whose layout does not allow that");
     };
-    update(Target { memory: pushed.as_mut_ptr(), bindings: &set.bindings });
+    update(Target { memory: pushed.as_mut_ptr(), bindings: &set.bindings, owner });
     // SAFETY: the pushed descriptors have room for such a set.
     unsafe { set.write_fixed_samplers(pushed.as_mut_ptr()) };
     let table = &raw const pushed[..set.size.table_bytes as usize];

@@ -23,6 +23,7 @@ use crate::boundary::Out;
 use crate::compiler::Compiler;
 use crate::heap::Heap;
 use crate::object::Handle;
+use crate::ownership::Owner;
 use crate::variants::{Code, Variants};
 
 pub const OUT_OF_DEVICE_MEMORY: vk::Result = vk::Result::ERROR_OUT_OF_DEVICE_MEMORY;
@@ -43,6 +44,11 @@ pub struct Device {
 impl Device {
     pub fn allocator(&self, callbacks: Callbacks) -> Allocator {
         self.allocator.child(callbacks, vk::SystemAllocationScope::OBJECT)
+    }
+
+    #[inline]
+    pub fn owner(&self) -> Owner {
+        self.allocator.owner
     }
 
     pub fn create<H: Handle>(&self, callbacks: Callbacks, out: Out<H>, object: H::Object) -> Result {
@@ -224,7 +230,8 @@ pub unsafe fn create_device(
         (physical, physical.extensions().enable(info.pp_enabled_extension_names, info.enabled_extension_count)?)
     };
     let instance = physical.instance();
-    let allocator = instance.allocator.child(callbacks, vk::SystemAllocationScope::DEVICE);
+    let mut allocator = instance.allocator.child(callbacks, vk::SystemAllocationScope::DEVICE);
+    allocator.owner = Owner::unique();
     let device = Device {
         extensions,
         physical: handle,

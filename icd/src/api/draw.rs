@@ -7,6 +7,7 @@ use scoria_core::abi::draw::Role;
 use scoria_core::command::drawing::{Changes, Drawing};
 use scoria_core::command::{BindIndexBuffer, BindKernel, Draw, DrawIndirect};
 use scoria_core::kernels::raster::{FragmentStage, Stage, VertexStage};
+use scoria_os_linux::host::floats;
 
 use super::{BindPoint, Buffer, CommandBuffer, Form, GraphicsPipeline, Shader};
 use crate::Result;
@@ -123,7 +124,9 @@ impl CommandBuffer {
             }
         }
         let (device, drawing) = (self.device(), &mut self.graphics.get_or_insert_with(Graphics::new).drawing);
-        drawing.send(&mut self.stream, &pipeline.state, |kernel| device.raster_kernel(kernel))
+        let has_arithmetic = drawing.changes().intersects(Changes::SETTINGS | Changes::VIEWPORTS);
+        let mut send = || drawing.send(&mut self.stream, &pipeline.state, |kernel| device.raster_kernel(kernel));
+        if has_arithmetic { floats::with_default_state(send) } else { send() }
     }
 
     #[inline(always)]

@@ -4,6 +4,7 @@ use ash::vk;
 use scoria_core::command::Barrier;
 use scoria_core::command::images::{self, Blit, Box3, Rows, copy_rows};
 use scoria_core::format::{Aspect, Surface};
+use scoria_os_linux::host::floats;
 
 use super::{Buffer, CommandBuffer, Image, aspects, clear_words};
 use crate::boundary::slice;
@@ -149,7 +150,8 @@ fn blit(
             let from = Side::new(source, aspect, region.src_subresource)?.blit(region.src_offsets)?;
             let to = Side::new(destination, aspect, region.dst_subresource)?.blit(region.dst_offsets)?;
             let is_plain = to.surface.format.compression.is_none();
-            is_plain.then(|| images::blit(commands, to, from, filter == vk::Filter::LINEAR))
+            let record = || images::blit(commands, to, from, filter == vk::Filter::LINEAR);
+            is_plain.then(|| floats::with_default_state(record))
         });
     }
 }

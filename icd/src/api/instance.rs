@@ -3,6 +3,7 @@
 use core::ffi::{CStr, c_char};
 
 use ash::vk;
+use scoria_os_linux::host::floats;
 
 use super::PhysicalDevice;
 use crate::allocator::{Allocator, Array, Callbacks};
@@ -24,7 +25,7 @@ pub struct Instance {
 
 impl Instance {
     fn add_devices(&mut self, instance: vk::Instance) -> Result {
-        for adapter in backend::offered(&self.settings) {
+        for adapter in floats::with_default_state(|| backend::offered(&self.settings)) {
             self.devices.reserve(1)?;
             self.devices.push(Handle::create(self.allocator, PhysicalDevice::new(instance, adapter))?)?;
         }

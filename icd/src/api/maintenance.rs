@@ -63,8 +63,8 @@ pub unsafe fn cmd_bind_descriptor_sets2(commands: &mut CommandBuffer, info: &vk:
 
 pub unsafe fn cmd_push_constants2(commands: &mut CommandBuffer, info: &vk::PushConstantsInfoKHR) {
     // SAFETY: valid usage.
-    let bytes = unsafe { slice(info.p_values.cast(), info.size) };
-    cmd_push_constants(commands, info.layout, info.stage_flags, info.offset, bytes);
+    let (layout, bytes) = unsafe { (info.layout.get(), slice(info.p_values.cast(), info.size)) };
+    cmd_push_constants(commands, layout, info.stage_flags, info.offset, bytes);
 }
 
 pub unsafe fn cmd_push_descriptor_set2(commands: &mut CommandBuffer, info: &vk::PushDescriptorSetInfoKHR) {

@@ -5,6 +5,7 @@ use core::mem::MaybeUninit;
 use std::time::Instant;
 
 use ash::vk;
+use scoria_os_linux::host::floats;
 use zerocopy::IntoBytes;
 
 use super::descriptor_set::nulled;
@@ -99,7 +100,7 @@ unsafe fn create_pipelines(
         let pipeline = if flags.contains(vk::PipelineCreateFlags::FAIL_ON_PIPELINE_COMPILE_REQUIRED) {
             Err(vk::Result::PIPELINE_COMPILE_REQUIRED)
         } else {
-            compile().and_then(|pipeline| Handle::create(allocator, pipeline))
+            floats::with_default_state(compile).and_then(|pipeline| Handle::create(allocator, pipeline))
         };
         // SAFETY: as the caller promises.
         unsafe { give_feedback(chain, pipeline.is_ok(), start) };

@@ -7,6 +7,7 @@ use super::{CommandBuffer, Device, Fence, device_wait_idle, queue_error};
 use crate::Result;
 use crate::boundary::{chained, refuse, slice};
 use crate::object::Handle;
+use crate::ownership;
 
 pub struct Queue {
     pub device: vk::Device,
@@ -32,6 +33,14 @@ impl Queue {
         // SAFETY: as the caller promises. Each of these objects is retired before it is changed or destroyed.
         unsafe {
             for part in parts.clone() {
+                let owner = match part {
+                    Part::Wait(semaphore, _) | Part::Signal(semaphore, _) => semaphore.owner(),
+                    Part::Execute(commands) => commands.owner(),
+                };
+                if owner != Some(device.owner()) {
+                    ownership::report("a submission");
+                    return Err(vk::Result::ERROR_UNKNOWN);
+                }
                 if let Part::Execute(commands) = part {
                     CommandBuffer::check_assumptions(commands)?;
                 }

@@ -66,11 +66,15 @@ fn bind_dynamic_buffers(
 
 pub fn cmd_push_constants(
     commands: &mut CommandBuffer,
-    _: vk::PipelineLayout,
+    layout: &PipelineLayout,
     stages: vk::ShaderStageFlags,
     offset: u32,
     bytes: &[u8],
 ) {
+    let (start, declared) = (u64::from(offset), &layout.push_constants);
+    if start < declared.start || start + bytes.len() as u64 > declared.end {
+        return log_undeclared_push(offset, bytes.len(), layout);
+    }
     for point in BindPoint::of_stages(stages) {
         if commands.bound.is_in_stream(point) {
             commands.stream.push_with_tail(PushConstants { offset }, bytes);
@@ -80,6 +84,13 @@ pub fn cmd_push_constants(
             kept.copy_from_slice(bytes);
         }
     }
+}
+
+#[cold]
+#[inline(never)]
+fn log_undeclared_push(offset: u32, bytes: usize, layout: &PipelineLayout) {
+    let declared = &layout.push_constants;
+    log::error!("ignored {bytes} bytes of push constants at offset {offset}: the layout declares {declared:?}");
 }
 
 pub fn cmd_dispatch(commands: &mut CommandBuffer, x: u32, y: u32, z: u32) {

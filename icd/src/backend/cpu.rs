@@ -17,8 +17,17 @@ use crate::settings::Settings;
 use crate::{Mapping, Result};
 
 pub fn find(settings: &Settings) -> Vec<Found> {
-    let isa = settings.isa.as_deref().map_or_else(|| Ok(isa::best()), forced_isa);
+    let isa = settings.isa.as_deref().map_or_else(|| Ok(best_isa()), forced_isa);
     vec![isa.map(describe).map_err(|reason| Absent { name: "cpu".into(), reason })]
+}
+
+fn best_isa() -> Isa {
+    let best = isa::best();
+    if best != isa::INTERPRETER && code::is_forbidden() {
+        log::warn!("this system lets no new code run, so shaders are interpreted, which is slow");
+        return isa::INTERPRETER;
+    }
+    best
 }
 
 fn forced_isa(name: &str) -> core::result::Result<Isa, String> {
@@ -75,7 +84,9 @@ impl Cpu {
     pub unsafe fn open(isa: Isa, settings: &Settings) -> Result<Self> {
         let threads = settings.threads.map_or_else(host::thread_count, usize::from);
         // SAFETY: the caller's promises are the same.
-        Ok(Self { engine: unsafe { Engine::new(&caps::CPU, isa, threads) }.or(Err(OUT_OF_MEMORY))?, isa })
+        let mut engine = unsafe { Engine::new(&caps::CPU, isa, threads) }.or(Err(OUT_OF_MEMORY))?;
+        engine.reserve_for_drawing().or(Err(OUT_OF_MEMORY))?;
+        Ok(Self { engine, isa })
     }
 }
 
@@ -108,6 +119,7 @@ impl Backend for Cpu {
     }
 
     fn load(&self, kernel: &Kernel) -> Option<Block> {
+        self.engine.reserve_scratch(kernel.info.scratch_bytes).ok()?;
         let code = code::place(kernel.code, self.isa);
         if code.is_none() {
             log::error!("no executable memory; SCORIA_ISA=interp needs none");

@@ -28,6 +28,12 @@ pub fn place(code: &[u8], isa: Isa) -> Option<Mapping<Host>> {
     if unsafe { base::seal(copy.start(), bytes) } { Some(copy) } else { place_in_file(code) }
 }
 
+/// Whether the system's policy closes every way to run new code.
+pub fn is_forbidden() -> bool {
+    // SAFETY: nothing else refers to the page.
+    Mapping::<Host>::new(1).is_some_and(|page| !unsafe { base::seal(page.start(), 1) } && place_in_file(&[0]).is_none())
+}
+
 /// For systems that never let memory which was writable become executable.
 fn place_in_file(code: &[u8]) -> Option<Mapping<Host>> {
     let mut file = File::from(memfd_create(c"scoria-code", MemfdFlags::CLOEXEC).ok()?);

@@ -17,3 +17,6 @@ mod tile;
 
 pub use bound::Renderer;
 pub use room::Storage;
+
+/// A bound on what the renderer keeps at the start of a thread's scratch memory.
+pub const OWN_BYTES: usize = size_of::<geometry::Bench>() + size_of::<tile::Easel>() + crate::abi::KERNEL_ALIGNMENT;

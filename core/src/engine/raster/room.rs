@@ -75,7 +75,7 @@ impl<P: Platform> Storage<P> {
     /// # Safety
     /// The calling thread must lead for as long as it keeps them, and must have given up any earlier ones.
     #[expect(clippy::mut_from_ref, reason = "the caller promises to be alone")]
-    pub(super) unsafe fn lend(&self) -> Option<(&Room, &mut Lists)> {
+    pub unsafe fn lend(&self) -> Option<(&Room, &mut Lists)> {
         // SAFETY: this thread leads. The mapping is aligned and large enough, and holds zeroes or what it was left with.
         unsafe {
             let mapping = &mut *self.0.get();
