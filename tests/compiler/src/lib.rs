@@ -22,7 +22,7 @@ pub use decode::Decoded;
 pub use dispatch::{ADDRESS_BYTES, Dispatch, Outcome, Runner, descriptor_offset};
 #[cfg(feature = "zydis")]
 pub use second_opinion::check_with_zydis;
-pub use spirv::check_spirv;
+pub use spirv::{check_spirv, check_text, source as spirv_source};
 
 /// Every target of the lane back end, and the interpreter.
 pub const ISAS: [Isa; 4] = [Isa::Avx512, Isa::Avx2, Isa::Imci, scoria_os_linux::host::isa::INTERPRETER];

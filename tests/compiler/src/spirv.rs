@@ -1,4 +1,4 @@
-//! What must hold for any words at all that are offered as SPIR-V.
+//! What must hold for anything at all that is offered as SPIR-V or as IR text.
 
 use std::mem::MaybeUninit;
 
@@ -10,12 +10,12 @@ use scoria_core::pipeline::{self, Debug, Error, Request, Source};
 use scoria_core::spirv::Options;
 
 use crate::gen9::PARTS;
-use crate::{Decoded, descriptor_offset};
+use crate::{Decoded, descriptor_offset, with_parsed};
 
 const BINDINGS: u32 = 64;
 
 /// For a module whose bindings number the buffers of a [`crate::Dispatch`].
-pub(crate) fn source(words: &[u32]) -> Source<'_> {
+pub fn source(words: &[u32]) -> Source<'_> {
     let options = Options {
         model: scoria_core::spirv::ExecutionModel::GLCompute,
         entry_point: b"main",
@@ -45,21 +45,30 @@ pub(crate) fn source(words: &[u32]) -> Source<'_> {
 /// Compiles for every target. A refusal is no error; code that does not decode is, and so is all that
 /// `Debug::VALIDATE` catches.
 pub fn check_spirv(words: &[u32], workspace: &mut [MaybeUninit<u8>]) -> Result<(), String> {
+    check_source(source(words), workspace)
+}
+
+/// Text that parses also prints as text that does, and compiles as a module must.
+pub fn check_text(text: &str, workspace: &mut [MaybeUninit<u8>]) -> Result<(), String> {
+    let reprint = |text: &str| with_parsed(text, |module, _| module.to_string());
+    let Ok(printed) = reprint(text) else { return Ok(()) };
+    reprint(&printed).map_err(|error| format!("its printed form is refused: {error}"))?;
+    check_source(Source::IrText(text), workspace)
+}
+
+fn check_source(source: Source, workspace: &mut [MaybeUninit<u8>]) -> Result<(), String> {
     for isa in [Isa::Avx2, Isa::Avx512, Isa::Imci] {
-        let request = Request { source: source(words), isa, debug: Debug::VALIDATE, is_memory_padded: true };
+        let request = Request { source, isa, debug: Debug::VALIDATE, is_memory_padded: true };
         match pipeline::compile(&request, workspace, &mut String::new()) {
             Ok(kernel) => drop(Decoded::new(kernel.code, kernel.stats.code_bytes, isa)?),
             Err(Error::Spirv(_) | Error::Workspace(_)) => return Ok(()),
+            Err(Error::Invalid { after: "reading", .. }) if source.shader().is_none() => return Ok(()),
             Err(fault) => return Err(format!("{isa:?}: {fault}")),
         }
     }
     for part in PARTS {
-        let request = Request {
-            source: source(words),
-            isa: Isa::Gen9(Target::new(part)),
-            debug: Debug::VALIDATE,
-            is_memory_padded: true,
-        };
+        let request =
+            Request { source, isa: Isa::Gen9(Target::new(part)), debug: Debug::VALIDATE, is_memory_padded: true };
         match pipeline::compile(&request, workspace, &mut String::new()) {
             Ok(_) | Err(Error::Workspace(_) | Error::Refused(_)) => {}
             Err(fault) => return Err(format!("{part:?}: {fault}")),

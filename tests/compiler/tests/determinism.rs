@@ -36,10 +36,10 @@ fn any_workspace_gives_the_same_bytes_or_says_that_it_is_too_small() {
                 Err(Error::Workspace(_)) => false,
                 Err(error) => panic!("SCORIA_TEST_SEED={seed}: {isa:?} in {bytes} bytes: {error}"),
             };
-            // Halving the interval runs out in many different places, and ends right at the limit.
+            // Halving the interval runs out in many different places, and ends one byte short of the limit.
             let (mut too_small, mut enough) = (0, 128 << 20);
             assert!(!fits(too_small) && fits(enough));
-            while enough - too_small > 16 {
+            while enough - too_small > 1 {
                 let middle = usize::midpoint(too_small, enough);
                 *if fits(middle) { &mut enough } else { &mut too_small } = middle;
             }

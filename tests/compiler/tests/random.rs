@@ -6,7 +6,7 @@ use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
-use scoria_compiler_tests::random::{Program, shrink};
+use scoria_compiler_tests::random::{Program, check_any, shrink};
 use scoria_compiler_tests::{ISAS, Runner, seeds};
 use scoria_os_linux::host::isa;
 
@@ -33,6 +33,11 @@ fn main() {
             Ok(Completion::ignored_with(format!("no {feature}")))
         }));
     }
+    trials.push(Trial::test("the_fuzzers_check_passes", || {
+        let bytes =
+            |seed| (0..24).scan(fastrand::Rng::with_seed(seed), |random, _| Some(random.u8(..))).collect::<Vec<_>>();
+        seeds(12).try_for_each(|seed| Ok(check_any(&bytes(seed))?))
+    }));
     libtest_mimic::run(&Arguments::from_args(), trials).exit();
 }
 

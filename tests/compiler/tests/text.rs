@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use fastrand::Rng;
 use scoria_compiler_tests::random::Program;
-use scoria_compiler_tests::{build, seeds, with_parsed};
+use scoria_compiler_tests::{build, check_text, seeds, with_parsed};
 use scoria_core::ir::text::ParseError;
 use scoria_core::ir::{Flags, Invalid, Op, Scoping, Type, validate};
 
@@ -117,8 +117,8 @@ fn errors_name_the_line_the_word_and_the_cause() {
 }
 
 #[test]
-fn mangled_text_is_refused_or_reads_as_a_module_that_prints() {
-    let mut refused = 0;
+fn mangled_text_is_refused_or_prints_and_compiles() {
+    let (mut refused, mut workspace) = (0, Box::new_uninit_slice(256 << 20));
     for seed in seeds(40) {
         let (text, mut rng) = (Program::whole(seed).text, Rng::with_seed(seed));
         let whole: Vec<Vec<&str>> = text.lines().map(|line| line.split_whitespace().collect()).collect();
@@ -137,10 +137,8 @@ fn mangled_text_is_refused_or_reads_as_a_module_that_prints() {
                 }
             }
             let mangled = lines.iter().map(|line| line.join(" ") + "\n").collect::<String>();
-            match reprinted(&mangled) {
-                Ok(printed) => drop(reprinted(&printed).unwrap_or_else(|error| panic!("seed {seed}: {error}"))),
-                Err(_) => refused += 1,
-            }
+            check_text(&mangled, &mut workspace).unwrap_or_else(|fault| panic!("seed {seed}: {fault}\n{mangled}"));
+            refused += u32::from(reprinted(&mangled).is_err());
         }
     }
     assert!(refused > 0);

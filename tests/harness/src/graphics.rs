@@ -1,5 +1,6 @@
 //! Graphics pipelines.
 
+use ash::prelude::VkResult;
 use ash::vk::{self, BlendFactor, DynamicState};
 
 use crate::rendering::Rendering;
@@ -136,6 +137,15 @@ pub(crate) fn vertex_input(
 impl<'g> Rendering<'g> {
     /// A pipeline for one subpass, and for sets laid out as `sets` are.
     pub fn pipeline(&self, subpass_index: usize, graphics: &Graphics, sets: &[&DescriptorSet<'_>]) -> Pipeline<'g> {
+        self.try_pipeline(subpass_index, graphics, sets).expect("the driver refused the pipeline")
+    }
+
+    pub fn try_pipeline(
+        &self,
+        subpass_index: usize,
+        graphics: &Graphics,
+        sets: &[&DescriptorSet<'_>],
+    ) -> VkResult<Pipeline<'g>> {
         type Stage = vk::ShaderStageFlags;
         let (gpu, state, point) = (self.gpu, &graphics.state, vk::PipelineBindPoint::GRAPHICS);
         let subpass = &self.pass.subpasses[subpass_index];
@@ -191,7 +201,7 @@ impl<'g> Rendering<'g> {
         };
         // SAFETY: all that `info` points to is alive.
         let created = unsafe { gpu.device.create_graphics_pipelines(vk::PipelineCache::null(), &[info], None) };
-        let handle = created.expect("the driver refused the pipeline")[0];
-        Pipeline { handle: gpu.own(handle, ash::Device::destroy_pipeline), layout, point }
+        let handle = created.map_err(|(_, error)| error)?[0];
+        Ok(Pipeline { handle: gpu.own(handle, ash::Device::destroy_pipeline), layout, point })
     }
 }

@@ -16,11 +16,17 @@ const TIMED_OUT_STATUS: i32 = 124;
 
 pub struct Case {
     name: String,
-    body: Box<dyn Fn(&Gpu)>,
+    body: Body,
     options: Options,
     scoria_only: bool,
     in_each_memory: bool,
     judge: Judge,
+}
+
+enum Body {
+    OnDevice(Box<dyn Fn(&Gpu)>),
+    /// Runs once, before the process has loaded any driver.
+    Alone(fn()),
 }
 
 /// What is asked of a case's process besides success.
@@ -71,6 +77,10 @@ impl Case {
     }
 
     fn run_here(&self) {
+        let body = match &self.body {
+            Body::OnDevice(body) => body,
+            Body::Alone(body) => return body(),
+        };
         // A device that can import memory gets other code, so every other seed has one.
         let devices = [self.options, Options { imports: true, ..self.options }];
         let devices = devices.map(|options| LazyCell::new(move || Gpu::new(options)));
@@ -92,7 +102,7 @@ impl Case {
                 }
                 fastrand::seed(seed);
                 gpu.place_buffers(placement);
-                (self.body)(gpu);
+                body(gpu);
             }
         }
     }
@@ -127,10 +137,19 @@ impl Cases {
 
     /// The body runs once for each seed, which `fastrand`'s functions follow.
     pub fn add(&mut self, name: impl Display, body: impl Fn(&Gpu) + 'static) -> &mut Case {
+        self.add_body(name, Body::OnDevice(Box::new(body)))
+    }
+
+    /// For a case that must prepare its process before it makes a device.
+    pub fn add_alone(&mut self, name: impl Display, body: fn()) -> &mut Case {
+        self.add_body(name, Body::Alone(body))
+    }
+
+    fn add_body(&mut self, name: impl Display, body: Body) -> &mut Case {
         let name = format!("{}{}::{name}", self.subject, if self.attachable { "::attachable" } else { "" });
         assert!(self.cases.iter().all(|case| case.name != name), "two cases are named {name}");
         let options = Options { validate: true, attachable: self.attachable, ..Default::default() };
-        let (body, in_each_memory) = (Box::new(body), self.in_each_memory);
+        let in_each_memory = self.in_each_memory;
         self.cases.push_mut(Case { name, body, options, scoria_only: false, in_each_memory, judge: Judge::Nothing })
     }
 
@@ -146,16 +165,21 @@ impl Cases {
 }
 
 /// Adds functions as cases under their own names.
+#[macro_export]
 macro_rules! add_functions {
     ($cases:expr => $($function:ident),+ $(,)?) => {{
         let cases = &mut *$cases;
         $(cases.add(stringify!($function), $function);)+
     }};
 }
-pub(crate) use add_functions;
+pub use add_functions;
+
+pub fn is_full_run() -> bool {
+    env::var_os("SCORIA_TEST_FULL").is_some_and(|value| value == "1")
+}
 
 fn seed_count() -> u64 {
-    if env::var_os("SCORIA_TEST_FULL").is_some_and(|value| value == "1") { 8 } else { 1 }
+    if is_full_run() { 8 } else { 1 }
 }
 
 pub fn is_on_a_model() -> bool {

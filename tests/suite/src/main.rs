@@ -3,9 +3,7 @@
 
 mod api;
 mod attachments;
-mod case;
 mod drawing;
-mod glsl;
 mod images;
 mod memory;
 mod operations;
@@ -15,6 +13,7 @@ mod scalar;
 use std::process::ExitCode;
 
 use case::Cases;
+use scoria_suite::{case, glsl};
 
 fn main() -> ExitCode {
     let mut cases = Cases::default();

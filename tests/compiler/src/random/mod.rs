@@ -16,9 +16,10 @@ mod values;
 
 use std::collections::BTreeSet;
 
+use arbitrary::{Arbitrary, Unstructured};
 use scoria_core::abi::Isa;
 
-use crate::{Compiled, Dispatch, Runner, build};
+use crate::{Compiled, Dispatch, ISAS, Runner, build};
 use generator::Generator;
 pub use limits::Limits;
 
@@ -73,6 +74,16 @@ impl Program {
         }
         Ok(())
     }
+}
+
+/// Checks the program that these bytes choose, with the statements that they leave out, on one code path.
+pub fn check_any(bytes: &[u8]) -> Result<(), String> {
+    let Ok((seed, isa, dropped)) = <(u32, u8, BTreeSet<u8>)>::arbitrary_take_rest(Unstructured::new(bytes)) else {
+        return Ok(());
+    };
+    let isa = ISAS[usize::from(isa) % ISAS.len()];
+    let program = Program::new(seed.into(), &dropped.into_iter().map(u32::from).collect());
+    program.check(isa).map_err(|failure| format!("{}\n{isa:?}: {failure}", program.text))
 }
 
 pub(crate) fn difference(got: &[u8], expected: &[u8]) -> String {

@@ -1,0 +1,4 @@
+//! The runner of cases, which `tests/bounds` shares.
+
+pub mod case;
+pub mod glsl;
