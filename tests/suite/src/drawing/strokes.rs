@@ -17,6 +17,7 @@ const WIDTH: f64 = 3.0;
 
 pub fn add(cases: &mut Cases) {
     let all = [("rectangular", rectangular as fn(&Gpu)), ("bresenham", bresenham), ("smooth", smooth)];
+    add_case(cases, "edges_and_cuts", edges_and_cuts).with_extended_state().scoria_only();
     for (name, body) in all {
         let case = add_case(cases, name, body).needs(vk::EXT_LINE_RASTERIZATION_NAME);
         // Vulkan leaves the coverage of smooth lines to the device.
@@ -109,6 +110,26 @@ fn bresenham(gpu: &Gpu) {
             let sum: f64 = alphas[column..].iter().step_by(SIZE[0] as usize).sum();
             assert_eq!(sum, WIDTH * f64::from(strip.is_dash(step.into())), "in column {column}");
         }
+    }
+}
+
+/// The pattern runs on around a triangle, and starts at the cut of a line that comes into view.
+fn edges_and_cuts(gpu: &Gpu) {
+    const PATTERN: u16 = 0x31e7;
+    let lines = vk::PipelineRasterizationLineStateCreateInfoEXT::default().line_rasterization_mode(Mode::BRESENHAM);
+    let lines = Some(lines.stippled_line_enable(true).line_stipple_factor(1).line_stipple_pattern(PATTERN));
+    let mut state = State { lines, ..State::default() };
+    state.raster.polygon_mode = vk::PolygonMode::LINE;
+    let at = |place| Vertex::at(SIZE, place, 0.5, 1.0).coloured([1.0; 4]);
+    let draws = [
+        Draw::new(state.clone(), [[2.5, 2.5], [39.5, 2.5], [39.5, 90.5]].map(at).into()),
+        Draw::new(state.topology(Topology::LINE_LIST), [[-21.0, 100.5], [70.5, 100.5]].map(at).into()),
+    ];
+    let drawn = Trial { size: SIZE, ..Trial::default() }.draw_on_black(gpu, &draws);
+    let edges = (2..39).map(|x| [x, 2]).chain((2..80).map(|y| [39, y]));
+    for (step, [x, y]) in edges.enumerate().chain((0..70).map(|x| [x, 100]).enumerate()) {
+        let is_drawn = drawn.planes[0][4 * (y * SIZE[0] + x) as usize] != 0;
+        assert_eq!(is_drawn, PATTERN >> (step % 16) & 1 == 1, "at {x}, {y}");
     }
 }
 

@@ -22,6 +22,21 @@ pub fn add(cases: &mut Cases) {
     }
     add_functions!(cases => fetch_out_of_range, atomics, exchanges, multisampled, resolve);
     cases.add("texel_buffer_out_of_range", texel_buffer_out_of_range).scoria_only();
+    cases.add("wide_texels", wide_texels).scoria_only();
+}
+
+/// Shaders reach 64-bit texels only with 64-bit atomics, so no other device may claim storage for them.
+fn wide_texels(gpu: &Gpu) {
+    let is_usable = gpu.features.v12.shader_buffer_int64_atomics == vk::TRUE;
+    for format in [vk::Format::R64_UINT, vk::Format::R64_SINT] {
+        let properties = gpu.format_properties(format);
+        let claims = [
+            properties.optimal_tiling_features.contains(vk::FormatFeatureFlags::STORAGE_IMAGE),
+            properties.buffer_features.contains(vk::FormatFeatureFlags::STORAGE_TEXEL_BUFFER),
+            gpu.image_limits(image_info(format, [1; 3]).usage(vk::ImageUsageFlags::STORAGE)).is_ok(),
+        ];
+        assert_eq!(claims, [is_usable; 3], "{format:?}");
+    }
 }
 
 fn storable(gpu: &Gpu, kind: Kind, format: Format, size: [u32; 3]) -> Texture<'_> {
