@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use ash::vk;
 use scoria_core::pipeline::{self, Kernel, Request};
-use scoria_os_linux::host::floats;
+use scoria_os_linux::host::{floats, perf};
 use zerocopy::IntoBytes;
 
 use crate::allocator::OUT_OF_MEMORY;
@@ -101,5 +101,11 @@ fn dump(settings: &Settings, words: &[u32], code: Option<&[u8]>) {
         std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, code.unwrap_or(words.as_bytes())));
     if let Err(error) = written {
         log::warn!("cannot write {}: {error}", path.display());
+    }
+}
+
+pub fn name_for_perf(address: u64, code: &[u8]) {
+    if let Err(error) = perf::name_code(address, code.len(), format_args!("scoria-{:016x}", fingerprint(code))) {
+        log::warn!("cannot write the map for perf: {error}");
     }
 }

@@ -13,6 +13,7 @@ const DEBUG_HELP: &str = "SCORIA_DEBUG takes words separated by commas:
   ir         print the optimised IR
   timings    print each compile's time and size
   dump=DIR   write each SPIR-V module and its code to files in DIR (by default the working directory)
+  perf       name generated code for `perf report`, as `dump` names its files
   help       print this list";
 
 #[derive(Default)]
@@ -25,6 +26,7 @@ pub struct Settings {
     pub conformance_version: vk::ConformanceVersion,
     pub debug: Debug,
     pub timings: bool,
+    pub names_code: bool,
     pub dump_folder: Option<PathBuf>,
 }
 
@@ -45,6 +47,7 @@ impl Settings {
                 "passes" => settings.debug |= Debug::PASSES,
                 "ir" => settings.debug |= Debug::IR,
                 "timings" => settings.timings = true,
+                "perf" => settings.names_code = true,
                 "dump" => settings.dump_folder = Some(".".into()),
                 "help" => log::info!("{DEBUG_HELP}"),
                 _ => match word.strip_prefix("dump=") {

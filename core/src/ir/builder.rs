@@ -62,8 +62,10 @@ enum ParamSource {
 
 impl<'w> Builder<'w> {
     /// Workspace for each instruction of capacity.
-    pub const BYTES_PER_INST: usize = Module::BYTES_PER_INST + size_of::<Links>() + size_of::<Open>() + 24;
-    const MIN_TABLE: usize = 64;
+    pub const BYTES_PER_INST: usize = Module::BYTES_PER_INST + size_of::<Links>() + size_of::<Open>() + 64;
+    const MIN_TABLE: usize = 512;
+    /// Slots of a hash table for each entry. In a fuller one, mispredicted probes are a fifth of a compile.
+    const SPARSITY: usize = 4;
     /// Looking further along a hash chain would make crafted input quadratic.
     const MAX_PROBES: usize = 8;
 
@@ -73,8 +75,8 @@ impl<'w> Builder<'w> {
         let builder = Self(RefCell::new(State {
             module: Module::new(arena, capacity)?,
             links: arena.list(capacity, "instructions")?,
-            buckets: arena.list(capacity * 2, "instructions")?,
-            constant_slots: arena.list(capacity * 4, "constants")?,
+            buckets: arena.list(capacity * 2 * Self::SPARSITY, "instructions")?,
+            constant_slots: arena.list(capacity * 2 * Self::SPARSITY, "constants")?,
             open: arena.list(capacity, "nested constructs")?,
             scope: Value::NONE,
             fresh_from: [0; Space::ALL.len()],
@@ -282,8 +284,12 @@ impl<'w> Builder<'w> {
 }
 
 fn mix(words: [u64; 3]) -> usize {
-    let hash = words.iter().fold(0u64, |hash, word| (hash.rotate_left(26) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    (hash >> 32) as usize
+    // Both halves of each product, so that every bit of a word reaches the low bits.
+    let spread = |word: u64, factor: u64| {
+        let product = u128::from(word) * u128::from(factor);
+        product as u64 ^ (product >> 64) as u64
+    };
+    (spread(words[0] ^ words[1].rotate_left(17), 0x9e37_79b9_7f4a_7c15) ^ spread(words[2], 0xd1b5_4a32_d192_ed03)) as usize
 }
 
 impl State<'_> {
@@ -297,7 +303,8 @@ impl State<'_> {
         self.constant_slots.clear();
         (self.scope, self.params, self.pending_args, self.reachable) = (Value::NONE, ParamSource::Plain, 0, true);
         self.forget_memory();
-        self.buckets.resize(expected_insts.max(2 * Builder::MIN_TABLE).next_power_of_two(), Value::NONE)?;
+        let buckets = expected_insts.max(Builder::MIN_TABLE) * Builder::SPARSITY;
+        self.buckets.resize(buckets.next_power_of_two(), Value::NONE)?;
         self.constant_slots.resize(Builder::MIN_TABLE, 0)?;
         self.module.constants.push(Inst::new(Op::Undef, Type::Void, []))
     }
@@ -344,7 +351,7 @@ impl State<'_> {
         self.module.constants.push(constant)?;
         let count = self.module.constants.len();
         self.constant_slots[slot] = count as u32 - 1;
-        if count * 2 > self.constant_slots.len() {
+        if count * Builder::SPARSITY > self.constant_slots.len() {
             self.constant_slots.resize(self.constant_slots.len() * 2, 0)?;
             self.constant_slots.fill(0);
             for index in 1..count {

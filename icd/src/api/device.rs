@@ -113,6 +113,9 @@ impl Device {
 
     pub fn place(&self, kernel: &Kernel, used: SetUse) -> Result<Code> {
         let memory = self.own(|| self.backend.load(kernel))?;
+        if self.physical().instance().settings.names_code {
+            crate::compiler::name_for_perf(memory.address, kernel.code);
+        }
         Ok(Code {
             kernel: BindKernel::new(memory.address, memory.bytes, kernel.info, used),
             linkage: kernel.linkage,

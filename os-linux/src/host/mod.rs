@@ -7,6 +7,7 @@ pub mod floats;
 pub mod i915;
 pub mod isa;
 pub mod link;
+pub mod perf;
 pub mod phi;
 mod thread;
 #[cfg(feature = "windows")]
