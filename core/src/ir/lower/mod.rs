@@ -10,6 +10,7 @@ mod elementary;
 mod halves;
 mod narrow;
 mod refine;
+mod singles;
 mod wide;
 
 pub use halves::split_wide;

@@ -3,30 +3,144 @@
 //! Every result is masked, so that it is zero-extended. A user that ignores the high bits looks through that mask,
 //! and dead-code removal drops the masks that are then left unused.
 
-use super::{fits_signed, round_to_odd};
+use core::ops::Range;
+
+use super::{fits_signed, round_to_odd, singles};
 use crate::ir::{Builder, Class, Flags, Inst, Module, Op, Rewriter, Type, Value};
 use crate::storage::{Arena, Exhausted};
 
 /// Copies `source` so that no value is a `B8` or a `B16`: each lives zero-extended in a `B32`.
 pub fn widen_narrow_types<'w>(source: &Module<'w>, out: &Builder<'w>, mut arena: Arena) -> Result<(), Exhausted> {
-    let mut rewriter = Rewriter::new(source, out, &mut arena)?;
-    for (old, original) in source.iter() {
-        let mut inst = Inst { ty: widened(original.ty), ..*original };
-        for arg in &mut inst.args[..original.op.operand_count()] {
-            let operand = source[*arg];
-            let narrow_constant = arg.is_constant() && is_narrow(operand.ty);
-            *arg = if narrow_constant { out.append(Inst { ty: Type::B32, ..operand }) } else { rewriter.get(*arg) };
+    let mut widener = Widener {
+        rewriter: Rewriter::new(source, out, &mut arena)?,
+        is_unrounded: singles::find_unrounded(source, &mut arena)?,
+        singles: arena.slice(source.insts().len(), Value::NONE, "halves")?,
+        stretch_start: 0,
+    };
+    source.iter().try_for_each(|(old, _)| {
+        widener.instruction(old);
+        out.status()
+    })
+}
+
+struct Widener<'a, 'w> {
+    rewriter: Rewriter<'a, 'w>,
+    is_unrounded: &'a [bool],
+    /// The unrounded form of each half that has one.
+    singles: &'a mut [Value],
+    /// The first instruction after the latest control flow.
+    stretch_start: usize,
+}
+
+impl Widener<'_, '_> {
+    fn instruction(&mut self, old: Value) {
+        let (source, b) = (self.rewriter.source, self.rewriter.out);
+        let original = &source[old];
+        if original.op == Op::Arg {
+            return;
         }
+        if original.op != Op::Nop && original.op.class() == Class::Structure {
+            self.stretch_start = old.index() + 1;
+        }
+        if original.op.takes_args() {
+            self.pass_args(old);
+        }
+        let mut inst = Inst { ty: widened(original.ty), ..*original };
+        inst.args[..original.op.operand_count()].iter_mut().for_each(|arg| *arg = self.bits(*arg));
         let (to, from) = (original.ty, source.ty(original.args[0]));
-        let new = if is_narrow(to) || is_narrow(from) || is_narrow(inst.stored) {
-            Widening { b: out, inst, from, to }.widen()
+        let is_unrounded = self.is_unrounded[old.index()];
+        let new = if original.op == Op::Param {
+            return self.receive_param(old);
+        } else if singles::private_home(original).is_some_and(|home| self.unrounded(home).is_some()) {
+            self.reach_single(old, inst)
+        } else if singles::is_loose(original) {
+            b.convert(Op::ToHalf, Type::B32, self.compute_single(old, inst, 0..inst.op.operand_count()))
+        } else if is_narrow(to) || is_narrow(from) || is_narrow(inst.stored) {
+            if is_unrounded {
+                self.compute_single(old, inst, singles::passed_on(original));
+            }
+            Widening { b, inst, from, to }.widen()
         } else {
-            out.append(inst)
+            b.append(inst)
         };
-        rewriter.set(old, new);
-        out.status()?;
+        self.rewriter.set(old, new);
     }
-    Ok(())
+
+    fn bits(&mut self, old: Value) -> Value {
+        let operand = self.rewriter.source[old];
+        if old.is_constant() && is_narrow(operand.ty) {
+            return self.rewriter.out.append(Inst { ty: Type::B32, ..operand });
+        }
+        self.rewriter.get(old)
+    }
+
+    fn unrounded(&self, old: Value) -> Option<Value> {
+        (!old.is_constant() && self.is_unrounded[old.index()]).then(|| self.singles[old.index()])
+    }
+
+    /// Runs `inst` with these operands as singles.
+    fn compute_single(&mut self, old: Value, mut inst: Inst, halves: Range<usize>) -> Value {
+        let (original, b) = (self.rewriter.source[old], self.rewriter.out);
+        for position in halves {
+            let (operand, half) = (original.args[position], peel_mask(b, inst.args[position], Type::B16));
+            let made_by = b.inst(half);
+            inst.args[position] = self.unrounded(operand).unwrap_or_else(|| match (original.op, made_by.op) {
+                (Op::Select, _) => singles::carry(b, half),
+                // One conversion then serves the broadcasts of all its lanes. No control flow may have come between.
+                (_, Op::Shuffle)
+                    if operand.index() >= self.stretch_start && self.rewriter.source[operand].op == Op::Shuffle =>
+                {
+                    let single = b.convert(Op::FromHalf, Type::B32, made_by.args[0]);
+                    b.emit(Inst::new(Op::Shuffle, Type::B32, [single, made_by.args[1]]))
+                }
+                _ => b.convert(Op::FromHalf, Type::B32, half),
+            });
+        }
+        self.singles[old.index()] = b.emit(inst);
+        self.singles[old.index()]
+    }
+
+    /// What holds all the bits of a half, or else its unrounded form.
+    fn carried(&self, old: Value, bits: Value) -> Value {
+        self.unrounded(old).unwrap_or_else(|| singles::carry(self.rewriter.out, bits))
+    }
+
+    /// Loads or stores a half that private memory holds as a single.
+    fn reach_single(&mut self, old: Value, mut inst: Inst) -> Value {
+        let b = self.rewriter.out;
+        inst.stored = Type::B32;
+        if inst.op == Op::Store {
+            inst.args[2] = self.carried(self.rewriter.source[old].args[2], inst.args[2]);
+            return b.emit(inst);
+        }
+        self.singles[old.index()] = b.emit(inst);
+        singles::set_down(b, self.singles[old.index()])
+    }
+
+    fn pass_args(&mut self, user: Value) {
+        let (source, b) = (self.rewriter.source, self.rewriter.out);
+        // Nothing may come between the arguments.
+        for arg in source.args(user) {
+            let passed = source.insts()[arg].args[0];
+            let bits = self.bits(passed);
+            let new = if self.is_unrounded[arg] { self.carried(passed, bits) } else { bits };
+            self.rewriter.set(Value::at(arg), new);
+        }
+        source.args(user).for_each(|arg| b.arg(self.rewriter.get(Value::at(arg))));
+    }
+
+    fn receive_param(&mut self, old: Value) {
+        let (source, b) = (self.rewriter.source, self.rewriter.out);
+        self.singles[old.index()] = b.param(widened(source.ty(old)));
+        // Nor between the parameters.
+        if source.insts()[old.index() + 1].op != Op::Param {
+            for param in (0..=old.index()).rev().take_while(|&param| source.insts()[param].op == Op::Param) {
+                let new = self.singles[param];
+                self.rewriter
+                    .set(Value::at(param), if self.is_unrounded[param] { singles::set_down(b, new) } else { new });
+            }
+        }
+    }
 }
 
 fn is_narrow(ty: Type) -> bool {
