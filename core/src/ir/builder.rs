@@ -289,7 +289,8 @@ fn mix(words: [u64; 3]) -> usize {
         let product = u128::from(word) * u128::from(factor);
         product as u64 ^ (product >> 64) as u64
     };
-    (spread(words[0] ^ words[1].rotate_left(17), 0x9e37_79b9_7f4a_7c15) ^ spread(words[2], 0xd1b5_4a32_d192_ed03)) as usize
+    (spread(words[0] ^ words[1].rotate_left(17), 0x9e37_79b9_7f4a_7c15) ^ spread(words[2], 0xd1b5_4a32_d192_ed03))
+        as usize
 }
 
 impl State<'_> {

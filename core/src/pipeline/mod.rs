@@ -267,6 +267,9 @@ fn optimise(program: &mut Program) -> Result<(), Error> {
             program.run("build_ssa", passes::build_ssa)?;
         }
     }
+    if program.try_run("pick_elements", passes::pick_elements)? {
+        program.run("build_ssa", passes::build_ssa)?;
+    }
     let module = &program.module;
     if module.insts().iter().chain(module.constants()).any(|inst| matches!(inst.ty, Type::B8 | Type::B16)) {
         program.run("widen_narrow_types", lower::widen_narrow_types)?;

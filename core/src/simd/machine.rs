@@ -310,12 +310,17 @@ pub enum Opcode {
     Blend,
     /// From a general register.
     Splat,
+    /// Lane `imm` of the source, which is read from its home, in every lane. Not on IMCI.
+    SplatLane,
     /// To a general register, as is `MaskBits`.
     FirstLane,
     MaskBits,
+    /// With a `size` of 16 bits it fills the register's low half. IMCI lacks that.
     LoadSplat,
     /// Lanes narrower than 32 bits are zero-extended.
     LoadRun,
+    /// A run of 16-bit floats, as 32-bit ones. Not on IMCI.
+    LoadHalves,
     /// `imm` is the step.
     LoadQuads,
     /// Sources: offsets, mask.
@@ -434,6 +439,11 @@ impl Inst {
             Opcode::Window => third,
             _ => 0,
         }
+    }
+
+    /// Whether its first source must be read from memory.
+    pub fn reads_home(&self) -> bool {
+        matches!(self.opcode, Opcode::GatherQuads | Opcode::SplatLane)
     }
 
     /// Whether its result is best put where [`KEPT`] is.

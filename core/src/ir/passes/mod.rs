@@ -6,6 +6,7 @@ mod hoist;
 mod inline;
 mod jam;
 mod liveness;
+mod pick;
 mod prune;
 mod unroll;
 
@@ -14,5 +15,6 @@ pub use flatten::flatten_branches;
 pub use hoist::hoist_invariants;
 pub use inline::inline;
 pub use jam::jam_rounds;
+pub use pick::pick_elements;
 pub use prune::prune;
 pub use unroll::unroll;

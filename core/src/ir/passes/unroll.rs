@@ -7,6 +7,8 @@ use crate::storage::{Arena, Exhausted};
 const MAX_SIZE: u32 = 700;
 /// The same where that may turn a private array into registers.
 const MAX_SIZE_WITH_ARRAYS: u32 = 6_000;
+/// A longer array would be spilled, and its loop is better left small.
+const MAX_ARRAY_BYTES: u64 = 384;
 const MAX_TRIPS: u32 = 128;
 /// What all loops together may add.
 const BUDGET: u32 = 30_000;
@@ -28,7 +30,8 @@ fn choose<'a>(module: &Module, arena: &mut Arena<'a>) -> Result<&'a [bool], Exha
     for inst in module.insts() {
         body.size += u32::from(!matches!(inst.op, Op::Nop | Op::Arg | Op::Param));
         body.has_barrier |= inst.op == Op::Barrier;
-        body.indexes_array |= inst.is_access() && inst.space == Space::Private && !inst.args[1].is_constant();
+        let is_indexed = inst.is_access() && inst.space == Space::Private && !inst.args[1].is_constant();
+        body.indexes_array |= is_indexed && module[inst.args[0]].imm <= MAX_ARRAY_BYTES;
         if inst.op == Op::Loop {
             outer.push(core::mem::take(&mut body))?;
         } else if inst.op == Op::End && module[inst.args[0]].op == Op::Loop {

@@ -252,7 +252,7 @@ impl Checker<'_> {
         let stays = |&operand: &usize| inst.places[operand] == Physical::MEMORY && inst.operands[operand] != Reg::FRAME;
         let in_memory = used.clone().filter(stays).fold(0u8, |set, operand| set | 1 << operand);
         let fits = match inst.opcode {
-            Opcode::GatherQuads => in_memory == 1 << SOURCES[0],
+            _ if inst.reads_home() => in_memory == 1 << SOURCES[0],
             _ => in_memory.count_ones() <= 1 && in_memory & !inst.memory_operands(self.code.target) == 0,
         };
         require(fits, Rule::Memory)?;

@@ -182,6 +182,7 @@ impl Allocator<'_, '_> {
         for (param, _) in pairs {
             let life = self.life(self.code.insts[param].operands[RESULT]);
             if life.entry == Physical::MEMORY && life.end != 0 {
+                life.last_use = life.end;
                 (life.start, life.end, life.needs_slot) = (first_jump, life.end.max(last_jump), true);
             }
         }

@@ -11,6 +11,8 @@ pub(super) struct Life {
     pub start: u32,
     /// Its last use, or the end of the outermost loop that uses it and does not define it. 0 if it has none.
     pub end: u32,
+    /// For a parameter that arrives in its slot, where `end` was before the jumps that write the slot were counted.
+    pub last_use: u32,
     /// Its next use off the cold paths.
     pub next_use: u32,
     /// The parameter that it is passed to.
@@ -39,6 +41,7 @@ impl<'a> Lives<'a> {
         let unused = Life {
             start: 0,
             end: 0,
+            last_use: NEVER,
             next_use: NEVER,
             passed_to: Reg::NONE,
             place: nowhere,

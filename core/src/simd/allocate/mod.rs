@@ -20,6 +20,10 @@ use lives::{Life, Lives};
 type Holders = [Reg; Physical::COUNT];
 const EMPTY: Holders = [Reg::NONE; Physical::COUNT];
 
+/// Distances to a value's next use, in instructions.
+const SOON: usize = 3;
+const LATE: usize = 24;
+
 #[derive(Clone, Copy)]
 struct Open {
     /// At an `If`, at the head of a loop, or at the end of a block once a jump has decided it.
@@ -171,6 +175,20 @@ impl Allocator<'_, '_> {
         Location::HomeOf(reg)
     }
 
+    /// Whether a spilled operand is wanted again so soon that one load is better than two, with a register to spare.
+    fn repays_register(&self, reg: Reg, operand: usize, locked: u64) -> bool {
+        let candidates = self.usable[self.file(reg) as usize] & !locked;
+        // One that is spilled already, and so costs at most a load to get back.
+        let is_spare = |place: Physical| {
+            let holder = self.holders[usize::from(place.0)].index();
+            holder.is_none_or(|held| {
+                self.lives.regs[held].needs_slot && self.next_need(place) as usize > self.position + LATE
+            })
+        };
+        self.lives.next_uses[self.position][operand] as usize <= self.position + SOON
+            && members(candidates).any(is_spare)
+    }
+
     fn pass_uses(&mut self, inst: &Inst) {
         for operand in 1..OPERANDS {
             if let Some(reg) = inst.operands[operand].index() {
@@ -187,8 +205,8 @@ impl Allocator<'_, '_> {
         for operand in used().rev() {
             let reg = operands[operand];
             let in_memory = self.life(reg).place == Physical::MEMORY;
-            let must_stay = inst.opcode == Opcode::GatherQuads && operand == SOURCES[0];
-            if must_stay || (in_memory && may_stay & 1 << operand != 0) {
+            let must_stay = inst.reads_home() && operand == SOURCES[0];
+            if must_stay || (in_memory && may_stay & 1 << operand != 0 && !self.repays_register(reg, operand, locked)) {
                 self.read_home(reg);
                 may_stay = 0;
                 continue;

@@ -6,7 +6,7 @@ use crate::simd::frame::Frame;
 use crate::storage::{Arena, Exhausted};
 
 /// The most instructions that are run again to get a value back. It also bounds that recursion.
-const MAX_RECOMPUTED: u8 = 16;
+const MAX_RECOMPUTED: u8 = 24;
 
 /// How a value is had outside the region that made it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -112,8 +112,9 @@ impl<'a, 'w> Plan<'a, 'w> {
                 _ => true,
             };
             // An index or a bounds test is better made anew than kept: that way it stays a scalar matter.
-            let is_index =
-                matches!(inst.op, Op::Add | Op::Sub | Op::Mul | Op::Shl) || inst.op.class() == Class::IntegerCompare;
+            let is_index = matches!(inst.op, Op::Add | Op::Sub | Op::Mul | Op::Shl)
+                || inst.op.class() == Class::IntegerCompare
+                || (matches!(inst.op, Op::And | Op::UShr) && inst.args[1].is_constant());
             if repeatable && (inst.operands().is_empty() || is_index || self.uniformity.is_uniform(value)) {
                 let operands = inst.operands().iter().filter(|operand| !operand.is_constant());
                 costs[value.index()] = operands.fold(1u8, |sum, operand| sum.saturating_add(costs[operand.index()]));

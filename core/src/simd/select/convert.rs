@@ -3,6 +3,7 @@
 use super::{Selected, Selector};
 use crate::ir::{self, Flags, Op, Type, Value};
 use crate::simd::Target;
+use crate::simd::kinds::Kind;
 use crate::simd::machine::{Inst, Opcode, RESULT, Reg, SOURCES, Vector};
 
 impl Selector<'_, '_, '_> {
@@ -41,6 +42,12 @@ impl Selector<'_, '_, '_> {
                 let rounding = if inst.flags.contains(Flags::TOWARD_ZERO) { 3 } else { 0 };
                 let halves = self.vector_with(Vector::ToHalves, Type::B16, &[source], rounding)?;
                 self.vector(Vector::ZeroExtend, Type::B32, &[halves])
+            }
+            Op::FromHalf if !x.is_constant() && self.survey.is_read_as_single[x.index()] => Ok(source),
+            // Every other lane then has it.
+            Op::FromHalf if self.kinds.of(x) != Kind::Vector => {
+                let pairs = self.vector(Vector::FromHalves, Type::B32, &[source])?;
+                self.vector_with(Vector::QuadShuffle, Type::B32, &[pairs, pairs], 0)
             }
             Op::FromHalf => {
                 let inner = self.module[x];
@@ -131,8 +138,7 @@ impl Selector<'_, '_, '_> {
 
     /// Reuses the same instruction from just before, if no control flow lies between.
     fn shared_vector(&mut self, op: Vector, sources: [Reg; 2]) -> Selected<Reg> {
-        let mut recent =
-            self.code.insts.iter().rev().take(32).take_while(|inst| matches!(inst.opcode, Opcode::Vector(_)));
+        let mut recent = self.code.insts.iter().rev().take(64).take_while(|inst| !inst.is_structure());
         let is_same =
             |inst: &&Inst| inst.opcode == Opcode::Vector(op) && [0, 1].map(|at| inst.operands[SOURCES[at]]) == sources;
         match recent.find(is_same) {

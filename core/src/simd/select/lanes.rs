@@ -165,7 +165,7 @@ impl Selector<'_, '_, '_> {
         }
     }
 
-    fn arithmetic(&mut self, inst: &ir::Inst, part: usize) -> Selected<Reg> {
+    pub(super) fn arithmetic(&mut self, inst: &ir::Inst, part: usize) -> Selected<Reg> {
         let (module, [x, y, z, _], ty) = (self.module, inst.args, inst.ty);
         if let Some(stride) = self.ramp_stride(inst) {
             let first = part as u32 * self.target.lanes();
@@ -195,6 +195,11 @@ impl Selector<'_, '_, '_> {
             (Op::Trunc, _) => self.vector_with(Vector::Round, ty, &[first], ROUND_TO_ZERO),
             (Op::RoundEven, _) => self.vector_with(Vector::Round, ty, &[first], ROUND_EVEN),
             (Op::Sqrt | Op::InverseSqrtEstimate, _) => self.vector(vector_operation(inst.op), ty, &[first]),
+            // Loads are more plentiful than permutes across a register.
+            (Op::Permute, Some(lane)) if self.target != Target::Imci => {
+                let lane = lane % u64::from(self.target.lanes());
+                self.emit(File::Vector, Inst::new(Opcode::SplatLane, ty, &[first]).with_imm(lane as i64))
+            }
             (Op::Shl, Some(1)) => self.vector(Vector::Add, ty, &[first, first]),
             (Op::Shl | Op::UShr | Op::SShr, Some(amount)) => {
                 self.vector_with(vector_operation(inst.op), ty, &[first], (amount % u64::from(ty.bits())) as i64)

@@ -3,8 +3,9 @@
 use super::{Selected, Selector};
 use crate::abi::MEMORY_PADDING;
 use crate::ir::{self, Flags, Op, Space, Type};
+use crate::simd::Target;
 use crate::simd::kinds::Kind;
-use crate::simd::machine::{BASE, File, INDEX, Inst, Opcode, Reg, SOURCES, Scalar};
+use crate::simd::machine::{BASE, File, INDEX, Inst, Opcode, Reg, SOURCES, Scalar, Vector};
 
 impl Selector<'_, '_, '_> {
     pub(super) fn memory(&mut self, inst: &ir::Inst) -> Selected {
@@ -33,12 +34,20 @@ impl Selector<'_, '_, '_> {
                 return self.define(self.at, &[splat], false);
             }
             Op::Read | Op::ReadRun | Op::ReadQuads => {
+                let as_single = self.survey.is_read_as_single[self.at.index()];
                 let (opcode, part_bytes) = match inst.op {
                     Op::Read => (Opcode::LoadSplat, 0),
+                    Op::ReadRun if as_single => (Opcode::LoadHalves, run_bytes * step as i32),
                     Op::ReadRun => (Opcode::LoadRun, run_bytes * step as i32),
+                    _ if step == 16 && self.target != Target::Imci => (Opcode::LoadRun, quads_bytes),
                     _ => (Opcode::LoadQuads, quads_bytes),
                 };
                 let load = Inst { is_aligned, ..self.addressed(opcode, inst, &[])?.with_imm(step) };
+                if as_single && inst.op == Op::Read {
+                    let halves = self.emit(File::Vector, load)?;
+                    let singles = self.vector(Vector::FromHalves, Type::B32, &[halves])?;
+                    return self.define(self.at, &[singles], false);
+                }
                 if step == 0 {
                     let words = self.emit(File::Vector, load)?;
                     return self.define(self.at, &[words], false);

@@ -75,7 +75,7 @@ pub fn select<'a>(module: &Module, layout: &mut Layout, arena: &mut Arena<'a>) -
         module,
         layout,
         target,
-        survey: Survey::new(module, &mut kinds, arena)?,
+        survey: Survey::new(module, target, &mut kinds, arena)?,
         kinds,
         alignments: target.aligns_elements().then(|| Alignments::find(module, arena)).transpose()?,
         code,
@@ -242,6 +242,15 @@ impl Selector<'_, '_, '_> {
         !value.is_constant() && self.survey.depths[value.index()] == self.depth
     }
 
+    /// A broadcast of one lane is one load, which is less than a spill.
+    fn is_better_redone(&self, value: Value) -> bool {
+        const FAR: usize = 32;
+        let inst = &self.module[value];
+        (inst.op == Op::Permute && inst.args[1].is_constant() && self.target != Target::Imci)
+            && self.is_nearby(value)
+            && value.index() + FAR < self.at.index()
+    }
+
     fn is_negated(&self, value: Value) -> bool {
         !value.is_constant() && self.names[value.index()].negated
     }
@@ -266,6 +275,9 @@ impl Selector<'_, '_, '_> {
                 self.constant_splats[value.index()] = self.splat_constant(inst.ty, bits)?;
             }
             return Ok(self.constant_splats[value.index()]);
+        }
+        if self.is_better_redone(value) {
+            return self.arithmetic(inst, part);
         }
         if self.kinds.of(value) != Kind::Scalar {
             return Ok(self.named(value, part));

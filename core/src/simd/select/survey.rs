@@ -1,6 +1,7 @@
 //! How values are used, which selection must know before it gets to the uses.
 
 use crate::ir::{Class, Flags, Inst, Module, Op, Type, Value};
+use crate::simd::Target;
 use crate::simd::kinds::{Kind, Kinds};
 use crate::storage::{Arena, Exhausted};
 
@@ -12,11 +13,13 @@ pub(super) struct Survey<'a> {
     /// Scalars that are wanted as lanes in a loop that they are made outside of.
     pub splat_early: &'a mut [bool],
     wanted_as_scalar: &'a mut [bool],
+    /// Reads of 16-bit floats whose every use converts them. They are converted as they are read.
+    pub is_read_as_single: &'a mut [bool],
 }
 
 impl<'a> Survey<'a> {
     /// Also turns scalar reads that are only wanted as lanes into splats.
-    pub fn new(module: &Module, kinds: &mut Kinds, arena: &mut Arena<'a>) -> Result<Self, Exhausted> {
+    pub fn new(module: &Module, target: Target, kinds: &mut Kinds, arena: &mut Arena<'a>) -> Result<Self, Exhausted> {
         let len = module.insts().len();
         let mut survey = Self {
             parents: module.parents(arena)?,
@@ -24,7 +27,9 @@ impl<'a> Survey<'a> {
             uses: arena.slice(len, 0, "selection")?,
             splat_early: arena.slice(len, false, "selection")?,
             wanted_as_scalar: arena.slice(len, false, "selection")?,
+            is_read_as_single: arena.slice(len, false, "selection")?,
         };
+        let conversions = arena.scope().slice(len, 0u32, "selection")?;
         let (mut depth, mut cold_until) = (0, Value::at(0));
         for (value, inst) in module.iter() {
             survey.depths[value.index()] = depth;
@@ -47,13 +52,19 @@ impl<'a> Survey<'a> {
             }
             match inst.op {
                 Op::If if inst.flags.contains(Flags::COLD) => cold_until = cold_until.max(module.end(value)),
+                Op::FromHalf if !inst.args[0].is_constant() => conversions[inst.args[0].index()] += 1,
                 Op::Loop => depth += 1,
                 Op::End if module[inst.args[0]].op == Op::Loop => depth -= 1,
                 _ => {}
             }
         }
         for (value, inst) in module.iter() {
-            if inst.op == Op::Read && inst.stored >= Type::B32 && !survey.wanted_as_scalar[value.index()] {
+            let as_single = matches!((inst.op, inst.stored), (Op::Read | Op::ReadRun, Type::B16))
+                && conversions[value.index()] == survey.uses[value.index()]
+                && target != Target::Imci;
+            survey.is_read_as_single[value.index()] = as_single;
+            if inst.op == Op::Read && (inst.stored >= Type::B32 || as_single) && !survey.wanted_as_scalar[value.index()]
+            {
                 kinds.0[value.index()] = Kind::Splat;
             }
         }

@@ -2,6 +2,7 @@
 
 use super::Vectoriser;
 use super::interleave::permutable_words;
+use super::periodic::Periodic;
 use super::place::{MAX_GROUP_SPAN, Place, page_goes_on};
 use super::predict::Prediction;
 use crate::abi::MEMORY_PADDING;
@@ -20,9 +21,13 @@ const NO_GROUP: u32 = u32::MAX;
 #[derive(Clone, Copy)]
 pub(super) enum Source {
     /// A pointer for each row, as lane 0 would use it.
-    Strided { rows: [Option<Pointer>; MAX_ROWS], stride: i32 },
+    Strided {
+        rows: [Option<Pointer>; MAX_ROWS],
+        stride: i32,
+    },
     /// Its index holds an offset for each lane.
     Scattered(Pointer),
+    Periodic(Pointer, Periodic),
 }
 
 impl Source {
@@ -132,12 +137,15 @@ impl Vectoriser<'_, '_> {
         let index = self.loads.group_of[load.index()] as usize;
         let group = self.loads.groups[index];
         let span = group.high.wrapping_sub(group.low);
-        let source = match group.source {
+        let before = group.low.wrapping_sub(inst.access().displacement);
+        let fixed =
+            |this: &mut Self| this.fixed_access(load).map(|pattern| this.periodic_source(load, pattern, before, span));
+        let source = match group.source.or_else(|| fixed(self)) {
             Some(source) => source,
             None if self.can_gather(load) && (group.members == 1 || self.is_usually_plain(load)) => {
                 return self.look_up(load).unwrap_or_else(|| self.load_alone(load));
             }
-            None => self.find_source(load, group.low.wrapping_sub(inst.access().displacement), span),
+            None => self.find_source(load, before, span),
         };
         self.loads.groups[index].source = Some(source);
         self.read_member(source, span, inst.access().displacement.wrapping_sub(group.low), inst.stored)
@@ -171,7 +179,8 @@ impl Vectoriser<'_, '_> {
             b.set(result, self.gather(access, inst.stored));
             b.jump(done);
             b.end();
-            b.set(result, b.and(self.load_periodic(load, &pattern), inst.stored.mask()));
+            let source = self.periodic_source(load, pattern, 0, 4);
+            b.set(result, self.read_member(source, 4, 0, inst.stored));
             b.jump(done);
             b.end();
             return b.get(result);
@@ -415,6 +424,9 @@ impl Vectoriser<'_, '_> {
         let b = self.b;
         let (rows, stride) = match source {
             Source::Strided { rows, stride } => (rows, stride),
+            Source::Periodic(start, pattern) => {
+                return extract(b, position, stored, |word| pattern.word(b, start, word));
+            }
             Source::Scattered(start) if self.target.aligns_elements() => {
                 return gather_elements(b, start.at(position), stored, self.mask);
             }

@@ -9,6 +9,7 @@ mod control;
 mod each_lane;
 mod interleave;
 mod load;
+mod pattern;
 mod periodic;
 mod place;
 mod predict;
@@ -96,7 +97,7 @@ impl Vectoriser<'_, '_> {
             self.queue_store(value);
             return Ok(());
         }
-        if inst.op != Op::Nop && !inst.op.is_arithmetic() && inst.op.class() != Class::Query {
+        if !self.may_precede_stores(inst) {
             self.flush_stores();
         }
         let new = match inst.op {

@@ -4,9 +4,10 @@ use core::array::from_fn;
 
 use super::Vectoriser;
 use super::each_lane::Spread;
-use super::load::transposed;
-use super::place::{MAX_WINDOW, Place};
+use super::load::{Source, transposed};
+use super::place::{MAX_GROUP_SPAN, MAX_WINDOW, Place};
 use super::predict::Prediction;
+use super::store::write_transposed;
 use crate::ir::uniformity::Shape;
 use crate::ir::{Access, Builder, Flags, Op, Space, Type, Value};
 use crate::simd::frame::Pointer;
@@ -31,9 +32,24 @@ impl Vectoriser<'_, '_> {
         let access = self.source[old].access();
         let is_plain = access.space == Space::Buffer && !access.flags.contains(Flags::VOLATILE);
         let is_candidate = self.shape(access.offset) == Shape::Varying && self.uniformity.is_uniform(access.handle);
-        let found = (is_plain && is_candidate && !self.target.aligns_elements())
-            .then(|| self.periodic(access.offset, &mut { MAX_VISITS }))??;
-        (i64::from(self.periodic_extent(&found, 16)) <= MAX_WINDOW).then_some(found)
+        let likely = |this: &mut Self| {
+            (is_plain && is_candidate && !this.target.aligns_elements())
+                .then(|| this.periodic(access.offset, &mut { MAX_VISITS }))?
+        };
+        self.fixed_access(old).or_else(|| likely(self).filter(|found| self.fits_window(found)))
+    }
+
+    /// The same, where the pattern always holds and is made of constants.
+    pub(super) fn fixed_access(&mut self, old: Value) -> Option<Periodic> {
+        let access = self.source[old].access();
+        let is_plain = matches!(access.space, Space::Buffer | Space::Shared) && !access.flags.contains(Flags::VOLATILE);
+        let is_candidate = is_plain && self.byte_stride(old).is_none() && self.uniformity.is_uniform(access.handle);
+        let found = (is_candidate && !self.target.aligns_elements()).then(|| self.fixed_pattern(access.offset))?;
+        found.filter(|found| self.fits_window(found))
+    }
+
+    fn fits_window(&self, pattern: &Periodic) -> bool {
+        i64::from(self.periodic_extent(pattern, MAX_GROUP_SPAN)) <= MAX_WINDOW
     }
 
     fn periodic(&mut self, old: Value, visits: &mut u32) -> Option<Periodic> {
@@ -111,19 +127,11 @@ impl Vectoriser<'_, '_> {
         self.locate(Access { handle, offset: pattern.start, ..access })
     }
 
-    /// The word at each lane's place, where the pattern holds.
-    pub(super) fn load_periodic(&mut self, load: Value, pattern: &Periodic) -> Value {
-        let (b, bytes) = (self.b, self.periodic_extent(pattern, 4));
-        let start = self.periodic_start(load, pattern).long_window(b, bytes, self.overreach(load));
-        let quads = |lane: usize| {
-            let from = start.indexed(b, pattern.ahead[lane]).scaled(pattern.step as i32);
-            from.apply(b, Op::ReadQuads, Type::B32, Type::B32, &[])
-        };
-        let [low, high] = [0, 2].map(|lane| match pattern.gap(b, lane) {
-            Some(gap @ (4 | 8 | 12)) => b.quad_shuffle(quads(lane), quads(lane), [0, 0, gap / 4, gap / 4]),
-            _ => b.quad_shuffle(quads(lane), quads(lane + 1), [0; 4]),
-        });
-        b.quad_shuffle(low, high, [0, 2, 0, 2])
+    /// Where the pattern holds. `before` leads from the load's displacement to the first of the `span` bytes.
+    pub(super) fn periodic_source(&mut self, load: Value, pattern: Periodic, before: i32, span: i32) -> Source {
+        let (b, bytes) = (self.b, self.periodic_extent(&pattern, span));
+        let start = self.periodic_start(load, &pattern).moved(b, before).long_window(b, bytes, self.overreach(load));
+        Source::Periodic(start, pattern)
     }
 
     pub(super) fn store_periodic(&mut self, stores: &[Value], pattern: &Periodic) {
@@ -144,7 +152,8 @@ impl Vectoriser<'_, '_> {
                 return;
             }
             if let (&[low, high], 8) = (words.as_slice(), span) {
-                let pairs = this.spread_lanes(0, b.join(low, high));
+                let pairs = Spread::Stored { buffer: this.lane_buffer(0), ty: Type::B64 };
+                write_transposed(b, this.lane_buffer(0), span, &[low, high]);
                 return this.write_each_lane(places, step, Type::B64, pairs);
             }
             if let (&[words], 4, [Some(4), Some(4)]) = (words.as_slice(), span, [0, 2].map(|lane| pattern.gap(b, lane)))
@@ -178,6 +187,42 @@ impl Vectoriser<'_, '_> {
 }
 
 impl Periodic {
+    pub fn fixed(b: &Builder, start: Value, ahead: [i64; 4], step: i64) -> Option<Self> {
+        let reach = ahead.into_iter().max()?;
+        Self { start, ahead: ahead.map(|ahead| b.u32(ahead as u32)), reach, step, holds: b.bool(true) }.if_short()
+    }
+
+    /// The 32 bits at byte `word` of each lane's place, with as few reads of sixteen bytes as can reach them.
+    pub fn word(&self, b: &Builder, start: Pointer, word: i32) -> Value {
+        let column = word as u64 / 4 % 4;
+        let quads = |lane: usize| {
+            let from = start.indexed(b, self.ahead[lane]).at(word & !15).scaled(self.step as i32);
+            from.apply(b, Op::ReadQuads, Type::B32, Type::B32, &[])
+        };
+        // Which word of one lane's read is the one that another wants.
+        let within = |reader: usize, lane: usize| {
+            let gap = if reader == lane {
+                0
+            } else {
+                b.as_constant(self.ahead[lane])?.checked_sub(b.as_constant(self.ahead[reader])?)?
+            };
+            Some(column + gap / 4).filter(|&found| gap % 4 == 0 && found < 4)
+        };
+        let pair = |low: usize| {
+            let shared_with = |reader| Some((quads(reader), [within(reader, low)?, within(reader, low + 1)?]));
+            shared_with(0).or_else(|| shared_with(low))
+        };
+        match [0, 2].map(pair) {
+            [None, None] => transposed(b, from_fn(quads), column),
+            pairs => {
+                let apart = |low| (b.quad_shuffle(quads(low), quads(low + 1), [column; 4]), [0, 2]);
+                let [(low, [first, second]), (high, [third, fourth])] =
+                    from_fn(|half| pairs[half].unwrap_or_else(|| apart(2 * half)));
+                b.quad_shuffle(low, high, [first, second, third, fourth])
+            }
+        }
+    }
+
     /// From this lane of a quad to the next, if that is known.
     fn gap(&self, b: &Builder, lane: usize) -> Option<u64> {
         b.as_constant(self.ahead[lane + 1])?.checked_sub(b.as_constant(self.ahead[lane])?)

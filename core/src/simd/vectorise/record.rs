@@ -9,6 +9,8 @@ use crate::simd::frame::{Pointer, as_number};
 use crate::storage::{Arena, Exhausted};
 
 const CACHE_LINE: u64 = 64;
+/// Accesses whose displacements lie in one such stretch share a clamp. Private memory has this margin on both sides.
+const CLAMPED_TOGETHER: u32 = 64;
 
 pub(super) struct Record<'a> {
     /// Where the first subgroup's record is in the frame.
@@ -47,8 +49,8 @@ impl<'a> Record<'a> {
             }
         }
         // An index that is clamped to the end may still take 64 bits.
-        let private =
-            take(if layout.private_bytes == 0 { 0 } else { (layout.private_bytes + 8).saturating_mul(lanes) });
+        let padded = layout.private_bytes + u64::from(2 * CLAMPED_TOGETHER) + 8;
+        let private = take(if layout.private_bytes == 0 { 0 } else { padded.saturating_mul(lanes) });
         let bytes = bytes.next_multiple_of(CACHE_LINE);
         let start = layout.frame.take(bytes.saturating_mul(layout.records.into()));
         let private_bytes = layout.private_bytes as u32;
@@ -97,9 +99,12 @@ impl Vectoriser<'_, '_> {
     /// The start of the private memory, how far into it an access's first words lie, and whether that is uniform.
     fn private_words(&mut self, old: Value) -> (Pointer, Value, bool) {
         let (b, access) = (self.b, self.access_of(old));
-        let offset = b.add(b.add(access.handle, access.offset), access.displacement);
-        let word = b.ushr(b.umin(offset, self.record.private_bytes), 2);
-        let start = self.record.at(b, self.record.private).in_space(Space::Private, Flags::empty());
+        let within = access.displacement as u32 % CLAMPED_TOGETHER / 4 * 4;
+        let skipped = (access.displacement as u32).wrapping_add(CLAMPED_TOGETHER).wrapping_sub(within);
+        let offset = b.add(b.add(access.handle, access.offset), skipped);
+        let word = b.ushr(b.umin(offset, self.record.private_bytes + CLAMPED_TOGETHER), 2);
+        let start = self.record.at(b, self.record.private + (within * self.walk.lanes) as i32);
+        let start = start.in_space(Space::Private, Flags::empty());
         let uniform = self.source[old].args[..2].iter().all(|&operand| self.uniformity.is_uniform(operand));
         (start, b.mul(word, 4 * self.walk.lanes), uniform)
     }

@@ -5,7 +5,7 @@ use super::each_lane::{FIRST_OPERAND, Spread};
 use super::interleave::permutable_words;
 use super::load::{Source, likely_stride, transposed};
 use super::place::{MAX_GROUP_SPAN, Place};
-use crate::ir::{Access, Builder, Flags, Inst, Op, Space, Type, Value};
+use crate::ir::{Access, Builder, Class, Flags, Inst, Op, Space, Type, Value};
 use crate::simd::frame::Pointer;
 
 /// Stores that have been met and not yet written. Each starts where the one before ends.
@@ -15,18 +15,28 @@ pub(super) type Words = heapless::Vec<Value, { MAX_GROUP_SPAN as usize / 4 }>;
 impl Vectoriser<'_, '_> {
     pub(super) fn queue_store(&mut self, store: Value) {
         let inst = &self.source[store];
+        if inst.space == Space::Private {
+            return self.store_private(store);
+        }
         let span = self.span(&self.stores);
         let follows = |&first: &Value| self.source[first].access().displaced(span) == inst.access();
         if !self.stores.first().is_some_and(follows) || span + inst.stored.bytes() as i32 > MAX_GROUP_SPAN {
             self.flush_stores();
         }
-        if inst.space == Space::Private {
-            return self.store_private(store);
-        }
         self.stores.extend([store]);
         // It is a whole run by itself, or nothing more can join it.
         if self.byte_stride(store).or(likely_stride(inst, self.uniformity)) == Some(self.span(&self.stores)) {
             self.flush_stores();
+        }
+    }
+
+    /// Whether it can go ahead of the pending stores, and so leave them together.
+    pub(super) fn may_precede_stores(&self, inst: &Inst) -> bool {
+        let is_untouched = |&store: &Value| self.source[store].disturbs() & inst.space.bit() == 0;
+        match inst.op {
+            Op::Nop | Op::Restore => true,
+            Op::Load => !inst.flags.contains(Flags::VOLATILE) && self.stores.first().is_none_or(is_untouched),
+            op => op.is_arithmetic() || op.class() == Class::Query,
         }
     }
 

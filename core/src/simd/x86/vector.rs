@@ -172,6 +172,17 @@ impl Encoder<'_, '_> {
             Opcode::MaskBits => {
                 self.emit(map_0f(PLAIN, 0x50), self.whole(register(RESULT), 0, Register(register(first))))
             }
+            Opcode::LoadSplat if inst.size == Type::B16 => {
+                let operands = self.whole(register(RESULT), 0, self.address(inst)).reaching(2);
+                self.emit(map_38(0x79), operands.narrowed(self.target.vector_bytes() / 2));
+            }
+            Opcode::SplatLane => {
+                self.broadcast(register(RESULT), self.operand(inst, first).displaced(4 * inst.imm as i32), Type::B32);
+            }
+            Opcode::LoadHalves => {
+                let operands = self.whole(register(RESULT), 0, self.address(inst));
+                self.emit(self.form(Vector::FromHalves, Type::B32), operands.reaching(self.target.vector_bytes() / 2));
+            }
             Opcode::LoadSplat => self.broadcast(register(RESULT), self.address(inst), inst.size),
             Opcode::LoadRun if inst.size >= Type::B32 => self.move_vector(register(RESULT), self.address(inst)),
             Opcode::LoadRun => {

@@ -16,7 +16,7 @@ const GUARD: u8 = 0xee;
 /// An index for invocation `i`, in GLSL and in Rust.
 type Pattern = (&'static str, &'static str, fn(u32) -> u32);
 
-const PATTERNS: [Pattern; 9] = [
+const PATTERNS: [Pattern; 11] = [
     ("uniform", "0", |_| 0),
     ("unit", "i", |i| i),
     ("stride_2", "2 * i", |i| 2 * i),
@@ -25,6 +25,8 @@ const PATTERNS: [Pattern; 9] = [
     ("reversed", "99 - i", |i| 99 - i),
     ("repeated", "i / 4", |i| i / 4),
     ("rows", "i / 8 * 11 + i % 8", |i| i / 8 * 11 + i % 8),
+    ("pairs", "i / 2 * 5 + i % 2", |i| i / 2 * 5 + i % 2),
+    ("turned", "i / 8 * 8 + i % 4 * 2 + i / 4 % 2", |i| i / 8 * 8 + i % 4 * 2 + i / 4 % 2),
     ("scattered", "i * i * 7 % 211", |i| i * i * 7 % 211),
 ];
 

@@ -21,6 +21,20 @@ pub fn add(cases: &mut Cases) {
         a[x as usize % 9] + 1000 * a[group[0] as usize % 9]
     });
 
+    let source = "uint f(uint x) {
+        uvec3 v = uvec3(x, 2 * x, 7);
+        uint a[5] = {1, 2, 3, 4, 5};
+        if (x % 4 != 0) v[x % 3] += 9;
+        a[x % 4 + 1] = v[(x + 1) % 3];
+        return v[x / 3 % 3] + 10000 * a[x / 4 % 5];
+    }";
+    program(cases, "short_arrays", source, |Invocation { x, .. }| {
+        let (at, mut v, mut a) = (x as usize, [x, 2 * x, 7], [1, 2, 3, 4, 5]);
+        v[at % 3] += if x % 4 == 0 { 0 } else { 9 };
+        a[at % 4 + 1] = v[(at + 1) % 3];
+        v[at / 3 % 3] + 10000 * a[at / 4 % 5]
+    });
+
     let source = "uint stack[300];
     uint top = 0;
     void push(uint v) { stack[top++] = v; }
