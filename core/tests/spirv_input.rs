@@ -42,7 +42,7 @@ impl Workspace {
             max_invocations: 1024,
             max_shared_bytes: 1 << 15,
         };
-        translate(words, &options, &builder, arena.scope())?;
+        translate(words, &options, 8, &builder, arena.scope())?;
         builder.finish(&mut module)?;
         if let Err(fault) = validate(&module, Scoping::Loose, arena) {
             panic!("{fault}\n{module}");

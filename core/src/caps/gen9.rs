@@ -12,7 +12,7 @@ const TABLE_IMAGES: u32 = 20;
 
 pub fn capabilities(target: &Target) -> Capabilities {
     // The hardware has no 64-bit atomics in shared memory, nor through a binding table.
-    let mut features = Features::all() - Features::INT64_ATOMICS - Features::DRAWING;
+    let mut features = Features::all() - Features::INT64_ATOMICS - Features::DRAWING - Features::COOPERATIVE_MATRICES;
     features.set(Features::FLOAT64, target.part.has_doubles());
     features.set(Features::DEVICE_ADDRESSES | Features::UPDATE_AFTER_BIND, target.pinned);
     // A group has to fit one subslice.

@@ -39,6 +39,8 @@ bitflags::bitflags! {
         const UPDATE_AFTER_BIND = 1 << 17;
         /// Vertex and fragment shaders, with all that they may declare.
         const DRAWING = 1 << 18;
+        /// In compute shaders, of the size that [`matrix_size`] gives.
+        const COOPERATIVE_MATRICES = 1 << 19;
     }
 }
 
@@ -75,6 +77,12 @@ pub const CPU: Capabilities = Capabilities {
 
 /// A Xeon Phi card runs the same engine and compiler.
 pub const PHI: Capabilities = CPU;
+
+/// M, N and K of a cooperative multiplication. Its N sums keep the multipliers busy and still fit the registers.
+/// Programs that share a tile's rows among lanes need M to be at most the subgroup's size.
+pub const fn matrix_size(subgroup_size: u32) -> [u32; 3] {
+    [subgroup_size, subgroup_size, 16]
+}
 
 impl Capabilities {
     /// Whether a module may declare `capability`.
@@ -175,6 +183,7 @@ fn needed_for(capability: Capability) -> Option<Features> {
         C::DenormPreserve | C::SignedZeroInfNanPreserve | C::RoundingModeRTE | C::FloatControls2 => {
             Features::EXACT_FLOATS
         }
+        C::CooperativeMatrixKHR => Features::COOPERATIVE_MATRICES,
         _ => return None,
     })
 }

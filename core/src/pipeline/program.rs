@@ -37,10 +37,12 @@ impl<'a, 'w> Program<'a, 'w> {
         let (mut module, builder) = (Module::new(&mut arena, capacity)?, Builder::new(&mut arena, capacity)?);
         match request.source {
             Source::Spirv { words, options } | Source::Stage { shader: Some((words, options)), .. } => {
-                spirv::translate(words, &options, &builder, arena.scope()).map_err(|error| match error {
-                    spirv::Error::Exhausted(what) => Error::Workspace(what),
-                    error => Error::Spirv(error),
-                })?;
+                spirv::translate(words, &options, request.isa.subgroup_size(), &builder, arena.scope()).map_err(
+                    |error| match error {
+                        spirv::Error::Exhausted(what) => Error::Workspace(what),
+                        error => Error::Spirv(error),
+                    },
+                )?;
             }
             Source::IrText(text) => text::parse(text, &builder, arena.scope()).map_err(|error| match error {
                 ParseError::Exhausted(what) => Error::Workspace(what),

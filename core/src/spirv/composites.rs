@@ -17,6 +17,9 @@ pub(super) fn choose(b: &Builder, choices: &[Value], index: Value) -> Value {
 
 impl Translator<'_, '_, '_> {
     pub(super) fn construct(&mut self, operation: Operation) -> Result {
+        if self.info(operation.ty).tile.is_some() {
+            return self.replicate(operation);
+        }
         // Spelling out a part pushes scalars too, so the whole is gathered only once all parts are there.
         self.parts.clear();
         for &id in operation.operands.0 {

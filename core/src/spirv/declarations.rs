@@ -68,6 +68,7 @@ impl<'a> Translator<'a, '_, '_> {
             | TypeFloat
             | TypeVector
             | TypeMatrix
+            | TypeCooperativeMatrixKHR
             | TypeArray
             | TypeRuntimeArray
             | TypeStruct

@@ -65,6 +65,7 @@ impl<'a, 'w> Translator<'a, '_, 'w> {
         let family = match op {
             Store => return self.store(operands),
             CopyMemory => return self.copy_memory(operands),
+            CooperativeMatrixStoreKHR => return self.store_tile(operands),
             AtomicStore => return self.atomic_store(operands),
             ImageWrite => return self.image_write(operands),
             DemoteToHelperInvocation => return self.demote(),
@@ -73,6 +74,7 @@ impl<'a, 'w> Translator<'a, '_, 'w> {
             ExtInst if self.is_ignored_extension(operands)? => return Ok(()),
             ExtInst => Self::extended,
             Load => Self::load,
+            CooperativeMatrixLoadKHR | CooperativeMatrixMulAddKHR => Self::cooperate,
             Variable => Self::initialise_local,
             AccessChain | InBoundsAccessChain | PtrAccessChain | InBoundsPtrAccessChain => Self::access_chain,
             ArrayLength => Self::array_length,
@@ -107,6 +109,7 @@ impl<'a, 'w> Translator<'a, '_, 'w> {
             VectorExtractDynamic | VectorInsertDynamic => Self::index_vector,
             CopyObject | CopyLogical | ExpectKHR => Self::copy_object,
             Select => Self::select,
+            CooperativeMatrixLengthKHR => Self::cooperate,
             Transpose => Self::transpose,
             _ if within(op, ConvertFToU, Bitcast) => Self::convert,
             _ if within(op, VectorTimesScalar, Dot) => Self::product,

@@ -26,7 +26,7 @@ struct Rolled {
 }
 
 /// Applies the memory operands of an instruction.
-fn qualified(mut pointer: Pointer, operands: Operands) -> Pointer {
+pub(super) fn qualified(mut pointer: Pointer, operands: Operands) -> Pointer {
     let shared = MemoryAccess::VOLATILE | MemoryAccess::MAKE_POINTER_AVAILABLE | MemoryAccess::MAKE_POINTER_VISIBLE;
     if operands.0.first().is_some_and(|mask| mask & shared.bits() != 0) {
         pointer.place.qualifiers |= Qualifiers::VOLATILE;

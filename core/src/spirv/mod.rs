@@ -9,6 +9,7 @@ mod atomics;
 mod composites;
 mod constants;
 mod conversions;
+mod cooperative;
 mod declarations;
 mod decorations;
 mod dispatch;
@@ -81,10 +82,16 @@ pub fn model_of(words: &[u32], name: &[u8]) -> Option<ExecutionModel> {
 /// Writes one entry point of a module, in either byte order, to a fresh builder.
 ///
 /// After an error the builder holds nothing of use.
-pub fn translate(words: &[u32], options: &Options, out: &Builder, mut arena: Arena) -> Result<(), Error> {
+pub fn translate(
+    words: &[u32],
+    options: &Options,
+    subgroup_size: u32,
+    out: &Builder,
+    mut arena: Arena,
+) -> Result<(), Error> {
     let mut arena = arena.scope();
     let binary = reader::Binary::new(words, &mut arena)?;
-    let mut translator = translator::Translator::new(binary, options, out, &mut arena)?;
+    let mut translator = translator::Translator::new(binary, options, subgroup_size, out, &mut arena)?;
     let outcome = translator.translate();
     // A builder that is full gives values of no type, which look like faults of the module.
     out.status()?;

@@ -92,7 +92,7 @@ impl Translator<'_, '_, '_> {
     fn note_uses(&mut self, Instruction { op, operands }: Instruction) -> Result {
         use Op::*;
         let escaping = match (op, operands.0) {
-            (Load | ArrayLength | ImageTexelPointer, &[_, _, pointer, ..]) => {
+            (Load | CooperativeMatrixLoadKHR | ArrayLength | ImageTexelPointer, &[_, _, pointer, ..]) => {
                 self.note(pointer, Usage::Read);
                 &[]
             }
@@ -114,6 +114,7 @@ impl Translator<'_, '_, '_> {
                 &[]
             }
             (AtomicStore | ReturnValue, all) => all,
+            (CooperativeMatrixStoreKHR, [pointer, ..]) => core::slice::from_ref(pointer),
             (CompositeInsert, [_, _, part, ..]) | (Variable, [_, _, _, part]) => core::slice::from_ref(part),
             (ExtInst, [_, _, _, function, _, pointer])
                 if *function == GlslStd450Op::Modf as u32 || *function == GlslStd450Op::Frexp as u32 =>

@@ -25,6 +25,7 @@ const BUDGET_PER_WORD: usize = 64;
 pub(super) struct Translator<'a, 'o, 'w> {
     pub binary: Binary<'a>,
     pub options: &'a Options<'o>,
+    pub subgroup_size: u32,
     pub b: &'a Builder<'w>,
     /// The word that an error would be blamed on.
     pub position: usize,
@@ -62,6 +63,7 @@ impl<'a, 'o, 'w> Translator<'a, 'o, 'w> {
     pub fn new(
         binary: Binary<'a>,
         options: &'a Options<'o>,
+        subgroup_size: u32,
         b: &'a Builder<'w>,
         arena: &mut Arena<'a>,
     ) -> Result<Self> {
@@ -76,6 +78,7 @@ impl<'a, 'o, 'w> Translator<'a, 'o, 'w> {
         Ok(Self {
             binary,
             options,
+            subgroup_size,
             b,
             position: 0,
             budget,

@@ -2,6 +2,7 @@
 
 use spirv::{Op, StorageClass};
 
+use super::cooperative::Tile;
 use super::decorations::{Decorations, Qualifiers};
 use super::error::{Cause, Result, require};
 use super::ids::Definition;
@@ -82,6 +83,8 @@ pub(super) struct TypeInfo {
     pub number: Option<(Number, Type)>,
     /// Whether those are integers with a sign, which matters only where a stage widens them.
     pub is_signed: bool,
+    /// Of a vector that is an invocation's share of a cooperative matrix.
+    pub tile: Option<Tile>,
     /// How many IR values an object has.
     pub scalars: u32,
     pub sizes: Sizes,
@@ -130,6 +133,7 @@ impl TypeInfo {
             kind,
             number: None,
             is_signed: false,
+            tile: None,
             scalars: 0,
             sizes: Sizes::all(0),
             alignment: 1,
@@ -150,9 +154,9 @@ impl TypeInfo {
         Self { scalars: scalars.len() as u32, sizes, alignment: scalars[0].bytes(), ..Self::empty(kind) }
     }
 
-    fn repeated(self, kind: Kind, len: u32) -> Self {
+    pub fn repeated(self, kind: Kind, len: u32) -> Self {
         let sizes = Sizes::from_fn(|layout| self.sizes[layout].saturating_mul(len));
-        Self { kind, scalars: self.scalars.saturating_mul(len), sizes, ..self }
+        Self { kind, tile: None, scalars: self.scalars.saturating_mul(len), sizes, ..self }
     }
 }
 
@@ -177,6 +181,7 @@ impl Translator<'_, '_, '_> {
             Op::TypeInt | Op::TypeFloat => number_type(op, operands)?,
             Op::TypeVector | Op::TypeMatrix => self.vector_or_matrix_type(op, operands)?,
             Op::TypeArray | Op::TypeRuntimeArray => self.array_type(op, id, operands)?,
+            Op::TypeCooperativeMatrixKHR => self.tile_type(operands)?,
             Op::TypeStruct => self.struct_type(id, operands)?,
             Op::TypePointer | Op::TypeForwardPointer => return self.declare_pointer_type(id, operands),
             Op::TypeImage | Op::TypeSampler | Op::TypeSampledImage => {
@@ -203,7 +208,7 @@ impl Translator<'_, '_, '_> {
         require((2..=4).contains(&len), "a vector or matrix does not have 2, 3 or 4 parts")?;
         let kind = match (op, self.info(element).kind) {
             (Op::TypeVector, Kind::Scalar) => Kind::Vector { element, len },
-            (Op::TypeMatrix, Kind::Vector { .. }) => Kind::Matrix { element, len },
+            (Op::TypeMatrix, Kind::Vector { .. }) if self.info(element).tile.is_none() => Kind::Matrix { element, len },
             _ => return Cause::Invalid("a vector or matrix has parts of the wrong type").into(),
         };
         Ok(self.info(element).repeated(kind, len))

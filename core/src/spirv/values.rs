@@ -26,7 +26,7 @@ pub(super) struct Numbers {
 }
 
 impl Numbers {
-    const CAPACITY: usize = 16;
+    pub const CAPACITY: usize = 16;
 
     pub fn one(value: Value) -> Self {
         Self { values: [value; Self::CAPACITY], len: 1 }

@@ -177,6 +177,7 @@ fn needed_for(feature: Feature) -> Option<Features> {
         | WorkgroupMemoryExplicitLayoutScalarBlockLayout
         | WorkgroupMemoryExplicitLayout8BitAccess
         | WorkgroupMemoryExplicitLayout16BitAccess => Features::SHARED_LAYOUT,
+        CooperativeMatrix | CooperativeMatrixRobustBufferAccess => Features::COOPERATIVE_MATRICES,
         ShaderIntegerDotProduct => Features::INTEGER_DOT_PRODUCT,
         RuntimeDescriptorArray
         | ShaderSampledImageArrayNonUniformIndexing
@@ -226,6 +227,7 @@ fn brought_by(extension: &CStr) -> Features {
         b"VK_KHR_16bit_storage" => Features::STORAGE16,
         b"VK_KHR_8bit_storage" => Features::STORAGE8,
         b"VK_KHR_buffer_device_address" => Features::DEVICE_ADDRESSES,
+        b"VK_KHR_cooperative_matrix" => Features::COOPERATIVE_MATRICES,
         b"VK_EXT_shader_image_atomic_int64" | b"VK_KHR_shader_atomic_int64" => Features::INT64_ATOMICS,
         b"VK_KHR_shader_float16_int8" => Features::FLOAT16 | Features::INT8,
         b"VK_KHR_shader_float_controls2" => Features::EXACT_FLOATS,

@@ -4,14 +4,15 @@ use core::ffi::c_char;
 
 use ash::vk;
 use scoria_core::abi::{MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS, MAX_PUSH_CONSTANT_BYTES};
-use scoria_core::caps::{Capabilities, Features};
+use scoria_core::caps::{Capabilities, Features, matrix_size};
 use scoria_core::kernels::image::{MAX_ANISOTROPY, MAX_LOD_BIAS, SUBTEXEL_BITS};
 use scoria_os_linux::host;
 
 use super::PhysicalDevice;
 use super::format::{MAX_IMAGE_SIZE, MAX_LAYERS, MAX_VOLUME_SIZE, SAMPLE_COUNTS, max_buffer_texels};
+use crate::Result;
 use crate::backend::MEMORY_ALIGNMENT;
-use crate::boundary::{Out, chain, chained};
+use crate::boundary::{Listing, Out, chain, chained};
 use crate::generated::properties;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -235,6 +236,9 @@ pub unsafe fn get_physical_device_properties2(physical: &PhysicalDevice, out: &m
         if let Some(push) = chained::<vk::PhysicalDevicePushDescriptorPropertiesKHR>(out.p_next).as_mut() {
             push.max_push_descriptors = super::MAX_PUSH_DESCRIPTORS as u32;
         }
+        if let Some(matrices) = chained::<vk::PhysicalDeviceCooperativeMatrixPropertiesKHR>(out.p_next).as_mut() {
+            matrices.cooperative_matrix_supported_stages = vk::ShaderStageFlags::COMPUTE;
+        }
         if let Some(host) = chained::<vk::PhysicalDeviceExternalMemoryHostPropertiesEXT>(out.p_next).as_mut() {
             host.min_imported_host_pointer_alignment = super::IMPORT_ALIGNMENT;
         }
@@ -267,4 +271,24 @@ pub unsafe fn get_physical_device_properties2(physical: &PhysicalDevice, out: &m
             robust.default_robustness_images = vk::PipelineRobustnessImageBehaviorEXT::ROBUST_IMAGE_ACCESS_2;
         }
     }
+}
+
+pub unsafe fn get_physical_device_cooperative_matrix_properties(
+    physical: &PhysicalDevice,
+    out: Listing<vk::CooperativeMatrixPropertiesKHR>,
+) -> Result {
+    use vk::ComponentTypeKHR as Component;
+    let types = [[Component::FLOAT16, Component::FLOAT32], [Component::FLOAT16; 2], [Component::FLOAT32; 2]];
+    let is_offered = physical.adapter.capabilities.features.contains(Features::COOPERATIVE_MATRICES);
+    let [m_size, n_size, k_size] = matrix_size(physical.adapter.isa.subgroup_size());
+    let describe = |out: &mut vk::CooperativeMatrixPropertiesKHR, &[factor, sum]: &[Component; 2]| {
+        *out = vk::CooperativeMatrixPropertiesKHR { p_next: out.p_next, m_size, n_size, k_size, ..Default::default() }
+            .a_type(factor)
+            .b_type(factor)
+            .c_type(sum)
+            .result_type(sum)
+            .scope(vk::ScopeKHR::SUBGROUP);
+    };
+    // SAFETY: valid usage.
+    unsafe { out.update(if is_offered { &types[..] } else { &[] }, describe) }
 }

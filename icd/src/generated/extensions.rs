@@ -71,6 +71,7 @@ pub const DEVICE: &[(&CStr, u32)] = &[
     (c"VK_KHR_bind_memory2", 1),
     (c"VK_KHR_buffer_device_address", 1),
     (c"VK_KHR_calibrated_timestamps", 1),
+    (c"VK_KHR_cooperative_matrix", 2),
     (c"VK_KHR_copy_commands2", 1),
     (c"VK_KHR_create_renderpass2", 1),
     (c"VK_KHR_dedicated_allocation", 3),

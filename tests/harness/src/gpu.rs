@@ -106,6 +106,22 @@ impl Gpu {
         Self::try_new(options).expect("cannot create a device")
     }
 
+    /// The device must have `VK_KHR_cooperative_matrix`.
+    pub fn cooperative_matrices(&self) -> Vec<vk::CooperativeMatrixPropertiesKHR<'_>> {
+        let api = ash::khr::cooperative_matrix::Instance::new(&self.instance.loader, &self.instance.api);
+        // SAFETY: this only queries a physical device of the live instance.
+        let kinds = unsafe { api.get_physical_device_cooperative_matrix_properties(self.physical) };
+        // A copy, which does not borrow from `api`.
+        let copy = |kind: &vk::CooperativeMatrixPropertiesKHR| {
+            let sized = vk::CooperativeMatrixPropertiesKHR::default()
+                .m_size(kind.m_size)
+                .n_size(kind.n_size)
+                .k_size(kind.k_size);
+            sized.a_type(kind.a_type).b_type(kind.b_type).c_type(kind.c_type).result_type(kind.result_type)
+        };
+        kinds.expect("vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR").iter().map(copy).collect()
+    }
+
     /// With no device at all, this fails as the loader does, with `ERROR_INITIALIZATION_FAILED`.
     pub fn try_new(options: Options) -> VkResult<Self> {
         let instance = Instance::new(options)?;

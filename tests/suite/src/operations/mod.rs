@@ -4,8 +4,10 @@
 //! operation is evaluated in each of those forms.
 
 mod conversions;
+mod cooperative;
 mod float_controls;
 mod floats;
+mod halves;
 mod integers;
 mod interval;
 mod matrices;
@@ -49,6 +51,8 @@ pub fn add(cases: &mut Cases) {
     float_controls::add(cases.subject("float_controls"));
     conversions::add(cases.subject("conversions"));
     matrices::add(cases.subject("matrices"));
+    halves::add(cases.subject("halves"));
+    cooperative::add(cases.subject("cooperative_matrices"));
 }
 
 #[derive(Clone, Copy, Debug)]
