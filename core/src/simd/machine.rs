@@ -315,7 +315,7 @@ pub enum Opcode {
     /// To a general register, as is `MaskBits`.
     FirstLane,
     MaskBits,
-    /// With a `size` of 16 bits it fills the register's low half. IMCI lacks that.
+    /// A `size` of 16 bits fills each half of every lane. IMCI lacks that.
     LoadSplat,
     /// Lanes narrower than 32 bits are zero-extended.
     LoadRun,

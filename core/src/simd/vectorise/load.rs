@@ -28,6 +28,8 @@ pub(super) enum Source {
     /// Its index holds an offset for each lane.
     Scattered(Pointer),
     Periodic(Pointer, Periodic),
+    /// Variables that hold its words.
+    Read(Access),
 }
 
 impl Source {
@@ -138,9 +140,7 @@ impl Vectoriser<'_, '_> {
         let group = self.loads.groups[index];
         let span = group.high.wrapping_sub(group.low);
         let before = group.low.wrapping_sub(inst.access().displacement);
-        let fixed =
-            |this: &mut Self| this.fixed_access(load).map(|pattern| this.periodic_source(load, pattern, before, span));
-        let source = match group.source.or_else(|| fixed(self)) {
+        let source = match group.source.or_else(|| self.periodic_source(load, before, span)) {
             Some(source) => source,
             None if self.can_gather(load) && (group.members == 1 || self.is_usually_plain(load)) => {
                 return self.look_up(load).unwrap_or_else(|| self.load_alone(load));
@@ -151,7 +151,7 @@ impl Vectoriser<'_, '_> {
         self.read_member(source, span, inst.access().displacement.wrapping_sub(group.low), inst.stored)
     }
 
-    fn can_gather(&self, load: Value) -> bool {
+    pub(super) fn can_gather(&self, load: Value) -> bool {
         let stored = self.source[load].stored;
         let is_word = stored == Type::B32 || (stored < Type::B32 && self.overreach(load) == 0);
         self.byte_stride(load).is_none() && is_word && self.has_one_base(load)
@@ -173,18 +173,6 @@ impl Vectoriser<'_, '_> {
     fn load_alone(&mut self, load: Value) -> Value {
         let (b, inst, access) = (self.b, self.source[load], self.access_of(load));
         let result = b.variable(inst.ty);
-        if let Some(pattern) = self.periodic_access(load) {
-            let done = b.begin_block();
-            b.begin_if(b.not(pattern.holds), Flags::COLD);
-            b.set(result, self.gather(access, inst.stored));
-            b.jump(done);
-            b.end();
-            let source = self.periodic_source(load, pattern, 0, 4);
-            b.set(result, self.read_member(source, 4, 0, inst.stored));
-            b.jump(done);
-            b.end();
-            return b.get(result);
-        }
         let Some(stride) = likely_stride(&inst, self.uniformity) else { return self.gather(access, inst.stored) };
         let (first, regular, flags) = self.test_stride(load, stride);
         let read_run = || {
@@ -242,7 +230,7 @@ impl Vectoriser<'_, '_> {
         }
     }
 
-    fn gather(&self, access: Access, stored: Type) -> Value {
+    pub(super) fn gather(&self, access: Access, stored: Type) -> Value {
         // Separate loads are quicker than AVX2's gather, if they need no mask.
         if let Some(places) = self.clamped_places(access, 4).filter(|_| !self.target.has_mask_registers()) {
             return self.b.and(gather_quads(self.b, places, 0), stored.mask());
@@ -255,7 +243,7 @@ impl Vectoriser<'_, '_> {
     }
 
     /// `before` leads from this load's displacement to the group's first byte.
-    fn find_source(&mut self, load: Value, before: i32, span: i32) -> Source {
+    pub(super) fn find_source(&mut self, load: Value, before: i32, span: i32) -> Source {
         let (b, access) = (self.b, self.source[load].access());
         let (stride, is_named) = (self.byte_stride(load), self.uniformity.is_uniform(access.handle));
         // Wide reads are taken apart by words, which could tear an atomic of 64 bits.
@@ -424,6 +412,9 @@ impl Vectoriser<'_, '_> {
         let b = self.b;
         let (rows, stride) = match source {
             Source::Strided { rows, stride } => (rows, stride),
+            Source::Read(words) => {
+                return extract(b, position, stored, |word| b.load(Type::B32, words.displaced(word)));
+            }
             Source::Periodic(start, pattern) => {
                 return extract(b, position, stored, |word| pattern.word(b, start, word));
             }
@@ -432,7 +423,7 @@ impl Vectoriser<'_, '_> {
             }
             Source::Scattered(start) => {
                 return extract(b, position, stored, |word| {
-                    if span <= 4 {
+                    if span <= 4 && self.target.has_mask_registers() {
                         return start.apply(b, Op::Gather, Type::B32, Type::B32, &[self.mask]);
                     }
                     gather_quads(b, start, word)

@@ -10,6 +10,14 @@ use crate::ir::{Builder, Inst, Op, Type, Value, evaluate};
 /// How many instructions of an expression are followed. It also bounds the recursion here.
 const MAX_VISITS: u32 = 96;
 const MAX_LANES: usize = 32;
+/// Pitches and offsets are usually multiples of the fields that are cut from them, up to this many bits.
+const MAX_PRESUMED_ZEROS: u32 = 8;
+
+struct Search {
+    visits: u32,
+    /// The bits that must be zero for the pattern to hold. `None` where nothing may be presumed.
+    presumed: Option<Value>,
+}
 
 /// Each lane has `start` plus its own addend, wrapping.
 #[derive(Clone, Copy)]
@@ -51,19 +59,21 @@ impl Pattern {
 }
 
 impl Vectoriser<'_, '_> {
-    /// The pattern of an offset, if it always holds and repeats every four lanes.
-    pub(super) fn fixed_pattern(&mut self, offset: Value) -> Option<Periodic> {
-        let (b, found) = (self.b, self.pattern(offset, &mut { MAX_VISITS }).filter(|found| found.doubtful == 0)?);
+    /// The pattern of an offset, if it repeats every four lanes. Unless it `may_presume`, it always holds.
+    pub(super) fn fixed_pattern(&mut self, offset: Value, may_presume: bool) -> Option<Periodic> {
+        let (b, mut search) = (self.b, Search { visits: MAX_VISITS, presumed: may_presume.then(|| self.b.u32(0)) });
+        let found = self.pattern(offset, &mut search).filter(|found| found.doubtful == 0)?;
         let past_first = |lane: usize| i64::from(found.addends[lane].wrapping_sub(found.addends[0]));
         let (ahead, step): ([i64; 4], _) = (from_fn(past_first), past_first(4));
         let repeats = |lane: usize| past_first(lane) == ahead[lane % 4] + step * (lane / 4) as i64;
         (0..self.walk.lanes as usize).all(repeats).then_some(())?;
-        Periodic::fixed(b, b.add(found.start, found.addends[0]), ahead, step)
+        let holds = search.presumed.map_or(b.bool(true), |bits| b.eq(bits, 0));
+        Periodic::fixed(b, b.add(found.start, found.addends[0]), ahead, step, holds)
     }
 
-    fn pattern(&mut self, old: Value, visits: &mut u32) -> Option<Pattern> {
+    fn pattern(&mut self, old: Value, search: &mut Search) -> Option<Pattern> {
         let (b, inst, lanes) = (self.b, self.source[old], self.walk.lanes as usize);
-        *visits = visits.checked_sub(1)?;
+        search.visits = search.visits.checked_sub(1)?;
         let zeros = self.uniformity.first_zeros(old);
         let ramp = |stride: i32| move |lane: usize| ((lane % lanes) as u32).wrapping_mul(stride as u32);
         match self.shape(old) {
@@ -75,11 +85,28 @@ impl Vectoriser<'_, '_> {
                 Some(Pattern::new(b, self.row_start(old, 0), zeros, 0, ramp(stride)))
             }
             _ if inst.op.is_arithmetic() && inst.operands().len() == 2 => {
-                let (x, y) = (self.pattern(inst.args[0], visits)?, self.pattern(inst.args[1], visits)?);
-                self.combine_patterns(&inst, &x, &y)
+                let (x, y) = (self.pattern(inst.args[0], search)?, self.pattern(inst.args[1], search)?);
+                self.combine_patterns(&inst, &x, &y).or_else(|| self.presume_aligned(&inst, &x, &y, search))
             }
             _ => None,
         }
+    }
+
+    /// Cuts a field as though the start were positive, and aligned enough not to reach into the addends' part of it.
+    fn presume_aligned(&self, inst: &Inst, x: &Pattern, y: &Pattern, search: &mut Search) -> Option<Pattern> {
+        let (b, addend_width) = (self.b, u32::BITS - x.addend_bits().leading_zeros());
+        let width = match (inst.op, self.source.constant(inst.args[1])?) {
+            (Op::UShr | Op::SShr, by @ ..32) => by as u32,
+            (Op::And, bits) => u64::BITS - bits.leading_zeros(),
+            _ => return None,
+        };
+        let zeros = Some(width.min(addend_width)).filter(|&zeros| zeros <= MAX_PRESUMED_ZEROS)?;
+        let mut found = self.combine_patterns(inst, &Pattern { zeros: zeros as u8, ..*x }, y)?;
+        if x.doubtful == 0 && x.is_below(30) {
+            found.doubtful = 0;
+        }
+        search.presumed = Some(b.or(search.presumed?, b.and(x.start, 3 << 30 | ((1u32 << zeros) - 1))));
+        Some(found)
     }
 
     fn combine_patterns(&self, inst: &Inst, x: &Pattern, y: &Pattern) -> Option<Pattern> {

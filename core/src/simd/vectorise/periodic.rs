@@ -30,26 +30,18 @@ impl Vectoriser<'_, '_> {
     /// The pattern of an access that has no stride, where a gather or a scatter would be slower.
     pub(super) fn periodic_access(&mut self, old: Value) -> Option<Periodic> {
         let access = self.source[old].access();
-        let is_plain = access.space == Space::Buffer && !access.flags.contains(Flags::VOLATILE);
-        let is_candidate = self.shape(access.offset) == Shape::Varying && self.uniformity.is_uniform(access.handle);
-        let likely = |this: &mut Self| {
-            (is_plain && is_candidate && !this.target.aligns_elements())
-                .then(|| this.periodic(access.offset, &mut { MAX_VISITS }))?
-        };
-        self.fixed_access(old).or_else(|| likely(self).filter(|found| self.fits_window(found)))
-    }
-
-    /// The same, where the pattern always holds and is made of constants.
-    pub(super) fn fixed_access(&mut self, old: Value) -> Option<Periodic> {
-        let access = self.source[old].access();
         let is_plain = matches!(access.space, Space::Buffer | Space::Shared) && !access.flags.contains(Flags::VOLATILE);
-        let is_candidate = is_plain && self.byte_stride(old).is_none() && self.uniformity.is_uniform(access.handle);
-        let found = (is_candidate && !self.target.aligns_elements()).then(|| self.fixed_pattern(access.offset))?;
-        found.filter(|found| self.fits_window(found))
-    }
-
-    fn fits_window(&self, pattern: &Periodic) -> bool {
-        i64::from(self.periodic_extent(pattern, MAX_GROUP_SPAN)) <= MAX_WINDOW
+        let is_candidate = self.byte_stride(old).is_none() && self.uniformity.is_uniform(access.handle);
+        if !is_plain || !is_candidate || self.target.aligns_elements() {
+            return None;
+        }
+        // An offset that is likely to have a stride has a better guess.
+        let may_guess = self.shape(access.offset) == Shape::Varying;
+        let found = match self.fixed_pattern(access.offset, may_guess) {
+            None if may_guess && access.space == Space::Buffer => self.periodic(access.offset, &mut { MAX_VISITS }),
+            found => found,
+        };
+        found.filter(|found| i64::from(self.periodic_extent(found, MAX_GROUP_SPAN)) <= MAX_WINDOW)
     }
 
     fn periodic(&mut self, old: Value, visits: &mut u32) -> Option<Periodic> {
@@ -127,11 +119,38 @@ impl Vectoriser<'_, '_> {
         self.locate(Access { handle, offset: pattern.start, ..access })
     }
 
-    /// Where the pattern holds. `before` leads from the load's displacement to the first of the `span` bytes.
-    pub(super) fn periodic_source(&mut self, load: Value, pattern: Periodic, before: i32, span: i32) -> Source {
-        let (b, bytes) = (self.b, self.periodic_extent(&pattern, span));
-        let start = self.periodic_start(load, &pattern).moved(b, before).long_window(b, bytes, self.overreach(load));
-        Source::Periodic(start, pattern)
+    /// `before` leads from the load's displacement to the first of the `span` bytes.
+    pub(super) fn periodic_source(&mut self, load: Value, before: i32, span: i32) -> Option<Source> {
+        let (b, pattern) = (self.b, self.periodic_access(load)?);
+        let source = |this: &mut Self| {
+            let place = this.periodic_start(load, &pattern).moved(b, before);
+            Source::Periodic(place.long_window(b, this.periodic_extent(&pattern, span), this.overreach(load)), pattern)
+        };
+        if b.as_constant(pattern.holds) == Some(1) {
+            return Some(source(self));
+        }
+        let (words, done) = (Access::new(Space::Private, b.local(MAX_GROUP_SPAN as u32), b.u32(0)), b.begin_block());
+        let read_all = |this: &Self, source| {
+            (0..span)
+                .step_by(4)
+                .for_each(|at| b.store(words.displaced(at), this.read_member(source, span, at, Type::B32)));
+        };
+        b.begin_if(b.not(pattern.holds), Flags::COLD);
+        let stored = self.source[load].stored;
+        if self.can_gather(load) && span == stored.bytes() as i32 {
+            let access = self.access_of(load);
+            b.store(words, self.gather(access, stored));
+        } else {
+            let general = self.find_source(load, before, span);
+            read_all(self, general);
+        }
+        b.jump(done);
+        b.end();
+        let usual = source(self);
+        read_all(self, usual);
+        b.jump(done);
+        b.end();
+        Some(Source::Read(words))
     }
 
     pub(super) fn store_periodic(&mut self, stores: &[Value], pattern: &Periodic) {
@@ -187,9 +206,9 @@ impl Vectoriser<'_, '_> {
 }
 
 impl Periodic {
-    pub fn fixed(b: &Builder, start: Value, ahead: [i64; 4], step: i64) -> Option<Self> {
+    pub fn fixed(b: &Builder, start: Value, ahead: [i64; 4], step: i64, holds: Value) -> Option<Self> {
         let reach = ahead.into_iter().max()?;
-        Self { start, ahead: ahead.map(|ahead| b.u32(ahead as u32)), reach, step, holds: b.bool(true) }.if_short()
+        Self { start, ahead: ahead.map(|ahead| b.u32(ahead as u32)), reach, step, holds }.if_short()
     }
 
     /// The 32 bits at byte `word` of each lane's place, with as few reads of sixteen bytes as can reach them.

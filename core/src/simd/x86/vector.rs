@@ -128,7 +128,7 @@ impl Encoder<'_, '_> {
 
     pub(super) fn broadcast(&mut self, to: u8, from: Operand, size: Type) {
         let wide = size == Type::B64;
-        let form = map_38(0x58 + u8::from(wide)).w(wide && self.is_evex());
+        let form = map_38(if size == Type::B16 { 0x79 } else { 0x58 + u8::from(wide) }).w(wide && self.is_evex());
         self.emit(form, self.whole(to, 0, from).reaching(size.bytes()));
     }
 
@@ -171,10 +171,6 @@ impl Encoder<'_, '_> {
             Opcode::MaskBits if evex => self.mask_to_general(register(RESULT), register(first)),
             Opcode::MaskBits => {
                 self.emit(map_0f(PLAIN, 0x50), self.whole(register(RESULT), 0, Register(register(first))))
-            }
-            Opcode::LoadSplat if inst.size == Type::B16 => {
-                let operands = self.whole(register(RESULT), 0, self.address(inst)).reaching(2);
-                self.emit(map_38(0x79), operands.narrowed(self.target.vector_bytes() / 2));
             }
             Opcode::SplatLane => {
                 self.broadcast(register(RESULT), self.operand(inst, first).displaced(4 * inst.imm as i32), Type::B32);

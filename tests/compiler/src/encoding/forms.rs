@@ -328,7 +328,7 @@ fn memory() -> Vec<Form> {
     const STEPS: RangeInclusive<i64> = -(1 << 20)..=1 << 20;
     vec![
         form(LoadSplat, BOTH, "v:+m", "vpbroadcast{d,q} $r, $m.{32,64}"),
-        form(LoadSplat, &[B16], "v:+m", "vpbroadcastw $r/2, $m.16"),
+        form(LoadSplat, &[B16], "v:+m", "vpbroadcastw $r, $m.16"),
         form(SplatLane, &[B32], "v:V", "vpbroadcastd $r, $o0").imm(0..=7),
         form(LoadHalves, &[B16], "v:+m", "vcvtph2ps $r, $m/2"),
         form(LoadRun, &[B8], "v:+m", "vpmovzxbd $r, $m/4"),

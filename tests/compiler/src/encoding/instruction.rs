@@ -200,6 +200,10 @@ impl Shape {
         if let Opcode::SetIf(condition) | Opcode::MoveIf(condition) = inst.opcode {
             kernel.terms.condition(condition);
         }
+        for quad in (0..4).filter(|_| self.letter(SOURCES[0]) == Some('V')) {
+            let offset = kernel.home(inst.operands[SOURCES[0]], 16 * quad + 4 * inst.imm);
+            kernel.terms.set(&format!("o{quad}"), Term::Memory(offset, 32));
+        }
         if inst.operands[BASE] == Reg::NONE {
             return;
         }
@@ -227,10 +231,6 @@ impl Shape {
         }
         for quad in 0..4 {
             kernel.terms.set(&format!("q{quad}"), Term::Memory(address(quad * inst.imm), 128));
-            if self.letter(SOURCES[0]) == Some('V') {
-                let offset = kernel.home(inst.operands[SOURCES[0]], 16 * quad + 4 * inst.imm);
-                kernel.terms.set(&format!("o{quad}"), Term::Memory(offset, 32));
-            }
         }
     }
 }

@@ -52,6 +52,9 @@ fn moves(instruction: &Instruction) -> Option<Handler> {
             })
         },
         _ if instruction.has_op_mask() => return None,
+        Vpbroadcastw if !from_general => {
+            |cpu, op| cpu.whole::<u32>(op, |_, _, _, b| Vector::from_fn(|_| b.lanes::<u16>()[0]))
+        }
         Vinsertf32x4 => |cpu, op| insert::<[u32; 4]>(cpu, op),
         Vinserti64x4 => |cpu, op| insert::<[u64; 4]>(cpu, op),
         Vextractf32x4 => |cpu, op| narrowing(cpu, op, |_, source| extract::<[u32; 4]>(op, source)),
