@@ -2,8 +2,6 @@
 
 #![cfg(target_arch = "x86_64")]
 
-mod stream;
-
 use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,6 +15,7 @@ use scoria_core::caps::CPU;
 use scoria_core::command::{BindKernel, Cycles, Dispatch, PushConstants};
 use scoria_core::engine::Engine;
 use scoria_core::queue::Executor;
+use scoria_inputs::stream;
 use scoria_os_linux::host::Host;
 use zerocopy::FromZeros;
 

@@ -35,7 +35,7 @@ struct Shader {
 enum Id { Main = 1, Data, Index, Void, MainType, Bool, Uint, Array, Block, BlockPointer, Pointer, InputPointer, Zero, Seven }
 
 impl Shader {
-    fn new(instructions: usize, fill: fn(&mut Self, usize)) -> Vec<u32> {
+    fn write(instructions: usize, fill: fn(&mut Self, usize)) -> Vec<u32> {
         use Id::*;
         let (buffer, input) = (StorageClass::StorageBuffer as u32, StorageClass::Input as u32);
         let mut shader =
@@ -217,7 +217,7 @@ fn compile(request: &Request, bytes: usize) -> Result<Cost, Error> {
 fn assert_linear(fill: fn(&mut Shader, usize)) {
     let sizes = &[5_000, 50_000, 500_000][..if env::var_os("SCORIA_TEST_FULL").is_some() { 3 } else { 2 }];
     let check = move || {
-        let shaders: Vec<_> = sizes.iter().map(|&size| Shader::new(size, fill)).collect();
+        let shaders: Vec<_> = sizes.iter().map(|&size| Shader::write(size, fill)).collect();
         for isa in targets() {
             let mut smaller = None::<Cost>;
             for (size, words) in sizes.iter().zip(&shaders) {

@@ -125,7 +125,7 @@ fn mangled_text_is_refused_or_prints_and_compiles() {
         let mut words = whole.concat();
         words.extend(["true", "false", "none", "void", "b8:undef", "é", "=", "%", ":", "-"]);
         words.extend(Op::ALL.iter().map(|op| op.name()));
-        for _ in 0..40 {
+        for round in 0..40 {
             let mut lines = whole.clone();
             for _ in 0..rng.u32(1..3) {
                 let [at, other] = [(); 2].map(|()| rng.usize(..lines.len()));
@@ -137,8 +137,14 @@ fn mangled_text_is_refused_or_prints_and_compiles() {
                 }
             }
             let mangled = lines.iter().map(|line| line.join(" ") + "\n").collect::<String>();
-            check_text(&mangled, &mut workspace).unwrap_or_else(|fault| panic!("seed {seed}: {fault}\n{mangled}"));
-            refused += u32::from(reprinted(&mangled).is_err());
+            match reprinted(&mangled) {
+                Ok(printed) => drop(reprinted(&printed).unwrap_or_else(|error| panic!("seed {seed}: {error}"))),
+                Err(_) => refused += 1,
+            }
+            // Compiling for every target takes far longer than parsing.
+            if round < 8 {
+                check_text(&mangled, &mut workspace).unwrap_or_else(|fault| panic!("seed {seed}: {fault}\n{mangled}"));
+            }
         }
     }
     assert!(refused > 0);

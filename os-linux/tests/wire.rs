@@ -1,17 +1,10 @@
 //! The session between a host and a card, over a link that is not SCIF. These are the cases that Vulkan cannot set up
 //! or observe: broken messages, and what is staged.
 
-mod link;
-mod rig;
-#[path = "../stream/mod.rs"]
-mod stream;
-
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
-use link::{CARD_BYTES, Tally};
-use rig::{HOST_BYTES, Rig, read, with_card, with_client, with_session, write};
 use scoria_core::abi::{BufferBinding, BufferDescriptor, DescriptorTable, HOST_MEMORY, Uses};
 use scoria_core::caps::Features;
 use scoria_core::command::{
@@ -24,7 +17,9 @@ use scoria_core::platform::FOREVER;
 use scoria_core::queue::{Block, Coprocessor, Error};
 use scoria_core::wire::protocol::{News, RING_BYTES, RING_WORDS, Verb};
 use scoria_core::wire::{Channel, HostLink, Side};
-use stream::{Stream, record};
+use scoria_inputs::link::{self, CARD_BYTES, Tally};
+use scoria_inputs::rig::{HOST_BYTES, Rig, read, with_card, with_client, with_session, write};
+use scoria_inputs::stream::{Stream, record};
 use zerocopy::IntoBytes;
 
 fn whole(block: &Block) -> BufferDescriptor {
