@@ -13,7 +13,6 @@ import gguf
 import numpy as np
 
 from harness import (
-    FEWEST_ROUNDS,
     ON_MODEL,
     assert_close,
     options,
@@ -26,7 +25,7 @@ from packages import LLAMA
 
 PROGRAMS = LLAMA.folder / "bin"
 QUANTISATIONS = ("Q4_K", "Q6_K", "Q8_0", "Q4_0", "F16")
-PROMPT_TOKENS, GENERATED_TOKENS = 128, 16
+PROMPT_TOKENS, GENERATED_TOKENS = 64, 8
 # llama.cpp passes over a device of type CPU unless it is named.
 VULKAN = {"GGML_VK_VISIBLE_DEVICES": "0"}
 
@@ -171,16 +170,18 @@ def generation(rng, quantisation, attention):
 def real_shapes(rng, quantisation):
     # The last token is left for a batch of its own, as in generation.
     path = model(REAL, quantisation)
-    compare_with_cpu(rng, path, PROMPT_TOKENS + 1, "-ub", PROMPT_TOKENS)
+    compare_with_cpu(rng, path, 129, "-ub", 128)
 
 
 def time_job(quantisation):
     path, vulkan = model(REAL, quantisation), not options().native
+    # lavapipe takes many seconds over each.
+    rounds = 2 if options().device == "llvmpipe" else 5
     start = time.perf_counter()
     log = run_program(
         PROGRAMS / "llama-bench",
         *("-m", path, "-p", PROMPT_TOKENS, "-n", GENERATED_TOKENS),
-        *("-r", FEWEST_ROUNDS, "--no-warmup", "-o", "jsonl"),
+        *("-r", rounds, "--no-warmup", "-o", "jsonl"),
         *placement(vulkan=vulkan),
         **(VULKAN if vulkan else {}),
     )

@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import signal
 import sys
 import tempfile
 from collections import Counter
@@ -114,17 +115,19 @@ def check(options, driver):
 def time(options, driver):
     if set(options.against) - {"native"}:
         packages.PEERS.install()
-    jobs = [
-        (name, job)
-        for name in options.families or FAMILIES
-        for job in jobs_of(name)
-        if (not options.job or job in options.job) and install(name)
-    ]
+    jobs = {}
+    for name in options.families or FAMILIES:
+        chosen = [job for job in jobs_of(name) if not options.job or job in options.job]
+        if chosen and install(name):
+            jobs[name] = chosen
+    if not jobs:
+        sys.exit("there is no job to time")
     return timing.compare(jobs, driver, options.against)
 
 
 def main():
     sys.stdout.reconfigure(line_buffering=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     options = parse_arguments()
     driver = drivers.BUILT
     if options.manifest:

@@ -3,12 +3,14 @@
 import json
 import re
 import sys
+from collections import Counter
 from statistics import median
 from typing import NamedTuple
 
 from drivers import RIVALS
 from families import FAMILIES
 
+OURS = "scoria"
 SECONDS_IN = {"ns": 1e-9, "µs": 1e-6, "ms": 1e-3, "s": 1}
 
 
@@ -36,18 +38,23 @@ def measure(driver, family, job):
     return Measurement(steady, start_up, compiling)
 
 
-def rows(title, ours, theirs):
-    """Each row's title, Scoria's seconds, and the seconds of each rival that has any."""
-    for part, seconds in ours.steady.items():
-        others = {name: other.steady[part] for name, other in theirs.items()}
-        yield f"{title} {part}".strip(), seconds, others
-    peers = {name: other for name, other in theirs.items() if name != "native"}
-    start_ups = {name: peer.start_up for name, peer in peers.items()}
-    yield f"{title}: start-up", ours.start_up, start_ups
+def rows(family, results):
+    """Each row's title, and its seconds on whatever ran it."""
+    start_ups, compiling = Counter(), 0
+    for job, measured in results.items():
+        for part in measured[OURS].steady:
+            steady = {name: one.steady[part] for name, one in measured.items()}
+            yield f"{family} {job} {part}".strip(), steady
+        start_ups.update({name: one.start_up for name, one in measured.items()})
+        compiling += measured[OURS].compiling
+    del start_ups["native"]
+    means = {name: seconds / len(results) for name, seconds in start_ups.items()}
+    yield f"{family}: start-up", means
     # A peer does not time its compiler, but the rest of start-up is the program's own.
-    own = max(ours.start_up - ours.compiling, 0)
-    shares = {name: max(seconds - own, 0) for name, seconds in start_ups.items()}
-    yield f"{title}: driver's share", ours.compiling, shares
+    compiling /= len(results)
+    own = max(means[OURS] - compiling, 0)
+    shares = {name: max(seconds - own, 0) for name, seconds in means.items()}
+    yield f"{family}: driver's share", shares | {OURS: compiling}
 
 
 def print_table(table, rivals):
@@ -58,8 +65,9 @@ def print_table(table, rivals):
         return f"{seconds * 1000:,.1f}{ratio}"
 
     lines = [["Milliseconds (over Scoria's)", "Scoria", *rivals]]
-    for title, ours, others in table:
-        cells = [cell(others.get(name), ours) for name in rivals]
+    for title, seconds in table:
+        ours = seconds[OURS]
+        cells = [cell(seconds.get(name), ours) for name in rivals]
         lines.append([title, f"{ours * 1000:,.1f}", *cells])
     first, *widths = (max(map(len, column)) for column in zip(*lines))
     lines.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in widths)])
@@ -70,20 +78,22 @@ def print_table(table, rivals):
 
 
 def compare(jobs, driver, rivals):
-    """Prints the table, and returns whether every job ran."""
+    """Times each family's jobs, prints the table, and returns whether every job ran."""
     table, complete = [], True
-    for family, job in jobs:
-        able = {
-            name: RIVALS[name] for name in rivals if name in FAMILIES[family].rivals
-        }
+    for family, names in jobs.items():
+        able = [name for name in rivals if name in FAMILIES[family].rivals]
+        runners = {OURS: driver} | {name: RIVALS[name] for name in able}
+        # The native run goes first, and brings the program's files into memory.
+        order = sorted(runners, key=lambda name: name != "native")
         results = {}
-        for name, runner in ({"scoria": driver} | able).items():
-            print(f"timing {family} {job} on {name}", file=sys.stderr)
-            if result := measure(runner, family, job):
-                results[name] = result
+        for job in names:
+            print(f"timing {family} {job}", file=sys.stderr)
+            measured = {name: measure(runners[name], family, job) for name in order}
+            if all(measured.values()):
+                results[job] = measured
             else:
                 complete = False
-        if ours := results.pop("scoria", None):
-            table += rows(f"{family} {job}", ours, results)
+        if results:
+            table += rows(family, results)
     print_table(table, rivals)
     return complete
