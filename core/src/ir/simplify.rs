@@ -76,6 +76,26 @@ pub(crate) fn possible_bits(b: &Builder, value: Value) -> u64 {
     }
 }
 
+/// How many low bits of `value` are surely zero, judging by a few of the instructions that make it.
+fn low_zeros(b: &Builder, value: Value, depth: u32) -> u32 {
+    let inst = b.inst(value);
+    let of = |position: usize| depth.checked_sub(1).map_or(0, |depth| low_zeros(b, inst.args[position], depth));
+    match (inst.op, b.as_constant(inst.args[1])) {
+        (Op::Const, _) => inst.imm.trailing_zeros(),
+        (Op::Shl, Some(amount)) if amount < inst.ty.bits().into() => amount as u32,
+        (Op::Mul | Op::And, Some(bits)) => bits.trailing_zeros(),
+        (Op::Add | Op::Sub, _) => of(0).min(of(1)),
+        _ => 0,
+    }
+}
+
+/// `(bytes >> 2) << 2` is how HLSL and others turn a byte offset into an index, and SPIR-V turns that back.
+fn shifted_back(b: &Builder, x: Value, amount: u64) -> Option<Value> {
+    const MAX_DEPTH: u32 = 4;
+    let (whole, dropped) = with_constant(b, x, Op::UShr).or_else(|| with_constant(b, x, Op::SShr))?;
+    (dropped <= amount && dropped <= low_zeros(b, whole, MAX_DEPTH).into()).then(|| b.shl(whole, amount - dropped))
+}
+
 fn integer(b: &Builder, inst: &Inst) -> Option<Value> {
     let [x, y, ..] = inst.args;
     if let Some(constant) = b.as_constant(y) {
@@ -116,7 +136,7 @@ fn integer_by_constant(b: &Builder, inst: &Inst, constant: u64) -> Option<Value>
         (Op::Mul, _) => {
             multiply(b, x, constant).or_else(|| constant.is_power_of_two().then(|| b.shl(x, constant.trailing_zeros())))
         }
-        (Op::Shl, _) if in_width => multiply(b, x, 1 << constant),
+        (Op::Shl, _) if in_width => multiply(b, x, 1 << constant).or_else(|| shifted_back(b, x, constant)),
         (Op::UShr, _) if in_width && possible_bits(b, x) >> constant == 0 => Some(b.constant(ty, 0)),
         (Op::UShr, 32) if ty == Type::B64 && b.inst(x).op == Op::Join => {
             Some(b.convert(Op::ZeroExtend, ty, b.inst(x).args[1]))

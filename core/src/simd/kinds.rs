@@ -4,7 +4,7 @@
 //! where a scalar is wanted only if they are all equal.
 
 use super::flow::{self, Facts};
-use super::{Target, dot};
+use super::{Target, divisors, dot};
 use crate::ir::lower::{Divider, Machine, expand, split_wide};
 use crate::ir::{Builder, Class, Inst, Module, Op, Rewriter, Type, Value};
 use crate::storage::{Arena, Exhausted};
@@ -60,6 +60,7 @@ impl Facts for Kinds<'_> {
 /// Expands the operations that the register file of their operands lacks, and fuses those that it has as one.
 pub fn legalise<'w>(source: &Module<'w>, out: &Builder<'w>, mut arena: Arena, target: Target) -> Result<(), Exhausted> {
     let kinds = Kinds::find(source, &mut arena)?;
+    let shares_divisor = divisors::find_shared(source, &mut arena)?;
     let unsigned_conversions = target.has_unsigned_conversions();
     let divider = match target {
         Target::Avx2 => Divider::Quick,
@@ -73,6 +74,9 @@ pub fn legalise<'w>(source: &Module<'w>, out: &Builder<'w>, mut arena: Arena, ta
                 dot::pair_products(out, inst)
             }
             Op::And if machine.vector && inst.ty == Type::B32 && target != Target::Imci => dot::odd_bytes(out, inst),
+            Op::FDiv if target != Target::Imci && shares_divisor(&source[old]) => {
+                Some(out.binary(Op::FMul, inst.args[0], out.binary(Op::FDiv, out.float(inst.ty, 1.0), inst.args[1])))
+            }
             op => op.is_arithmetic().then(|| expand(out, inst, machine)).flatten(),
         }
     })

@@ -2,6 +2,7 @@
 
 pub mod allocate;
 mod combine;
+mod divisors;
 mod dot;
 mod estimate;
 mod flow;

@@ -170,6 +170,12 @@ impl Vectoriser<'_, '_> {
                 }
                 return;
             }
+            if let (&[words], 4, [Some(4), Some(4), Some(4)]) =
+                (words.as_slice(), span, [0, 1, 2].map(|lane| pattern.gap(b, lane)))
+            {
+                places[0].scaled(step).apply(b, Op::WriteQuads, Type::Void, Type::B32, &[words]);
+                return;
+            }
             if let (&[low, high], 8) = (words.as_slice(), span) {
                 let pairs = Spread::Stored { buffer: this.lane_buffer(0), ty: Type::B64 };
                 write_transposed(b, this.lane_buffer(0), span, &[low, high]);
