@@ -3,6 +3,7 @@
 import os
 import struct
 import subprocess
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from drivers import SCORIA
@@ -12,6 +13,8 @@ TARGETS = ("avx512", "avx2", "imci", "gen9")
 HEADER_BYTES, OP_ENTRY_POINT, GL_COMPUTE = 20, 15, 5
 # OpCapability AtomicFloat64AddEXT
 DECLARES_DOUBLE_ATOMICS = struct.pack("<HHI", 17, 2, 6034)
+# OpCapability CooperativeMatrixKHR
+DECLARES_MATRICES = struct.pack("<HHI", 17, 2, 6022)
 
 
 def entry_points(module):
@@ -36,8 +39,12 @@ def complaint(path, entry, target):
 
 
 def compile_all(family, folder):
-    """Prints a verdict, and returns whether there were modules and all of them compiled."""
-    paths = sorted(folder.glob("*.spv"))
+    """Prints a verdict, and counts it. It passes if there are modules and all compile."""
+    dumped = sorted(folder.glob("*.spv"))
+    # A matrix has its size from specialisation constants, which a module's file lacks.
+    paths = [path for path in dumped if DECLARES_MATRICES not in path.read_bytes()]
+    if left_out := len(dumped) - len(paths):
+        print(f"skipped {family}: {left_out} modules with cooperative matrices")
     for path in paths:
         # Taichi declares, used or not, all that the device which it ran on has. Gen9 lacks this.
         path.write_bytes(path.read_bytes().replace(DECLARES_DOUBLE_ATOMICS, b"", 1))
@@ -53,4 +60,6 @@ def compile_all(family, folder):
     passed = bool(cases) and not complaints
     verdict = f"{'ok' if passed else 'FAILED'} {family} {len(paths)} modules compile"
     print(*complaints, verdict, sep="\n")
-    return passed
+    return Counter(
+        passed=int(passed), failed=int(not passed), skipped=int(left_out > 0)
+    )

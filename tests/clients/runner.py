@@ -89,9 +89,7 @@ def check_family(name, driver, full):
     with tempfile.TemporaryDirectory() as folder:
         counts = run_checks(name, driver, full, folder)
         if full and driver.is_scoria:
-            counts[
-                "passed" if modules.compile_all(name, Path(folder)) else "failed"
-            ] += 1
+            counts += modules.compile_all(name, Path(folder))
     return counts
 
 
