@@ -5,7 +5,7 @@ use std::{mem, thread};
 
 use scoria_suite::case::{Cases, is_on_a_model};
 
-use crate::process::{Footprint, driver_threads, heap_bytes, in_child, read};
+use crate::process::{Footprint, await_driver_threads, driver_threads, heap_bytes, in_child, read};
 use crate::scene::Scene;
 use crate::work::{assert_computes, new_gpu, rounds, start_endless};
 
@@ -79,7 +79,7 @@ fn an_idle_device_takes_no_time() {
         let nanoseconds = |stats: String| stats.split(' ').next().unwrap().parse().unwrap();
         driver_threads().iter().map(|thread| Duration::from_nanos(nanoseconds(read(thread.join("schedstat"))))).sum()
     };
-    assert!(!driver_threads().is_empty(), "no thread has started");
+    await_driver_threads(1);
     thread::sleep(Duration::from_millis(100));
     let before = busy();
     thread::sleep(Duration::from_millis(400));

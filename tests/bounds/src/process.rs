@@ -111,6 +111,12 @@ pub fn driver_threads() -> Vec<PathBuf> {
     all.filter(|thread| fs::read_to_string(thread.join("comm")).is_ok_and(|name| name == "scoria\n")).collect()
 }
 
+/// A thread takes its name only once it runs.
+pub fn await_driver_threads(count: usize) {
+    let pause = |_: &_| thread::sleep(Duration::from_millis(10));
+    assert!((0..2000).inspect(pause).any(|_| driver_threads().len() >= count), "{count} threads have not started");
+}
+
 /// This thread's time on a processor, and the most that the process's resident memory grew by, during `work`.
 pub fn cost_of(work: impl FnOnce()) -> (Duration, u64) {
     let peak = || {

@@ -116,9 +116,10 @@ fn no_new_code_executes() {
 }
 
 /// Once work that would keep any number busy has run for a while.
-fn count_workers() -> usize {
+fn count_workers(least: usize) -> usize {
     let gpu = new_gpu();
     let fence = start_endless(&gpu);
+    process::await_driver_threads(least);
     assert!(fence.try_wait(std::time::Duration::from_millis(200)).is_err());
     mem::forget(fence);
     driver_threads().len()
@@ -128,7 +129,7 @@ fn require_more_than_one_worker() {
     require_cpu(&new_gpu());
     require(thread::available_parallelism().unwrap().get() > 1, "two processors");
     require(env::var_os("SCORIA_THREADS").is_none(), "a free choice of threads");
-    assert!(count_workers() > 1);
+    assert!(count_workers(2) > 1);
 }
 
 fn affinity_of_one_processor() {
@@ -139,7 +140,7 @@ fn affinity_of_one_processor() {
         libc::CPU_SET(libc::sched_getcpu() as usize, &mut processors);
         succeeds(libc::sched_setaffinity(0, size_of_val(&processors), &processors));
     }
-    assert_eq!(count_workers(), 1);
+    assert_eq!(count_workers(1), 1);
     assert_computes(&new_gpu());
 }
 
@@ -172,7 +173,7 @@ fn quota_of_one_processor() {
             fs::create_dir_all(&folder).unwrap();
             files.into_iter().for_each(|(file, text)| fs::write(format!("{folder}/{file}"), text).unwrap());
         }
-        assert_eq!(count_workers(), 1);
+        assert_eq!(count_workers(1), 1);
     });
 }
 
