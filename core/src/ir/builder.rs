@@ -124,6 +124,15 @@ impl<'w> Builder<'w> {
         offset as u32
     }
 
+    /// As [`Self::add_table`], unless one of the latest tables of that length has the same bytes.
+    pub fn share_table(&self, bytes: &[u8]) -> u32 {
+        let earlier = self.inspect(|module| {
+            let back = module.tables.rchunks(bytes.len()).take(Self::MAX_PROBES).position(|table| table == bytes)?;
+            Some((module.tables.len() - (back + 1) * bytes.len()) as u32)
+        });
+        earlier.unwrap_or_else(|| self.add_table(bytes))
+    }
+
     /// Looks at what has been built so far.
     #[inline]
     pub fn inspect<R>(&self, look: impl FnOnce(&Module<'w>) -> R) -> R {

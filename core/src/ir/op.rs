@@ -284,6 +284,8 @@ operations! {
     DotHalves "dot_halves" 2 Query,
     /// The same in each register: a `B32` with four bits of `imm` for each lane, or a `Bool` with one.
     LanePattern "lane_pattern" 0 Query,
+    /// A `B32` for each lane, which the constant tables hold from byte `imm` on.
+    LaneTable "lane_table" 0 Query,
     /// Its operand, which is the address of a cache line.
     LineAligned "line_aligned" 1 Query,
     FirstLane "first_lane" 1 Query,

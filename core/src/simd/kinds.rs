@@ -45,7 +45,7 @@ impl Facts for Kinds<'_> {
 
     fn result(&self, inst: &Inst) -> Kind {
         let least = match (inst.op, inst.op.class()) {
-            (Op::LaneIndex | Op::LanePattern, _) => return Kind::Vector,
+            (Op::LaneIndex | Op::LanePattern | Op::LaneTable, _) => return Kind::Vector,
             (Op::ReadRun | Op::ReadQuads | Op::Gather | Op::GatherQuads, _) => return Kind::Vector,
             (Op::FToS | Op::FToU | Op::SToF | Op::UToF | Op::FToF | Op::ToHalf | Op::FromHalf, _) => Kind::Splat,
             (Op::QuadShuffle | Op::Permute | Op::SpreadBytes | Op::DotHalves, _) => Kind::Splat,

@@ -3,7 +3,7 @@
 //! `cargo test -p scoria-compiler-tests --test counts -- --nocapture` shows the table.
 
 use scoria_bench::job::{Job, Role};
-use scoria_bench::kernels::{KERNELS, Kernel, Size};
+use scoria_bench::kernels::{BASIC_KERNELS, Kernel, Size};
 use scoria_compiler_tests::{Compiled, Dispatch, Runner};
 use scoria_core::abi::Isa;
 use zerocopy::IntoBytes;
@@ -30,7 +30,7 @@ fn instructions(kernel: &Kernel, job: &Job, isa: Isa) -> Result<u64, String> {
 fn the_card_executes_few_more_instructions_than_avx512() {
     println!("{:<12}{:<15}{:>10}{:>10}{:>7}", "class", "kernel", "avx512", "imci", "ratio");
     let (mut ratios, mut failures) = (Vec::new(), Vec::new());
-    for kernel in KERNELS {
+    for kernel in BASIC_KERNELS {
         let (job, Kernel { class, name, .. }) = (kernel.job(Size::Small), kernel);
         let count = |isa| instructions(kernel, &job, isa).map_err(|error| format!("{name} on {isa:?}: {error}"));
         match [Isa::Avx512, Isa::Imci].map(count) {

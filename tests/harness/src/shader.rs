@@ -34,7 +34,8 @@ pub fn optimised(spirv: &[u32]) -> Vec<u32> {
     translate("spirv-opt", &["-O"], zerocopy::IntoBytes::as_bytes(spirv))
 }
 
-fn translate(tool: &str, arguments: &[&str], source: impl AsRef<[u8]>) -> Vec<u32> {
+/// Runs `TOOL ARGUMENTS... INPUT -o OUTPUT`.
+pub fn translate(tool: &str, arguments: &[&str], source: impl AsRef<[u8]>) -> Vec<u32> {
     let source = source.as_ref();
     let mut hasher = DefaultHasher::new();
     (tool, arguments, source).hash(&mut hasher);

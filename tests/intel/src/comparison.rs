@@ -6,7 +6,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use scoria_bench::kernels::{KERNELS, Size};
+use scoria_bench::kernels::{BASIC_KERNELS, Size};
 use scoria_harness::{Gpu, Options};
 use serde::{Deserialize, Serialize};
 
@@ -24,7 +24,7 @@ pub struct Figures {
 pub fn measure(creations: u32) -> Result<Vec<Figures>> {
     let gpu = Gpu::new(Options::default());
     let mut figures = Vec::new();
-    for kernel in KERNELS {
+    for kernel in BASIC_KERNELS {
         let mut prepared = Prepared::new(&gpu, kernel, Size::Small);
         let counts = prepared.run().context(kernel.name)?;
         figures.push(Figures { counts, creation: (0..creations).map(|_| prepared.time_pipeline()).min() });
@@ -63,7 +63,7 @@ impl Comparison {
             Ok(serde_json::from_slice(&output.stdout)?)
         };
         let (anv, scoria) = (ask(Driver::Anv).context("ANV")?, ask(Driver::Scoria).context("Scoria")?);
-        let rows = KERNELS.iter().zip(scoria).zip(anv);
+        let rows = BASIC_KERNELS.iter().zip(scoria).zip(anv);
         Ok(Self { rows: rows.map(|((kernel, scoria), anv)| Row { name: kernel.name, scoria, anv }).collect() })
     }
 

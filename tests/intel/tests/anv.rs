@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use scoria_bench::kernels::{KERNELS, Size};
+use scoria_bench::kernels::{BASIC_KERNELS, Size};
 use scoria_harness::{Gpu, Options, Submission, shader, vk};
 use scoria_intel_tests::kernels::Prepared;
 use scoria_intel_tests::{Driver, is_full_run};
@@ -38,7 +38,7 @@ fn whole(bytes: usize) -> [vk::BufferCopy; 1] {
 #[test]
 fn every_kernel_of_the_benchmark() {
     on_every_part(|gpu| {
-        for kernel in KERNELS {
+        for kernel in BASIC_KERNELS {
             let counts = Prepared::new(gpu, kernel, Size::Small).run().expect(kernel.name);
             assert!(counts.instructions > counts.memory_messages && counts.memory_messages > 0);
         }
@@ -49,7 +49,7 @@ fn every_kernel_of_the_benchmark() {
 #[test]
 fn large_kernels() {
     let scene = |gpu: &Gpu| {
-        for kernel in &KERNELS[..if is_full_run() { KERNELS.len() } else { 1 }] {
+        for kernel in &BASIC_KERNELS[..if is_full_run() { BASIC_KERNELS.len() } else { 1 }] {
             Prepared::new(gpu, kernel, Size::Large).run().expect(kernel.name);
         }
     };

@@ -8,7 +8,7 @@ use opencl3::memory::{Buffer, CL_MEM_COPY_HOST_PTR};
 use opencl3::program::Program;
 use opencl3::types::CL_BLOCKING;
 use scoria_bench::job::Job;
-use scoria_bench::kernels::{KERNELS, Size};
+use scoria_bench::kernels::{BASIC_KERNELS, Size};
 use scoria_intel_tests::Driver;
 
 const NAMES: [&str; 5] = ["saxpy", "matmul", "reduce", "mandelbrot", "histogram"];
@@ -44,7 +44,7 @@ fn five_kernels() {
     let queue = CommandQueue::create_default(&context, 0).unwrap();
     let program = Program::create_and_build_from_source(&context, include_str!("kernels.cl"), "").unwrap();
     for name in NAMES {
-        let job = KERNELS.iter().find(|kernel| kernel.name == name).unwrap().job(Size::Small);
+        let job = BASIC_KERNELS.iter().find(|kernel| kernel.name == name).unwrap().job(Size::Small);
         run(&context, &queue, &Kernel::create(&program, name).unwrap(), &job).expect(name);
     }
 }

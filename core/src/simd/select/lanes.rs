@@ -61,6 +61,11 @@ impl Selector<'_, '_, '_> {
                 };
                 self.define(self.at, &[pattern], false)
             }
+            _ if inst.op == Op::LaneTable => self.define_parts(self.at, false, |this, part| {
+                let words = this.module.tables()[inst.imm as usize..].as_chunks().0;
+                let words = &words[part * this.target.lanes() as usize..];
+                this.vector_constant(|lane| u32::from_le_bytes(words[lane as usize]))
+            }),
             class => self.define_parts(self.at, false, |this, part| {
                 match if this.target == Target::Imci { this.imci_part(inst, part)? } else { None } {
                     Some(result) => Ok(result),

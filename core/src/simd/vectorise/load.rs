@@ -2,6 +2,7 @@
 
 use super::Vectoriser;
 use super::interleave::permutable_words;
+use super::listed::{Listed, pick_words};
 use super::periodic::Periodic;
 use super::place::{MAX_GROUP_SPAN, Place, page_goes_on};
 use super::predict::Prediction;
@@ -28,6 +29,7 @@ pub(super) enum Source {
     /// Its index holds an offset for each lane.
     Scattered(Pointer),
     Periodic(Pointer, Periodic),
+    Listed(Pointer, Listed),
     /// Variables that hold its words.
     Read(Access),
 }
@@ -140,7 +142,7 @@ impl Vectoriser<'_, '_> {
         let group = self.loads.groups[index];
         let span = group.high.wrapping_sub(group.low);
         let before = group.low.wrapping_sub(inst.access().displacement);
-        let source = match group.source.or_else(|| self.periodic_source(load, before, span)) {
+        let source = match group.source.or_else(|| self.patterned_source(load, before, span)) {
             Some(source) => source,
             None if self.can_gather(load) && (group.members == 1 || self.is_usually_plain(load)) => {
                 return self.look_up(load).unwrap_or_else(|| self.load_alone(load));
@@ -356,11 +358,7 @@ impl Vectoriser<'_, '_> {
         let bytes = 4 * (last as u32 + 1);
         let extra = if self.overreach(load) == 0 { 0 } else { 4 * registers * lanes - bytes };
         let table = self.locate(Access { offset: b.u32(0), ..access }).long_window(b, bytes, extra as i32);
-        let picks = (0..registers).map(|register| {
-            let words = table.at((4 * lanes * register) as i32).scaled(0).read_run(b, Type::B32);
-            b.emit(Inst::new(Op::Permute, Type::B32, [words, index]))
-        });
-        picks.reduce(|low, high| b.select(b.slt(index, lanes), low, high))
+        Some(pick_words(b, table, index, registers, lanes))
     }
 
     fn scattered_source(&mut self, load: Value, before: i32, span: i32) -> Source {
@@ -418,6 +416,7 @@ impl Vectoriser<'_, '_> {
             Source::Periodic(start, pattern) => {
                 return extract(b, position, stored, |word| pattern.word(b, start, word));
             }
+            Source::Listed(start, list) => return extract(b, position, stored, |word| list.word(b, start, word)),
             Source::Scattered(start) if self.target.aligns_elements() => {
                 return gather_elements(b, start.at(position), stored, self.mask);
             }
@@ -448,7 +447,7 @@ impl Vectoriser<'_, '_> {
 }
 
 /// The 32 bits at byte `word` of each lane's place, read as part of sixteen bytes.
-fn gather_quads(b: &Builder, start: Pointer, word: i32) -> Value {
+pub(super) fn gather_quads(b: &Builder, start: Pointer, word: i32) -> Value {
     let quads = |lane| start.at(word & !15).scaled(lane).apply(b, Op::GatherQuads, Type::B32, Type::B32, &[]);
     transposed(b, [0, 1, 2, 3].map(quads), word as u64 / 4 % 4)
 }

@@ -8,6 +8,7 @@ mod call;
 mod control;
 mod each_lane;
 mod interleave;
+mod listed;
 mod load;
 mod pattern;
 mod periodic;

@@ -3,6 +3,7 @@
 use core::array::from_fn;
 
 use super::Vectoriser;
+use super::listed::Listed;
 use super::periodic::Periodic;
 use crate::ir::uniformity::{Shape, low_zeros};
 use crate::ir::{Builder, Inst, Op, Type, Value, evaluate};
@@ -59,15 +60,26 @@ impl Pattern {
 }
 
 impl Vectoriser<'_, '_> {
-    /// The pattern of an offset, if it repeats every four lanes. Unless it `may_presume`, it always holds.
-    pub(super) fn fixed_pattern(&mut self, offset: Value, may_presume: bool) -> Option<Periodic> {
+    /// Unless it `may_presume`, the pattern always holds.
+    fn whole_pattern(&mut self, offset: Value, may_presume: bool) -> Option<(Pattern, Value)> {
         let (b, mut search) = (self.b, Search { visits: MAX_VISITS, presumed: may_presume.then(|| self.b.u32(0)) });
         let found = self.pattern(offset, &mut search).filter(|found| found.doubtful == 0)?;
+        Some((found, search.presumed.map_or(b.bool(true), |bits| b.eq(bits, 0))))
+    }
+
+    /// The pattern of an offset at which `span` bytes are loaded.
+    pub(super) fn listed_pattern(&mut self, offset: Value, may_presume: bool, span: i32) -> Option<Listed> {
+        let (mut found, holds) = self.whole_pattern(offset, may_presume)?;
+        Listed::new(self.b, self.target, found.start, &mut found.addends[..self.walk.lanes as usize], span, holds)
+    }
+
+    /// The pattern of an offset, if it repeats every four lanes.
+    pub(super) fn fixed_pattern(&mut self, offset: Value, may_presume: bool) -> Option<Periodic> {
+        let (b, (found, holds)) = (self.b, self.whole_pattern(offset, may_presume)?);
         let past_first = |lane: usize| i64::from(found.addends[lane].wrapping_sub(found.addends[0]));
         let (ahead, step): ([i64; 4], _) = (from_fn(past_first), past_first(4));
         let repeats = |lane: usize| past_first(lane) == ahead[lane % 4] + step * (lane / 4) as i64;
         (0..self.walk.lanes as usize).all(repeats).then_some(())?;
-        let holds = search.presumed.map_or(b.bool(true), |bits| b.eq(bits, 0));
         Periodic::fixed(b, b.add(found.start, found.addends[0]), ahead, step, holds)
     }
 

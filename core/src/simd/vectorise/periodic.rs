@@ -27,16 +27,17 @@ pub(super) struct Periodic {
 }
 
 impl Vectoriser<'_, '_> {
-    /// The pattern of an access that has no stride, where a gather or a scatter would be slower.
-    pub(super) fn periodic_access(&mut self, old: Value) -> Option<Periodic> {
+    /// `None` unless the access has no stride, and a pattern would beat a gather or a scatter. Then: whether to guess at one.
+    fn wants_pattern(&mut self, old: Value) -> Option<bool> {
         let access = self.source[old].access();
         let is_plain = matches!(access.space, Space::Buffer | Space::Shared) && !access.flags.contains(Flags::VOLATILE);
         let is_candidate = self.byte_stride(old).is_none() && self.uniformity.is_uniform(access.handle);
-        if !is_plain || !is_candidate || self.target.aligns_elements() {
-            return None;
-        }
         // An offset that is likely to have a stride has a better guess.
-        let may_guess = self.shape(access.offset) == Shape::Varying;
+        (is_plain && is_candidate && !self.target.aligns_elements()).then(|| self.shape(access.offset) == Shape::Varying)
+    }
+
+    pub(super) fn periodic_access(&mut self, old: Value) -> Option<Periodic> {
+        let (access, may_guess) = (self.source[old].access(), self.wants_pattern(old)?);
         let found = match self.fixed_pattern(access.offset, may_guess) {
             None if may_guess && access.space == Space::Buffer => self.periodic(access.offset, &mut { MAX_VISITS }),
             found => found,
@@ -113,21 +114,43 @@ impl Vectoriser<'_, '_> {
         (pattern.reach + pattern.step * i64::from(self.walk.lanes / 4 - 1)) as u32 + span as u32
     }
 
-    fn periodic_start(&mut self, old: Value, pattern: &Periodic) -> Place {
+    fn pattern_start(&mut self, old: Value, offset: Value) -> Place {
         let access = self.source[old].access();
         let handle = self.lanes(access.handle);
-        self.locate(Access { handle, offset: pattern.start, ..access })
+        self.locate(Access { handle, offset, ..access })
     }
 
     /// `before` leads from the load's displacement to the first of the `span` bytes.
-    pub(super) fn periodic_source(&mut self, load: Value, before: i32, span: i32) -> Option<Source> {
-        let (b, pattern) = (self.b, self.periodic_access(load)?);
-        let source = |this: &mut Self| {
-            let place = this.periodic_start(load, &pattern).moved(b, before);
-            Source::Periodic(place.long_window(b, this.periodic_extent(&pattern, span), this.overreach(load)), pattern)
-        };
-        if b.as_constant(pattern.holds) == Some(1) {
-            return Some(source(self));
+    pub(super) fn patterned_source(&mut self, load: Value, before: i32, span: i32) -> Option<Source> {
+        let b = self.b;
+        if let Some(pattern) = self.periodic_access(load) {
+            return Some(self.source_if(pattern.holds, load, before, span, |this| {
+                let place = this.pattern_start(load, pattern.start).moved(b, before);
+                let start = place.long_window(b, this.periodic_extent(&pattern, span), this.overreach(load));
+                Source::Periodic(start, pattern)
+            }));
+        }
+        let may_guess = self.wants_pattern(load)?;
+        let list = self.listed_pattern(self.source[load].args[1], may_guess, span)?;
+        Some(self.source_if(list.holds, load, before, span, |this| {
+            let extra = if this.overreach(load) == 0 { 0 } else { this.target.vector_bytes() as i32 };
+            let place = this.pattern_start(load, list.start).moved(b, before);
+            Source::Listed(place.long_window(b, list.reach + span as u32, extra), list)
+        }))
+    }
+
+    /// `source` where its pattern `holds`, and elsewhere the general one.
+    fn source_if(
+        &mut self,
+        holds: Value,
+        load: Value,
+        before: i32,
+        span: i32,
+        source: impl FnOnce(&mut Self) -> Source,
+    ) -> Source {
+        let b = self.b;
+        if b.as_constant(holds) == Some(1) {
+            return source(self);
         }
         let (words, done) = (Access::new(Space::Private, b.local(MAX_GROUP_SPAN as u32), b.u32(0)), b.begin_block());
         let read_all = |this: &Self, source| {
@@ -135,7 +158,7 @@ impl Vectoriser<'_, '_> {
                 .step_by(4)
                 .for_each(|at| b.store(words.displaced(at), this.read_member(source, span, at, Type::B32)));
         };
-        b.begin_if(b.not(pattern.holds), Flags::COLD);
+        b.begin_if(b.not(holds), Flags::COLD);
         let stored = self.source[load].stored;
         if self.can_gather(load) && span == stored.bytes() as i32 {
             let access = self.access_of(load);
@@ -150,11 +173,11 @@ impl Vectoriser<'_, '_> {
         read_all(self, usual);
         b.jump(done);
         b.end();
-        Some(Source::Read(words))
+        Source::Read(words)
     }
 
     pub(super) fn store_periodic(&mut self, stores: &[Value], pattern: &Periodic) {
-        let (b, place) = (self.b, self.periodic_start(stores[0], pattern));
+        let (b, place) = (self.b, self.pattern_start(stores[0], pattern.start));
         let (span, step) = (self.span(stores), pattern.step as i32);
         let is_whole = b.and(self.all_active(), pattern.holds);
         let fits = place.fits_and(b, self.periodic_extent(pattern, span), is_whole);

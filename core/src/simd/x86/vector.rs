@@ -4,7 +4,7 @@ use super::assembler::{Form, Operand, Operands};
 use super::{Encoder, RAX, imci};
 use crate::ir::Type;
 use crate::simd::Target;
-use crate::simd::machine::{BASE, Comparison, Inst, Mask, Opcode, RESULT, Reading, Reg, SOURCES, Vector};
+use crate::simd::machine::{BASE, Comparison, Home, Inst, Mask, Opcode, RESULT, Reading, Reg, SOURCES, Vector};
 use Operand::Register;
 
 pub(super) const PLAIN: u8 = 0;
@@ -363,12 +363,22 @@ impl Encoder<'_, '_> {
         }
     }
 
+    /// Where one lane of a `GatherQuads` reads.
+    fn lane_place(&mut self, inst: &Inst, lane: usize) -> Operand {
+        if let Home::Constant(at) = self.code.regs[inst.operands[SOURCES[0]].0 as usize].home
+            && let Ok(offset) = i16::try_from(u32::from_le_bytes(self.code.constants[at as usize..].as_chunks().0[lane]))
+            && inst.displacement.checked_add(offset.into()).is_some()
+        {
+            return self.address(inst).displaced(offset.into());
+        }
+        self.load(Type::B32, RAX, self.operand(inst, SOURCES[0]).displaced(4 * lane as i32));
+        Operand::indexed(inst.places[BASE].number(), RAX, inst.displacement)
+    }
+
     /// Loads or stores sixteen bytes of a register.
     fn quad(&mut self, inst: &Inst, quad: u8) {
         let place = if inst.opcode == Opcode::GatherQuads {
-            let offsets = self.operand(inst, SOURCES[0]);
-            self.load(Type::B32, RAX, offsets.displaced(4 * (4 * i32::from(quad) + inst.imm as i32)));
-            Operand::indexed(inst.places[BASE].number(), RAX, inst.displacement)
+            self.lane_place(inst, 4 * usize::from(quad) + inst.imm as usize)
         } else {
             self.address(inst).displaced(i32::from(quad) * inst.imm as i32)
         };

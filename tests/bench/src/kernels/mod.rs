@@ -2,17 +2,22 @@
 
 mod arithmetic;
 mod divergent;
+mod hlsl;
 mod irregular;
+mod optimised;
 mod packed;
 mod shared;
+mod slang;
 mod streaming;
+mod wgsl;
 
 use std::ops::Range;
 
 use fastrand::Rng;
-use scoria_harness::{Features, shader, vk};
+use scoria_harness::{Features, vk};
 use serde::{Deserialize, Serialize};
 
+use crate::compilers;
 use crate::job::Job;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -34,32 +39,41 @@ pub struct Kernel {
     pub class: &'static str,
     pub name: &'static str,
     source: &'static str,
+    compile: fn(&str) -> Vec<u32>,
     build: fn(Size, &mut Rng) -> Job,
 }
 
 macro_rules! kernels {
-    ($($class:ident: $($name:ident),+;)+) => {
+    ($($class:ident, $ending:literal, $compile:ident: $($name:ident),+;)+) => {
         &[$($(Kernel {
             class: stringify!($class),
             name: stringify!($name),
-            source: include_str!(concat!("../../kernels/", stringify!($name), ".comp")),
+            source: include_str!(concat!("../../kernels/", stringify!($name), ".", $ending)),
+            compile: compilers::$compile,
             build: $class::$name,
         }),+),+]
     };
 }
 
 pub const KERNELS: &[Kernel] = kernels! {
-    streaming: saxpy, particles, stencil;
-    shared: matmul, reduce, scan;
-    arithmetic: nbody, black_scholes, hash;
-    divergent: mandelbrot, raymarch, collatz;
-    irregular: histogram, spmv, bfs;
-    packed: rgba_blend, q4_matvec, int8_gemm;
+    streaming, "comp", glsl: saxpy, particles, stencil;
+    shared, "comp", glsl: matmul, reduce, scan;
+    arithmetic, "comp", glsl: nbody, black_scholes, hash;
+    divergent, "comp", glsl: mandelbrot, raymarch, collatz;
+    irregular, "comp", glsl: histogram, spmv, bfs;
+    packed, "comp", glsl: rgba_blend, q4_matvec, int8_gemm;
+    hlsl, "hlsl", hlsl: bitonic, blur, skinning, cull, fft;
+    wgsl, "wgsl", wgsl: flock, life, transpose, layer, search, softmax;
+    slang, "slang", slang: chacha, bvh, network, kmeans, bytecode;
+    optimised, "comp", optimised_glsl: normalise, splat, dct;
 };
+
+/// Three of each kind of work, in plain GLSL. The counts of instructions on the models are of these.
+pub const BASIC_KERNELS: &[Kernel] = KERNELS.split_at(18).0;
 
 impl Kernel {
     pub fn spirv(&self) -> Vec<u32> {
-        shader::glsl_for("vulkan1.1", self.source)
+        (self.compile)(self.source)
     }
 
     pub fn job(&self, size: Size) -> Job {
