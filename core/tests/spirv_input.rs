@@ -41,6 +41,7 @@ impl Workspace {
             max_group_size: [1024; 3],
             max_invocations: 1024,
             max_shared_bytes: 1 << 15,
+            watch: None,
         };
         translate(words, &options, 8, &builder, arena.scope())?;
         builder.finish(&mut module)?;

@@ -25,13 +25,13 @@ pub struct Compiler {
 }
 
 impl Compiler {
-    /// As [`pipeline::compile_unless`]. The kernel lasts only while `place` has it.
+    /// As [`pipeline::compile_unless`]. The kernel lasts only while `place` has it, with what the request had listed.
     pub fn compile<T>(
         &self,
         settings: &Settings,
         request: &Request,
         knows_enough: &dyn Fn() -> bool,
-        place: impl FnOnce(&Kernel) -> Result<T>,
+        place: impl FnOnce(&Kernel, &str) -> Result<T>,
     ) -> Result<T> {
         let start = Instant::now();
         let words = request.source.shader().map_or(&[][..], |(words, _)| words);
@@ -48,12 +48,12 @@ impl Compiler {
                 bytes = larger;
                 continue;
             }
-            if !listing.is_empty() {
+            if !listing.is_empty() && request.debug == settings.debug {
                 log::info!("shader {:016x}:\n{}", fingerprint(words), listing.trim_end());
             }
             let kernel =
                 result.or_else(|error| refuse(vk::Result::ERROR_UNKNOWN, format_args!("shader refused: {error}")))?;
-            let placed = place(&kernel)?;
+            let placed = place(&kernel, &listing)?;
             if settings.timings {
                 let (name, time, size) = (fingerprint(words), start.elapsed(), kernel.code.len());
                 log::info!(
@@ -86,7 +86,7 @@ impl Compiler {
     }
 }
 
-fn fingerprint(data: impl Hash) -> u64 {
+pub fn fingerprint(data: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     data.hash(&mut hasher);
     hasher.finish()

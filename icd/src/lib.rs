@@ -12,16 +12,19 @@ mod compiler;
 #[rustfmt::skip]
 mod generated;
 mod heap;
+pub mod listing;
 mod lookup;
 mod object;
 mod ownership;
 mod settings;
 mod variants;
+mod watch;
 mod wsi;
 
 use core::ffi::c_char;
 
 use ash::vk;
+pub use watch::{FAULTS_FILE, Row as ProfileRow};
 
 /// Errors include the codes that are not plain success, such as `TIMEOUT`.
 type Result<T = ()> = core::result::Result<T, vk::Result>;

@@ -127,6 +127,7 @@ handles! {
     BufferView => View,
     CommandBuffer => CommandBuffer,
     CommandPool => CommandPool,
+    DebugUtilsMessengerEXT => Messenger,
     DescriptorPool => DescriptorPool,
     DescriptorSet => DescriptorSet,
     DescriptorSetLayout => SetLayout,

@@ -14,6 +14,8 @@ const DEBUG_HELP: &str = "SCORIA_DEBUG takes words separated by commas:
   timings    print each compile's time and size
   dump=DIR   write each SPIR-V module and its code to files in DIR (by default the working directory)
   perf       name generated code for `perf report`, as `dump` names its files
+  check      report shaders' races and accesses out of range, as `scoria run --check` does
+  profile    keep times by pipeline and pass in SCORIA_REPORTS, for `scoria run --profile`
   help       print this list";
 
 #[derive(Default)]
@@ -28,6 +30,10 @@ pub struct Settings {
     pub timings: bool,
     pub names_code: bool,
     pub dump_folder: Option<PathBuf>,
+    pub checks: bool,
+    pub profiles: bool,
+    /// Where `scoria run` looks for faults and times once the program has ended.
+    pub report_folder: Option<PathBuf>,
 }
 
 impl Settings {
@@ -38,6 +44,7 @@ impl Settings {
             threads: parsed("SCORIA_THREADS", "a number above zero", |text| text.parse().ok()),
             conformance_version: parsed("SCORIA_CONFORMANCE_VERSION", "like 1.3.1.1", parse_version)
                 .unwrap_or_default(),
+            report_folder: std::env::var_os("SCORIA_REPORTS").map(PathBuf::from),
             ..Self::default()
         };
         for word in variable("SCORIA_DEBUG").unwrap_or_default().split(',').map(str::trim) {
@@ -47,12 +54,14 @@ impl Settings {
                 "passes" => settings.debug |= Debug::PASSES,
                 "ir" => settings.debug |= Debug::IR,
                 "timings" => settings.timings = true,
+                "check" => settings.checks = true,
+                "profile" => settings.profiles = true,
                 "perf" => settings.names_code = true,
                 "dump" => settings.dump_folder = Some(".".into()),
                 "help" => log::info!("{DEBUG_HELP}"),
                 _ => match word.strip_prefix("dump=") {
                     Some(folder) => settings.dump_folder = Some(folder.into()),
-                    None => log::warn!("ignored {word:?} in SCORIA_DEBUG; `help` lists the words"),
+                    None => log::warn!("ignored {word:?} in SCORIA_DEBUG.\n{DEBUG_HELP}"),
                 },
             }
         }

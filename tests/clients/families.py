@@ -15,6 +15,8 @@ class Family(NamedTuple):
     jobs: tuple[str, ...] = ()
     # What can run its jobs besides Scoria. "native" is the program's own CPU path.
     rivals: tuple[str, ...] = ("lavapipe", "swiftshader", "native")
+    # How often a job has its shaders compiled. Only the first time counts as start-up.
+    cold_runs: int = 1
     python: packages.PythonEnvironment = packages.PYTHON
 
 
@@ -49,7 +51,7 @@ FAMILIES = {
         jobs=("gallery",),
         rivals=("lavapipe", "swiftshader"),
     ),
-    "zink": Family("zink_glmark2", jobs=("glmark2",)),
+    "zink": Family("zink_glmark2", jobs=("glmark2",), cold_runs=3),
     "dawn": Family("dawn_passes", (packages.DAWN,), DRAWING),
     "slangpy": Family("slangpy_functions", slow=True, python=packages.SLANGPY),
     "angle": Family("angle_page", (packages.BROWSER,), slow=True),

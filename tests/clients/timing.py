@@ -35,7 +35,7 @@ def measure(driver, family, job):
     start_up = sum(rounds[part][0] - steady[part] for part in rounds)
     compiles = re.findall(r"scoria: shader .* bytes in (\d+)(\w+),", output)
     compiling = sum(int(count) * SECONDS_IN[unit] for count, unit in compiles)
-    return Measurement(steady, start_up, compiling)
+    return Measurement(steady, start_up, compiling / FAMILIES[family].cold_runs)
 
 
 def rows(family, results):
@@ -83,12 +83,12 @@ def compare(jobs, driver, rivals):
     for family, names in jobs.items():
         able = [name for name in rivals if name in FAMILIES[family].rivals]
         runners = {OURS: driver} | {name: RIVALS[name] for name in able}
-        # The native run goes first, and brings the program's files into memory.
-        order = sorted(runners, key=lambda name: name != "native")
         results = {}
         for job in names:
             print(f"timing {family} {job}", file=sys.stderr)
-            measured = {name: measure(runners[name], family, job) for name in order}
+            # An untimed run brings the program's files into memory.
+            measure(driver, family, job)
+            measured = {name: measure(runners[name], family, job) for name in runners}
             if all(measured.values()):
                 results[job] = measured
             else:

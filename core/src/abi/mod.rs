@@ -4,6 +4,7 @@ pub mod draw;
 pub mod gen9;
 pub mod raster;
 mod uses;
+pub mod watch;
 
 use core::ops::Range;
 
@@ -83,6 +84,8 @@ pub struct GroupRun {
     pub first: [u32; 3],
     /// Groups along x; at least one.
     pub count: u32,
+    /// One if no other thread runs the dispatch, so that atomics need no lock. Otherwise zero.
+    pub is_alone: u32,
 }
 
 /// The start of a kernel's machine code. It sets its own floating-point state and restores the caller's.
@@ -100,7 +103,16 @@ pub struct KernelInfo {
     /// A rough upper bound in cycles for one group; `None` where a loop hides it.
     pub group_cost: Option<u32>,
     /// Runs whose length is a multiple of this fill every lane.
-    pub groups_per_vector: u32,
+    pub groups_per_vector: u16,
+    /// Whether it has atomics that take a lock unless [`GroupRun::is_alone`].
+    pub locks: bool,
+}
+
+impl KernelInfo {
+    /// Of a kernel that needs no scratch memory, and whose cost is unknown.
+    pub const fn new(group_size: [u32; 3]) -> Self {
+        Self { group_size, scratch_bytes: 0, group_cost: None, groups_per_vector: 1, locks: false }
+    }
 }
 
 /// The form of a kernel's code.

@@ -62,7 +62,9 @@ records! {
         scratch_bytes: u64,
         /// In [`Cycles`].
         group_cost: u64,
-        groups_per_vector: u32,
+        groups_per_vector: u16,
+        /// Not zero for [`KernelInfo::locks`].
+        locks: u16,
         /// Of a group.
         invocations: u32,
         /// How much of each set the kernel may read. It sees a shorter set as one of empty buffers.
@@ -212,6 +214,7 @@ impl BindKernel {
             scratch_bytes: info.scratch_bytes,
             group_cost: info.group_cost.map_or(Cycles::UNKNOWN.0, u64::from),
             groups_per_vector: info.groups_per_vector,
+            locks: info.locks.into(),
             invocations: info.group_size.iter().product(),
             set_bytes: sets.bytes,
             needed_descriptors: sets.needed,

@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use super::crew::Leader;
 use super::share::Work;
-use super::{Engine, pointer};
+use super::{Activity, Engine, pointer};
 use crate::abi::{GroupRun, Isa, KernelArguments, KernelEntry};
 use crate::command::{BindKernel, Cycles, Dispatch};
 use crate::platform::Platform;
@@ -30,7 +30,9 @@ impl<P: Platform> Engine<P> {
         if units == 0 {
             return;
         }
+        let total = units;
         let run = |units: Range<u64>, scratch: *mut u8| {
+            let is_alone = (units == (0..total)).into();
             let (row, mut column) = (units.start / units_per_row, units.start % units_per_row);
             let (mut y, mut z) = (row % height, row / height);
             let mut left = units.end - units.start;
@@ -39,7 +41,9 @@ impl<P: Platform> Engine<P> {
                 let [x, end] = [column, column + len].map(|unit| unit.saturating_mul(groups_per_vector).min(width));
                 let first = [grid.base[0] + x as u32, grid.base[1] + y as u32, grid.base[2] + z as u32];
                 // SAFETY: the caller vouches for the kernel and arguments, and the scratch memory is as large as asked.
-                unsafe { self.call(kernel, arguments, &GroupRun { first, count: (end - x) as u32 }, scratch) };
+                unsafe {
+                    self.call(kernel, arguments, &GroupRun { first, count: (end - x) as u32, is_alone }, scratch)
+                };
                 left -= len;
                 column = 0;
                 (y, z) = if y + 1 < height { (y + 1, z) } else { (0, z + 1) };
@@ -48,7 +52,7 @@ impl<P: Platform> Engine<P> {
         let unit_cost = Cycles(kernel.group_cost.max(1)).times(groups_per_vector.min(width));
         let work = Work { units, unit_cost, scratch_bytes: kernel.scratch_bytes, run: &run };
         // SAFETY: this thread leads.
-        unsafe { self.share_if_faster(leader, kernel.code, &work) }
+        unsafe { self.share_if_faster(leader, kernel, &work) }
     }
 
     /// # Safety
@@ -62,7 +66,7 @@ impl<P: Platform> Engine<P> {
     ) {
         let code = pointer::<u8>(kernel.code);
         // SAFETY: the code was compiled for this engine's `isa`, and machine code is executable.
-        unsafe {
+        let call = || unsafe {
             match self.isa {
                 #[cfg(feature = "compiler")]
                 Isa::Interpreter { .. } => {
@@ -73,6 +77,7 @@ impl<P: Platform> Engine<P> {
                 Isa::Interpreter { .. } => self.queue.lose("this build has no interpreter"),
                 _ => core::mem::transmute::<*mut u8, KernelEntry>(code)(arguments, run, scratch),
             }
-        }
+        };
+        self.timed(|| Activity::Kernel(kernel.code), call);
     }
 }

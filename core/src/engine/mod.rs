@@ -7,6 +7,7 @@
 
 mod compute;
 mod crew;
+mod observer;
 mod pace;
 mod raster;
 mod seat;
@@ -18,6 +19,8 @@ use core::sync::atomic::AtomicBool;
 
 pub use crew::CALLER_PLACE;
 use crew::{Leader, Worker};
+use observer::Observation;
+pub use observer::{Activity, Observer};
 use seat::Spare;
 use share::Ledger;
 pub(crate) use stream::Walk;
@@ -39,6 +42,7 @@ pub struct Engine<P: Platform> {
     /// One [`Worker`] for each thread.
     workers: Mapping<P>,
     ledger: Ledger,
+    observation: Observation,
     spare: Spare<P>,
     raster: raster::Storage<P>,
     /// Zeroes: the largest set of empty buffers.
@@ -62,6 +66,7 @@ impl<P: Platform> Engine<P> {
             threads,
             workers: map(threads * size_of::<Worker<P>>())?,
             ledger: Ledger::new(),
+            observation: Observation::default(),
             spare: Spare::new(),
             raster: raster::Storage::new(),
             empty_set: map(

@@ -10,7 +10,7 @@ use super::Engine;
 use super::crew::Leader;
 use super::pace::{Pace, Paces};
 use super::seat::{children, parent};
-use crate::command::Cycles;
+use crate::command::{BindKernel, Cycles};
 use crate::platform::Platform;
 
 /// The least work that is worth handing to another thread.
@@ -19,6 +19,8 @@ const SEAT_COST: Cycles = Cycles(10_000);
 const RUN_COST: Cycles = Cycles(4_000);
 /// A run cannot be stolen, so none is longer than this part of a seat's range.
 const RUNS_PER_SEAT: u64 = 16;
+/// A locked update takes about as long as this many plain ones.
+const LOCK_COST: usize = 6;
 
 /// Work in independent units.
 pub struct Work<'w> {
@@ -96,11 +98,11 @@ impl<P: Platform> Engine<P> {
         if leader == Leader::Alone { 1 } else { worthwhile.clamp(1, self.threads as u64) as usize }
     }
 
-    /// Like [`Self::share`], but alone for as long as that measures faster for the kernel at `code`.
+    /// Like [`Self::share`], but alone for as long as that measures faster for the kernel.
     ///
     /// # Safety
     /// The calling thread must be the one that leads.
-    pub(super) unsafe fn share_if_faster(&self, leader: Leader, code: u64, work: &Work) {
+    pub(super) unsafe fn share_if_faster(&self, leader: Leader, kernel: &BindKernel, work: &Work) {
         // SAFETY: this thread leads.
         let share = |leader| unsafe { self.share(leader, work) };
         let seats = self.seats_for(leader, work);
@@ -108,7 +110,11 @@ impl<P: Platform> Engine<P> {
             return share(leader);
         }
         // SAFETY: this thread leads, and `share` leaves the paces alone.
-        let pace: &mut Pace = unsafe { &mut *self.ledger.paces.get() }.of(code, work.units);
+        let pace: &mut Pace = unsafe { &mut *self.ledger.paces.get() }.of(
+            kernel.code,
+            work.units,
+            kernel.locks != 0 && seats <= LOCK_COST,
+        );
         pace.run(seats, P::now, |is_shared| share(if is_shared { leader } else { Leader::Alone }));
     }
 

@@ -4,7 +4,7 @@ use zerocopy::{FromZeros, IntoBytes};
 
 use super::crew::Leader;
 use super::raster::Renderer;
-use super::{Engine, pointer};
+use super::{Activity, Engine, pointer};
 use crate::abi::{KernelArguments, MAX_DESCRIPTOR_SETS};
 use crate::command::{BindKernel, Command, CopyBytes, Cycles, Dispatch, FillWords, Reader};
 use crate::platform::{FOREVER, Platform};
@@ -42,6 +42,7 @@ impl<P: Platform> Engine<P> {
         }
         // SAFETY: as above.
         unsafe { walk.finish() };
+        self.observer(false).inspect(|observer| observer.stream_ended());
     }
 
     /// Each set that is as long as a kernel needs, and the empty one in place of the others.
@@ -142,8 +143,8 @@ impl<'e, 's, P: Platform> Walk<'e, 's, P> {
                     let count = pointer::<[u32; 3]>(indirect.address).read();
                     self.dispatch(&Dispatch { base: [0; 3], count });
                 }
-                Command::CopyBytes(copy, _) => self.copy(copy),
-                Command::FillWords(fill, _) => self.fill(fill),
+                Command::CopyBytes(copy, _) => self.engine.timed(|| Activity::Transfer, || self.copy(copy)),
+                Command::FillWords(fill, _) => self.engine.timed(|| Activity::Transfer, || self.fill(fill)),
                 Command::WriteBytes(write, tail) => {
                     pointer::<u8>(write.destination).copy_from(tail.as_ptr(), tail.len())
                 }
@@ -179,8 +180,11 @@ impl<'e, 's, P: Platform> Walk<'e, 's, P> {
     unsafe fn dispatch(&mut self, grid: &Dispatch) {
         let (engine, leader) = (self.engine, self.leader);
         if let Some((kernel, arguments)) = self.prepare(grid) {
+            engine.observer(true).inspect(|observer| observer.dispatch_begins(grid));
+            // The driver's own kernels count no invocations.
+            let activity = || if kernel.invocations == 0 { Activity::Transfer } else { Activity::Dispatch };
             // SAFETY: this thread leads, and every set is as long as the kernel expects.
-            unsafe { engine.dispatch(leader, kernel, arguments, grid) }
+            engine.timed(activity, || unsafe { engine.dispatch(leader, kernel, arguments, grid) })
         }
     }
 

@@ -148,6 +148,8 @@ bitflags::bitflags! {
         /// An access to `Space::Engine` whose offset is good in every lane. If it is `READ_ONLY`, each four lanes share one
         /// offset, a multiple of 16. Otherwise they reach neighbouring elements, each as long as what is stored together.
         const BY_QUADS = Self::TOWARD_ZERO.bits();
+        /// The `Mark` of a barrier that only a subgroup waits at.
+        const WITHIN_SUBGROUP = Self::TOWARD_ZERO.bits();
     }
 }
 
@@ -266,7 +268,7 @@ impl Inst {
         match (self.op, self.op.class(), self.space) {
             (Op::Barrier | Op::Fence | Op::Call | Op::CallIndirect, ..) => u8::MAX,
             (Op::EnterSubgroup, ..) => Space::Private.bit() | Space::Frame.bit(),
-            (Op::Local | Op::Poll | Op::Prefetch, ..) => 0,
+            (Op::Local | Op::Poll | Op::Prefetch | Op::Mark, ..) => 0,
             (_, Class::Read, _) if !self.flags.contains(Flags::VOLATILE) => 0,
             (_, Class::Read | Class::Effect, Space::Buffer | Space::Address) => {
                 Space::Buffer.bit() | Space::Address.bit()

@@ -198,7 +198,7 @@ operations! {
     /// `LocalIndex % SubgroupSize`
     LaneIndex "lane_index" 0 Query,
 
-    /// The opaque `B64` handle of a buffer: element `args[0]`, which is in range, of `Inst::binding`.
+    /// The `B64` handle of a buffer, which on a processor is its descriptor's address: element `args[0]`, which is in range, of `Inst::binding`.
     Buffer "buffer" 1 Query,
     /// The `B32` size in bytes of the buffer with this handle.
     BufferSize "buffer_size" 1 Query,
@@ -237,6 +237,10 @@ operations! {
     /// Within each four lanes, two lanes of the first operand and two of the second, named by bit pairs of `imm`.
     /// Any value from a lane that is not active. Unlike a subgroup operation, it leaves the vector's width open.
     QuadShuffle "quad_shuffle" 2 Query,
+
+    /// Only in a shader that is checked, until `kernels::checks` replaces it. What follows is from word `imm` of the
+    /// module. Operands: an index and the length that it must be below, whether the invocation is real, and who it is.
+    Mark "mark" 4 Effect,
 
     /// From here on: what the lane back end lowers to. Starts the code of this subgroup of the group.
     EnterSubgroup "enter_subgroup" 1 Effect,

@@ -147,6 +147,12 @@ impl Builder<'_> {
         self.emit(Inst { stored: self.ty(value), ..store.with_access(to) });
     }
 
+    /// Gives the old content.
+    pub fn atomic(&self, combine: Op, at: Access, value: Value) -> Value {
+        let atomic = Inst::new(Op::Atomic, self.ty(value), [at.handle, at.offset, value]).with_combine(combine);
+        self.emit(Inst { stored: self.ty(value), ..atomic.with_access(at) })
+    }
+
     pub fn variable(&self, ty: Type) -> Variable {
         Variable { local: self.local(ty.bytes().max(4)), ty }
     }

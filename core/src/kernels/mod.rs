@@ -1,5 +1,6 @@
 //! Fixed function as IR, written once and compiled for each device like any shader.
 
+pub mod checks;
 mod floats;
 mod flow;
 pub mod image;

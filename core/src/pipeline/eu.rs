@@ -28,7 +28,7 @@ pub(super) fn compile<'w>(mut program: Program<'_, 'w>, target: Target) -> Resul
             let is_straight = !program.has(Op::Loop) && !program.has(Op::Call);
             let cycles = stats.machine_instructions.checked_mul(CYCLES_PER_INSTRUCTION * layout.threads());
             let (group_size, group_cost) = (layout.interface.group_size, cycles.filter(|_| is_straight));
-            let info = KernelInfo { group_size, scratch_bytes: 0, group_cost, groups_per_vector: 1 };
+            let info = KernelInfo { group_cost, ..KernelInfo::new(group_size) };
             return Ok(Kernel { code: out.into_slice(), info, uses: Uses::UNKNOWN, linkage: Linkage::NONE, stats });
         }
     }

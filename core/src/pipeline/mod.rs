@@ -7,9 +7,11 @@ mod uses;
 use core::fmt;
 use core::mem::MaybeUninit;
 
+use crate::abi::watch::Watch;
 use crate::abi::{Isa, KernelInfo, Uses};
 use crate::ir::text::ParseError;
 use crate::ir::{Inst, Invalid, Op, Type, interpreter, lower, passes};
+use crate::kernels::checks::add_checks;
 use crate::kernels::image::{ImageTransfer, RowKernel, lower_images};
 use crate::kernels::raster::{FixedKernel, Linkage, Stage};
 use crate::kernels::{KnownAnswers, Transfer};
@@ -175,6 +177,15 @@ pub fn compile_unless<'w>(
     knows_enough: &dyn Fn() -> bool,
 ) -> Result<Kernel<'w>, Error> {
     let mut program = Program::read(request, workspace, listing)?;
+    if let Some((_, spirv::Options { watch: Some(watch @ Watch { findings: Some(findings), .. }), model, .. })) =
+        request.source.shader()
+    {
+        join_functions(&mut program)?;
+        program.run("prune", passes::prune)?;
+        let is_compute = model == spirv::ExecutionModel::GLCompute;
+        program.run("add_checks", |ir, out, arena| add_checks(ir, out, arena, (watch, findings), is_compute))?;
+        program.run("build_ssa", passes::build_ssa)?;
+    }
     if let Source::Stage { stage, .. } = request.source {
         wrap(&mut program, stage)?;
     }
@@ -182,8 +193,7 @@ pub fn compile_unless<'w>(
         resolve_images(&mut program, request)?;
     }
     if knows_enough() {
-        let group_size = program.module.interface.group_size;
-        let info = KernelInfo { group_size, scratch_bytes: 0, group_cost: None, groups_per_vector: 1 };
+        let info = KernelInfo::new(program.module.interface.group_size);
         let stats = Stats { ir_instructions: program.module.insts().len() as u32, ..Stats::default() };
         return Ok(Kernel { code: &[], info, uses: Uses::UNKNOWN, linkage: program.linkage, stats });
     }
@@ -315,7 +325,9 @@ fn generate<'w>(program: Program<'_, 'w>, mut layout: Layout, uses: Uses) -> Res
         group_size: module.interface.group_size,
         scratch_bytes: u64::from(code.slot_bytes) + layout.frame.bytes()?,
         group_cost: simd::group_cost(&module, &layout),
-        groups_per_vector: layout.walk.groups_per_vector(),
+        groups_per_vector: layout.walk.groups_per_vector() as u16,
+        locks: module
+            .contains(|inst| matches!(inst.op, Op::LockedAdd | Op::LockedExchange | Op::LockedCompareExchange)),
     };
     let stats = Stats {
         ir_instructions: module.insts().len() as u32,

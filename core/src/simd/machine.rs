@@ -166,6 +166,8 @@ pub enum Vector {
     Shl,
     UShr,
     SShr,
+    /// Left by `imm`. Only AVX-512 has it.
+    Rotate,
     FAdd,
     FSub,
     FMul,
@@ -428,7 +430,7 @@ impl Inst {
             // Decoders disagree on how far these reach into memory.
             Opcode::Vector(Vector::SToF | Vector::UToF | Vector::FToF) if is_imci && self.size == Type::B64 => 0,
             _ if binary && self.is_commutative() => first | second,
-            Opcode::Vector(Vector::Shl | Vector::UShr | Vector::SShr) if !binary => 0,
+            Opcode::Vector(Vector::Shl | Vector::UShr | Vector::SShr | Vector::Rotate) if !binary => 0,
             Opcode::Vector(Vector::ToHalves | Vector::ToHalf | Vector::Truncate | Vector::HighHalf) => 0,
             Opcode::Vector(_) if !binary => first,
             Opcode::Vector(_) | Opcode::CompareLanes(_) | Opcode::Blend | Opcode::Scalar(Scalar::Sub) => second,

@@ -24,7 +24,7 @@ pub use schedule::schedule;
 pub use select::select;
 pub use vectorise::vectorise;
 
-use crate::ir::{Module, Op};
+use crate::ir::{Module, Op, Type};
 use crate::storage::{Arena, Exhausted};
 use frame::Frame;
 use walk::Walk;
@@ -72,9 +72,9 @@ impl Target {
         matches!(self, Self::Imci)
     }
 
-    /// Whether a scatter is quicker than a loop over the lanes.
-    pub const fn scatters(self) -> bool {
-        matches!(self, Self::Imci)
+    /// Whether a scatter is quicker than a loop over the lanes, where each stores this many values of this type.
+    pub fn scatters(self, values: usize, stored: Type) -> bool {
+        self == Self::Imci || (self == Self::Avx512 && values == 1 && stored == Type::B32)
     }
 
     /// Whether it is a card, which may be given addresses in `abi::HOST_MEMORY`.

@@ -31,6 +31,8 @@ impl Translator<'_, '_, '_> {
         let [scope] = operands.take()?;
         let waits =
             self.is_compute() && op == Spv::ControlBarrier && self.constant_u32(scope)? <= Scope::Workgroup as u32;
+        let is_of_subgroup = !waits && op == Spv::ControlBarrier;
+        self.mark(None, if is_of_subgroup { Flags::WITHIN_SUBGROUP } else { Flags::empty() });
         self.effect(if waits { Op::Barrier } else { Op::Fence });
         Ok(())
     }

@@ -5,7 +5,6 @@ use spirv::{CooperativeMatrixLayout, CooperativeMatrixOperands, Op as Spv, Scope
 use super::dispatch::Operation;
 use super::error::{Cause, Result, require};
 use super::layout::{Layout, Place};
-use super::memory::qualified;
 use super::pointers::Pointer;
 use super::reader::Operands;
 use super::translator::Translator;
@@ -66,7 +65,7 @@ impl Translator<'_, '_, '_> {
     /// `rest` are the layout, the stride and the memory operands.
     fn place_tile(&mut self, ty: TypeId, start: u32, rest: Operands) -> Result<Placement> {
         let ([layout, stride], rest) = rest.split()?;
-        let (tile, start) = (self.tile(ty)?, qualified(self.pointer(start)?, rest));
+        let (tile, start) = (self.tile(ty)?, self.qualified(start, rest)?);
         let (Kind::Vector { element, .. }, Kind::Scalar | Kind::Vector { .. }) =
             (self.info(ty).kind, self.info(start.place.ty).kind)
         else {

@@ -4,6 +4,7 @@ use spirv::{Capability, ExecutionMode, ExecutionModel, Op};
 
 use super::error::{Cause, Result, require};
 use super::ids::{Definition, InstructionSet};
+use super::origin::PRINTF;
 use super::reader::{HEADER_WORDS, Instruction, Operands};
 use super::translator::Translator;
 
@@ -90,7 +91,7 @@ impl<'a> Translator<'a, '_, '_> {
     pub(super) fn is_ignored_extension(&self, operands: Operands) -> Result<bool> {
         let [_, _, set] = operands.take()?;
         match self.ids.get(set) {
-            Definition::Import(InstructionSet::Ignored) => Ok(true),
+            Definition::Import(InstructionSet::Ignored | InstructionSet::Printf) => Ok(true),
             Definition::Import(InstructionSet::Glsl) => Ok(false),
             _ => Cause::Id(set, "GLSL.std.450 or a non-semantic instruction set").into(),
         }
@@ -114,6 +115,8 @@ impl<'a> Translator<'a, '_, '_> {
         let ([id], name) = operands.split()?;
         let set = if name.string().eq(*b"GLSL.std.450") {
             InstructionSet::Glsl
+        } else if name.string().eq(*PRINTF) {
+            InstructionSet::Printf
         } else if ["NonSemantic.", "DebugInfo", "OpenCL.DebugInfo."].iter().any(|start| name.string_starts_with(start))
         {
             InstructionSet::Ignored

@@ -71,7 +71,7 @@ impl<'a, 'w> Translator<'a, '_, 'w> {
             DemoteToHelperInvocation => return self.demote(),
             ControlBarrier | MemoryBarrier => return self.barrier(instruction),
             SelectionMerge | LoopMerge | FunctionParameter => return Ok(()),
-            ExtInst if self.is_ignored_extension(operands)? => return Ok(()),
+            ExtInst if self.is_ignored_extension(operands)? => return self.print(operands),
             ExtInst => Self::extended,
             Load => Self::load,
             CooperativeMatrixLoadKHR | CooperativeMatrixMulAddKHR => Self::cooperate,

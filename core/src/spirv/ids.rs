@@ -27,6 +27,7 @@ pub(super) enum Definition {
 pub(super) enum InstructionSet {
     Glsl,
     /// Debug information and the like.
+    Printf,
     Ignored,
     Unknown,
 }

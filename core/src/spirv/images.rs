@@ -10,8 +10,8 @@ use super::translator::Translator;
 use super::types::{Kind, Number};
 use super::values::{MISMATCH, Numbers, WRONG_RESULT};
 use crate::ir::stage::Input;
-use crate::ir::{Op, Space, Type, Value};
-use crate::kernels::image::{Action, Arguments, Dimension, Operation};
+use crate::ir::{Flags, Op, Space, Type, Value};
+use crate::kernels::image::{Action, Arguments, Dimension, FACES, Operation};
 
 #[derive(Clone, Copy)]
 pub(super) enum Resource {
@@ -208,6 +208,28 @@ impl Translator<'_, '_, '_> {
         Ok(())
     }
 
+    /// Has the checks see that a texel is inside its image.
+    fn mark_texel(&self, Request { ty, operation, arguments, .. }: &Request) {
+        if !self.is_checked() || ty.is_attachment {
+            return;
+        }
+        let (b, ask) = (self.b, |action| Operation { action, ..*operation }.call(self.b, arguments).0);
+        let levels = if ty.is_multisampled { Action::Samples } else { Action::Levels };
+        let (size, mut bound) = (ask(Action::Size), None);
+        if b.as_constant(arguments.level) != Some(0) {
+            bound = self.also_below(bound, arguments.level, ask(levels)[0]);
+        }
+        for (axis, &len) in size.iter().enumerate().take(operation.dimension.axes()) {
+            bound = self.also_below(bound, b.add(arguments.coordinates[axis], arguments.offset[axis]), len);
+        }
+        if operation.dimension == Dimension::Cube {
+            bound = self.also_below(bound, arguments.layer, b.mul(size[2], FACES));
+        } else if ty.is_arrayed {
+            bound = self.also_below(bound, arguments.layer, size[2]);
+        }
+        self.mark(bound, Flags::empty());
+    }
+
     /// Defines the result as the first of `results`, as many as it has.
     fn define_words(&mut self, operation: dispatch::Operation, results: &[Value]) -> Result {
         let (b, info) = (self.b, self.info(operation.ty));
@@ -234,6 +256,7 @@ impl Translator<'_, '_, '_> {
         };
         request.arguments.texel.iter_mut().zip(texel.iter()).for_each(|(channel, &given)| *channel = given);
         self.take_optional(&mut request, optional, Number::Integer)?;
+        self.mark_texel(&request);
         self.unless_helper(Space::Buffer, |this| {
             request.operation.call(this.b, &request.arguments);
             Ok(())
@@ -266,6 +289,7 @@ impl Translator<'_, '_, '_> {
                 let (mut request, ([position], optional)) = (self.request_for(image, Action::Read)?, rest.split()?);
                 self.take_coordinates(&mut request, position, Number::Integer)?;
                 self.take_optional(&mut request, optional, Number::Integer)?;
+                self.mark_texel(&request);
                 request
             }
             Spv::ImageQueryLod => {
@@ -364,6 +388,7 @@ impl Translator<'_, '_, '_> {
         if request.ty.is_multisampled {
             request.arguments.level = self.words(sample, Number::Integer, 1)?[0];
         }
+        self.mark_texel(&request);
         let ([offset, ..], texels) = request.operation.call(self.b, &request.arguments);
         self.define(operation, &[texels, offset])
     }

@@ -25,13 +25,19 @@ struct Rolled {
     done: Label,
 }
 
-/// Applies the memory operands of an instruction.
-pub(super) fn qualified(mut pointer: Pointer, operands: Operands) -> Pointer {
-    let shared = MemoryAccess::VOLATILE | MemoryAccess::MAKE_POINTER_AVAILABLE | MemoryAccess::MAKE_POINTER_VISIBLE;
-    if operands.0.first().is_some_and(|mask| mask & shared.bits() != 0) {
-        pointer.place.qualifiers |= Qualifiers::VOLATILE;
+impl Translator<'_, '_, '_> {
+    /// A pointer, with the memory operands of an instruction applied.
+    pub(super) fn qualified(&mut self, id: u32, operands: Operands) -> Result<Pointer> {
+        let mut pointer = self.pointer(id)?;
+        let mut shared =
+            MemoryAccess::VOLATILE | MemoryAccess::MAKE_POINTER_AVAILABLE | MemoryAccess::MAKE_POINTER_VISIBLE;
+        // Atomics may put such accesses in order, which the checks cannot follow.
+        shared.set(MemoryAccess::NON_PRIVATE_POINTER, self.is_checked());
+        if operands.0.first().is_some_and(|mask| mask & shared.bits() != 0) {
+            pointer.place.qualifiers |= Qualifiers::VOLATILE;
+        }
+        Ok(pointer)
     }
-    pointer
 }
 
 /// What follows the first set of memory operands.
@@ -59,13 +65,16 @@ fn is_numeric_bool(space: Space, leaf: Leaf) -> bool {
 impl Translator<'_, '_, '_> {
     pub(super) fn load(&mut self, operation: Operation) -> Result {
         let ([pointer], rest) = operation.operands.split()?;
-        let pointer = qualified(self.pointer(pointer)?, rest);
+        let pointer = self.qualified(pointer, rest)?;
         let object = self.read_through(pointer)?;
         self.define_pushed(operation.id, Object { ty: operation.ty, ..object })
     }
 
     pub(super) fn read_through(&mut self, pointer: Pointer) -> Result<Object> {
         let (b, object) = (self.b, self.begin_object(pointer.place.ty));
+        if pointer.bound.is_some() && matches!(pointer.root, Root::Input(_) | Root::Images { .. }) {
+            self.mark(pointer.bound, Flags::empty());
+        }
         if let Root::Input(reach) = pointer.root {
             return self.read_input(reach, pointer, None).map(|()| object);
         }
@@ -93,7 +102,7 @@ impl Translator<'_, '_, '_> {
 
     pub(super) fn store(&mut self, operands: Operands) -> Result {
         let ([target, value], rest) = operands.split()?;
-        let pointer = qualified(self.pointer(target)?, rest);
+        let pointer = self.qualified(target, rest)?;
         self.assign(pointer, value)
     }
 
@@ -110,7 +119,7 @@ impl Translator<'_, '_, '_> {
     pub(super) fn copy_memory(&mut self, operands: Operands) -> Result {
         let ([target, source], first) = operands.split()?;
         let second = Some(later_memory_operands(first)).filter(|later| !later.0.is_empty()).unwrap_or(first);
-        let (target, source) = (qualified(self.pointer(target)?, first), qualified(self.pointer(source)?, second));
+        let (target, source) = (self.qualified(target, first)?, self.qualified(source, second)?);
         let object = self.read_through(source)?;
         self.write(target, object)
     }

@@ -26,6 +26,7 @@ mod layout;
 mod linear;
 mod math;
 mod memory;
+mod origin;
 mod outputs;
 mod pointers;
 mod reader;
@@ -36,11 +37,14 @@ mod translator;
 mod types;
 mod values;
 mod variables;
+mod watch;
 
 pub use error::{Cause, Error};
+pub use origin::{Origins, Text};
 pub use spirv::ExecutionModel;
 
 use crate::abi::BufferBinding;
+use crate::abi::watch::Watch;
 use crate::ir::Builder;
 use crate::kernels::image::{ImageBinding, KnownStates};
 use crate::storage::Arena;
@@ -63,13 +67,14 @@ pub struct Options<'a> {
     pub max_group_size: [u32; 3],
     pub max_invocations: u32,
     pub max_shared_bytes: u32,
+    /// Without it nothing is checked, and prints are left out.
+    pub watch: Option<Watch>,
 }
 
 /// The stage of the entry point with this name, in a module that has the host's byte order. Of several, the one that
 /// computes, or else the first.
 pub fn model_of(words: &[u32], name: &[u8]) -> Option<ExecutionModel> {
-    let (binary, mut cursor) = (reader::Binary { words, id_bound: 0 }, reader::HEADER_WORDS);
-    let instructions = core::iter::from_fn(|| binary.read(&mut cursor).ok());
+    let instructions = Origins(words).instructions().map(|(_, instruction)| instruction);
     let entry_points = instructions.filter(|instruction| instruction.op == spirv::Op::EntryPoint);
     let named = entry_points
         .filter_map(|entry| entry.operands.split().ok())

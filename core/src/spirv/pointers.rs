@@ -12,11 +12,14 @@ use super::dispatch::Operation;
 use super::error::{Cause, Result, require};
 use super::ids::{Definition, Ids};
 use super::inputs::Reach;
-use super::layout::{Layout, Place};
+use super::layout::{Elements, Layout, Place};
 use super::translator::Translator;
 use super::types::{Kind, Number, TypeId};
 use super::values::{MISMATCH, Object, WRONG_RESULT};
-use crate::ir::{Access, Inst, Op, Space, Type, Value};
+use super::watch::Bound;
+use crate::ir::{Access, Flags, Inst, Op, Space, Type, Value};
+
+const NO_LENGTH: &str = "the array has no length to ask for";
 
 #[derive(Clone, Copy)]
 pub(super) enum Root {
@@ -54,11 +57,13 @@ pub(super) struct Pointer {
     pub offset: Option<Value>,
     pub scale: u32,
     pub displacement: i32,
+    /// Of the indices that led here, in a shader that is checked.
+    pub bound: Bound,
 }
 
 impl Pointer {
     pub fn new(ty: TypeId, place: Place, root: Root) -> Self {
-        Self { ty, place, root, offset: None, scale: 1, displacement: 0 }
+        Self { ty, place, root, offset: None, scale: 1, displacement: 0, bound: None }
     }
 }
 
@@ -172,8 +177,15 @@ impl Translator<'_, '_, '_> {
         self.b.add(pointer.offset.unwrap_or_else(|| self.b.u32(0)), pointer.displacement)
     }
 
-    /// Where the first byte of the pointee is.
+    /// Where the first byte of the pointee is, for the instruction in hand.
     pub(super) fn access(&self, pointer: Pointer) -> Result<Access> {
+        if pointer.bound.is_some() || !matches!(pointer.root, Root::Memory { space: Space::Private, .. }) {
+            self.mark(pointer.bound, Flags::empty());
+        }
+        self.unmarked_access(pointer)
+    }
+
+    fn unmarked_access(&self, pointer: Pointer) -> Result<Access> {
         let b = self.b;
         let (space, handle) = match pointer.root {
             Root::Memory { space, handle } => (space, handle),
@@ -264,6 +276,11 @@ impl Translator<'_, '_, '_> {
             return Ok(());
         };
         let index = self.integer(index)?;
+        if self.is_checked()
+            && let Some(len) = self.checked_len(*pointer, &elements)?
+        {
+            pointer.bound = self.also_below(pointer.bound, index, len);
+        }
         let array = core::mem::replace(&mut pointer.place, elements.place).ty;
         let flattened = |outer| b.add(b.mul(outer, elements.len), b.resize(index, Type::B32, true));
         match pointer.root {
@@ -291,17 +308,36 @@ impl Translator<'_, '_, '_> {
         Ok(())
     }
 
+    /// Programs index past the declared end of an array behind a device address, on purpose.
+    fn checked_len(&self, array: Pointer, elements: &Elements) -> Result<Option<Value>> {
+        let b = self.b;
+        Ok(match (array.root, elements.len) {
+            (Root::Memory { space: Space::Address, .. }, _) => None,
+            (_, len) if len != u32::MAX => Some(b.u32(len)),
+            (Root::Buffers { variable, .. }, _) => Some(b.u32(self.binding_of(variable)?.count)),
+            (Root::Buffer { .. } | Root::Memory { space: Space::Buffer, .. }, _) if elements.stride != 0 => {
+                Some(b.udiv(b.add(self.bytes_from(array)?, elements.stride - 1), elements.stride))
+            }
+            _ => None,
+        })
+    }
+
+    /// To the end of the pointer's buffer.
+    fn bytes_from(&self, pointer: Pointer) -> Result<Value> {
+        let (b, access, start) = (self.b, self.unmarked_access(pointer)?, self.whole_offset(pointer));
+        require(access.space == Space::Buffer, NO_LENGTH)?;
+        Ok(b.sub(b.umax(b.convert(Op::BufferSize, Type::B32, access.handle), start), start))
+    }
+
     pub(super) fn array_length(&mut self, operation: Operation) -> Result {
         let b = self.b;
         let [block, member] = operation.operands.take()?;
         let mut pointer = self.pointer(block)?;
         let array = self.member(pointer.place, member).and_then(|(array, at)| Some((self.elements(array)?, at)));
         let (elements, offset) = array.ok_or(Cause::Invalid("the member is not an array"))?;
-        let access = self.access(pointer)?;
-        require(access.space == Space::Buffer && elements.stride != 0, "the array has no length to ask for")?;
+        require(elements.stride != 0, NO_LENGTH)?;
         self.displace(&mut pointer, offset.into());
-        let (start, size) = (self.whole_offset(pointer), b.convert(Op::BufferSize, Type::B32, access.handle));
-        let len = b.udiv(b.sub(b.umax(size, start), start), elements.stride);
+        let len = b.udiv(self.bytes_from(pointer)?, elements.stride);
         self.define(operation, &[b.resize(len, self.result_width_of(operation, Number::Integer)?, false)])
     }
 

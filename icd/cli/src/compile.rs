@@ -1,6 +1,5 @@
 //! `scoria compile`
 
-use std::fmt::Write as _;
 use std::fs;
 use std::io::{Cursor, Write};
 use std::path::PathBuf;
@@ -8,15 +7,15 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ash::vk;
 use clap::ValueEnum;
-use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
 use scoria_core::abi::draw::Varyings;
 use scoria_core::abi::{BufferBinding, BufferDescriptor, DescriptorTable, Isa, MAX_DESCRIPTOR_SETS, gen9};
 use scoria_core::caps::{self, Capabilities, Features};
 use scoria_core::format::Format;
 use scoria_core::kernels::image::{ImageBinding, ImageDescriptor};
 use scoria_core::kernels::raster::{Attribute, ColourTarget, FragmentStage, Stage, VertexStage};
-use scoria_core::pipeline::{self, Debug, Kernel, Request, Source};
+use scoria_core::pipeline::{self, Debug, Request, Source};
 use scoria_core::spirv::{self, ExecutionModel};
+use vulkan_scoria::listing::{disassemble, statistics};
 
 const SPIRV_MAGIC: u32 = 0x0723_0203;
 
@@ -28,6 +27,9 @@ pub struct Arguments {
     /// What to write
     #[arg(long)]
     emit: Emit,
+    /// With `--emit stats`: write one JSON object
+    #[arg(long)]
+    json: bool,
     /// The entry point of a SPIR-V module
     #[arg(long, value_name = "NAME", default_value = "main")]
     entry: String,
@@ -71,6 +73,7 @@ enum Emit {
 }
 
 pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
+    ensure!(!arguments.json || arguments.emit == Emit::Stats, "--json is only for --emit stats");
     let file = arguments.file.display();
     let bytes = fs::read(&arguments.file).with_context(|| format!("cannot read {file}"))?;
     let product = compile_file(arguments, &bytes).with_context(|| file.to_string())?;
@@ -110,6 +113,7 @@ fn compile_module(arguments: &Arguments, words: &[u32]) -> Result<Vec<u8>> {
         max_group_size: device.max_group_size,
         max_invocations: device.max_invocations,
         max_shared_bytes: device.max_shared_bytes,
+        watch: None,
     };
     let stage = match options.model {
         ExecutionModel::GLCompute => return compile(arguments, Source::Spirv { words, options }),
@@ -174,45 +178,17 @@ fn compile(arguments: &Arguments, source: Source) -> Result<Vec<u8>> {
                 return Ok(match arguments.emit {
                     Emit::Ir => listing.into(),
                     Emit::Asm if matches!(isa, Isa::Gen9(_)) => listing.into(),
-                    Emit::Asm => disassemble(&kernel.code[..kernel.stats.code_bytes as usize], isa)?.into(),
+                    Emit::Asm => disassemble(&kernel, isa).into(),
                     Emit::Bin => kernel.code.into(),
-                    Emit::Stats => statistics(&kernel, isa).into(),
+                    Emit::Stats if arguments.json => {
+                        let figures = statistics(&kernel, isa).map(|(name, _, figure)| (name, figure));
+                        format!("{:#}\n", serde_json::Value::from_iter(figures)).into()
+                    }
+                    Emit::Stats => {
+                        statistics(&kernel, isa).map(|(name, _, figure)| format!("{name}={figure}\n")).concat().into()
+                    }
                 });
             }
         }
     }
-}
-
-fn disassemble(code: &[u8], isa: Isa) -> Result<String> {
-    let mut formatter = IntelFormatter::new();
-    let options = formatter.options_mut();
-    options.set_hex_prefix("0x");
-    options.set_hex_suffix("");
-    options.set_uppercase_hex(false);
-    options.set_branch_leading_zeros(false);
-    options.set_show_branch_size(false);
-    options.set_space_after_operand_separator(true);
-    let mut text = String::new();
-    let dialect = if isa == Isa::Imci { DecoderOptions::KNC } else { DecoderOptions::NONE };
-    for instruction in Decoder::new(64, code, dialect) {
-        write!(text, "{:6x}:  ", instruction.ip())?;
-        formatter.format(&instruction, &mut text);
-        text.push('\n');
-    }
-    Ok(text)
-}
-
-fn statistics(Kernel { code, info, stats, .. }: &Kernel, isa: Isa) -> String {
-    let launch = matches!(isa, Isa::Gen9(_)).then(|| gen9::Launch::of(code)).flatten();
-    let figures: [(_, u64); _] = [
-        ("lanes", stats.lanes.into()),
-        ("ir_instructions", stats.ir_instructions.into()),
-        ("machine_instructions", stats.machine_instructions.into()),
-        ("spills", stats.spills.into()),
-        ("reloads", stats.reloads.into()),
-        ("code_bytes", stats.code_bytes.into()),
-        ("constant_bytes", code.len() as u64 - u64::from(stats.code_bytes)),
-        ("scratch_bytes", launch.map_or(info.scratch_bytes, |launch| launch.header.scratch_bytes.into())),
-    ];
-    figures.map(|(name, figure)| format!("{name}={figure}\n")).concat()
 }

@@ -5,10 +5,13 @@ use std::ops::Deref;
 use anyhow::{Context, Result, ensure};
 use ash::vk;
 
+pub const NO_DEVICE: &str = "the driver offers no device; SCORIA_DEVICE and SCORIA_ISA can rule them out";
+pub const KINDS: [&str; 3] = ["cpu", "phi", "gen9"];
+
 #[derive(clap::Args)]
 pub struct Choice {
     /// Offer only this kind of device (sets SCORIA_DEVICE)
-    #[arg(long, value_parser = ["cpu", "phi", "gen9"])]
+    #[arg(long, value_parser = KINDS)]
     device: Option<String>,
 }
 
@@ -53,7 +56,7 @@ impl Instance {
     pub fn devices(&self) -> Result<Vec<vk::PhysicalDevice>> {
         // SAFETY: the instance is alive.
         let devices = unsafe { self.enumerate_physical_devices() }.context("cannot list the devices")?;
-        ensure!(!devices.is_empty(), "the driver offers no device; SCORIA_DEVICE and SCORIA_ISA can rule them out");
+        ensure!(!devices.is_empty(), NO_DEVICE);
         Ok(devices)
     }
 }

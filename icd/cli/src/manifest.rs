@@ -2,11 +2,11 @@
 
 use std::cmp::Reverse;
 use std::env;
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -17,9 +17,9 @@ use tempfile::NamedTempFile;
 
 use crate::driver;
 
-static LIBRARY: &[u8] = scoria_embed::shared_library!(vulkan_scoria);
-const LIBRARY_NAME: &str = "libvulkan_scoria.so";
-const MANIFEST_NAME: &str = "scoria_icd.json";
+pub static LIBRARY: &[u8] = scoria_embed::shared_library!(vulkan_scoria);
+pub const LIBRARY_NAME: &str = "libvulkan_scoria.so";
+pub const MANIFEST_NAME: &str = "scoria_icd.json";
 /// Each build has a directory of its own: this, then a hash of the library.
 const BUILD_PREFIX: &str = "driver-";
 /// A build is removed once this many others have been used since, and it has lain unused for [`GRACE`].
@@ -69,29 +69,33 @@ fn unpack(root: &Path) -> Result<PathBuf> {
     let lock = File::create(root.join("lock"))?;
     lock.lock()?;
     create_directory(&build)?;
-    // The loader looks for a relative library beside the manifest, so no part of the user's path goes into it.
-    let manifest = serde_json::json!({
-        "file_format_version": "1.0.1",
-        "ICD": {
-            "library_path": format!("./{LIBRARY_NAME}"),
-            "library_arch": usize::BITS.to_string(),
-            "api_version": driver::version_text(driver::instance_version()?),
-        },
-    });
-    keep_file(&build, LIBRARY_NAME, LIBRARY)?;
-    keep_file(&build, MANIFEST_NAME, format!("{manifest:#}\n").as_bytes())?;
+    keep_file(&build.join(LIBRARY_NAME), LIBRARY)?;
+    keep_file(&build.join(MANIFEST_NAME), text(".")?.as_bytes())?;
     File::open(&build)?.set_modified(SystemTime::now())?;
     // What cannot be removed does no harm.
     _ = remove_old_builds(root);
     Ok(build.join(MANIFEST_NAME))
 }
 
+/// The loader looks for a relative library from the manifest's folder.
+pub fn text(library_folder: &str) -> Result<String> {
+    let manifest = serde_json::json!({
+        "file_format_version": "1.0.1",
+        "ICD": {
+            "library_path": format!("{library_folder}/{LIBRARY_NAME}"),
+            "library_arch": usize::BITS.to_string(),
+            "api_version": driver::version_text(driver::instance_version()?),
+        },
+    });
+    Ok(format!("{manifest:#}\n"))
+}
+
 /// Replaces the file whole if it is missing or damaged. A program that has it mapped keeps the old one.
-fn keep_file(directory: &Path, name: &str, content: &[u8]) -> Result<()> {
-    let path = directory.join(name);
-    if !fs::read(&path).is_ok_and(|found| found == content) {
-        let mut file = NamedTempFile::new_in(directory)?;
+pub fn keep_file(path: &Path, content: &[u8]) -> io::Result<()> {
+    if !fs::read(path).is_ok_and(|found| found == content) {
+        let mut file = NamedTempFile::new_in(path.with_file_name(""))?;
         file.write_all(content)?;
+        file.as_file().set_permissions(Permissions::from_mode(0o644))?;
         file.persist(path)?;
     }
     Ok(())

@@ -137,6 +137,31 @@ fn a_cache_whose_path_the_loader_would_split_is_not_used() {
 }
 
 #[test]
+fn uninstall_takes_back_only_what_install_put() {
+    let home = Home::new();
+    let (data, manifests) = (home.path("data/share"), home.path("data/share/vulkan/icd.d"));
+    let run = |verb| {
+        let mut command = home.scoria(&[verb]);
+        command.env("XDG_DATA_HOME", &data);
+        command
+    };
+    ["install", "install", "uninstall", "uninstall"].into_iter().for_each(|verb| _ = run(verb).succeeds());
+    assert!(!home.path("data").exists());
+
+    run("install").succeeds();
+    assert!(Command::new("vulkaninfo").arg("--summary").env("XDG_DATA_HOME", &data).succeeds().contains("Scoria CPU"));
+    fs::write(manifests.join("other.json"), "theirs").unwrap();
+    run("uninstall").succeeds();
+    assert_eq!(fs::read_dir(&manifests).unwrap().count(), 1);
+
+    let stranger = manifests.join("scoria_icd.json");
+    fs::write(&stranger, "theirs").unwrap();
+    run("install").fails_with("was not put there by");
+    run("uninstall").succeeds();
+    assert_eq!(fs::read_to_string(stranger).unwrap(), "theirs");
+}
+
+#[test]
 fn devices_lists_the_cpu() {
     let listing = scoria(&["devices"]).succeeds();
     assert!(listing.contains("Scoria") && listing.contains("Vulkan 1."), "{listing}");

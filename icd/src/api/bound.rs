@@ -13,7 +13,7 @@ use scoria_core::command::{
 use scoria_core::kernels::image::{ImageDescriptor, States};
 use zerocopy::{FromZeros, IntoBytes};
 
-use super::{CommandBuffer, Descriptors, Form, MAX_PUSH_DESCRIPTORS, MAX_SPECIALISED, Shader, Specialised};
+use super::{CommandBuffer, Descriptors, Form, Kernels, MAX_PUSH_DESCRIPTORS, MAX_SPECIALISED, Shader, Specialised};
 use crate::Result;
 use crate::allocator::Array;
 use crate::object::Handle;
@@ -208,7 +208,7 @@ impl CommandBuffer {
         self.send_bindings(BindPoint::Compute);
         // SAFETY: a pipeline stays valid while it is bound.
         let shader = self.bound.shader.map(|shader| unsafe { shader.as_ref() });
-        self.bound.is_stale = matches!(shader, Some(Shader::Specialised(_)));
+        self.bound.is_stale = shader.and_then(Shader::specialised).is_some();
         if let Some(shader) = shader {
             let bound = self.bind_shader(BindPoint::Compute, shader, None, |commands, kernel| {
                 commands.stream.bind_kernel(kernel);
@@ -228,12 +228,12 @@ impl CommandBuffer {
         form: Option<&Form>,
         bind: impl FnOnce(&mut Self, &BindKernel) -> usize,
     ) -> Result {
-        let pipeline = match shader {
-            Shader::Fixed(code) => {
+        let pipeline = match &shader.kernels {
+            Kernels::Fixed(code) => {
                 bind(self, &code.kernel);
                 return Ok(());
             }
-            Shader::Specialised(pipeline) => pipeline,
+            Kernels::Specialised(pipeline) => pipeline,
         };
         let key = &mut [States::default(); MAX_SPECIALISED][..pipeline.descriptors.len()];
         let sets = self.bound.points[point as usize].sets;

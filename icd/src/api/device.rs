@@ -4,7 +4,8 @@ use core::mem::ManuallyDrop;
 use core::ops::Deref;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use ash::vk;
 use scoria_core::abi::Isa;
@@ -25,11 +26,13 @@ use crate::heap::Heap;
 use crate::object::Handle;
 use crate::ownership::Owner;
 use crate::variants::{Code, Variants};
+use crate::watch::{Account, Profile, Watcher};
 
 pub const OUT_OF_DEVICE_MEMORY: vk::Result = vk::Result::ERROR_OUT_OF_DEVICE_MEMORY;
 
 pub struct Device {
     pub extensions: ExtensionSet,
+    pub watcher: Watcher,
     physical: vk::PhysicalDevice,
     backend: AnyBackend,
     compiler: Compiler,
@@ -101,20 +104,25 @@ impl Device {
         Ok(allocation)
     }
 
-    /// Compiles for this device. The kernel lasts only while `place` has it.
-    pub fn compile<T>(&self, source: Source, place: impl FnOnce(&Kernel) -> Result<T>) -> Result<T> {
-        self.compile_as(self.adapter().isa, source, &|| false, place)
-    }
-
-    /// Compiles a kernel in one of the device's forms of code, and puts it where it can run.
+    /// Compiles one of the driver's own kernels in one of the device's forms of code, and puts it where it can run.
     pub fn load(&self, isa: Isa, source: Source, used: impl FnOnce() -> SetUse) -> Result<Code> {
-        self.compile_as(isa, source, &|| false, |kernel| self.place(kernel, used()))
+        let title = match source {
+            Source::Raster(FixedKernel::Setup(_) | FixedKernel::Cut { .. }) => "the driver's setup and clipping",
+            Source::Raster(FixedKernel::Coverage { .. }) => "the driver's coverage",
+            _ => "the driver's copies, clears and blits",
+        };
+        let account = self.watcher.profile.as_ref().map(|profile| profile.open_account(title.into()));
+        let place = |kernel: &Kernel, _: &str| self.place(kernel, used(), account.as_ref());
+        self.compile(&self.request(isa, source), account.as_deref(), &|| false, place)
     }
 
-    pub fn place(&self, kernel: &Kernel, used: SetUse) -> Result<Code> {
+    pub fn place(&self, kernel: &Kernel, used: SetUse, account: Option<&Arc<Account>>) -> Result<Code> {
         let memory = self.own(|| self.backend.load(kernel))?;
         if self.physical().instance().settings.names_code {
             crate::compiler::name_for_perf(memory.address, kernel.code);
+        }
+        if let Some((profile, account)) = self.watcher.profile.as_ref().zip(account) {
+            profile.charge(memory.address, account.clone());
         }
         Ok(Code {
             kernel: BindKernel::new(memory.address, memory.bytes, kernel.info, used),
@@ -123,21 +131,23 @@ impl Device {
         })
     }
 
-    pub fn compile_as<T>(
-        &self,
-        isa: Isa,
-        source: Source,
-        knows_enough: &dyn Fn() -> bool,
-        place: impl FnOnce(&Kernel) -> Result<T>,
-    ) -> Result<T> {
-        let settings = &self.physical().instance().settings;
+    pub fn request<'a>(&self, isa: Isa, source: Source<'a>) -> Request<'a> {
         let is_memory_padded = !self.extensions.names(vk::EXT_EXTERNAL_MEMORY_HOST_NAME);
-        self.compiler.compile(
-            settings,
-            &Request { source, isa, debug: settings.debug, is_memory_padded },
-            knows_enough,
-            place,
-        )
+        Request { source, isa, debug: self.physical().instance().settings.debug, is_memory_padded }
+    }
+
+    /// As [`Compiler::compile`].
+    pub fn compile<T>(
+        &self,
+        request: &Request,
+        account: Option<&Account>,
+        knows_enough: &dyn Fn() -> bool,
+        place: impl FnOnce(&Kernel, &str) -> Result<T>,
+    ) -> Result<T> {
+        let start = account.map(|account| (account, Instant::now()));
+        let compiled = self.compiler.compile(&self.physical().instance().settings, request, knows_enough, place);
+        start.inspect(|(account, start)| account.add_compile(start.elapsed()));
+        compiled
     }
 
     pub fn transfer_kernel(&self, kernel: TransferKernel) -> Result<BindKernel> {
@@ -237,6 +247,7 @@ pub unsafe fn create_device(
     allocator.owner = Owner::unique();
     let device = Device {
         extensions,
+        watcher: Watcher::new(&instance.settings, matches!(physical.adapter.hardware, Hardware::Cpu))?,
         physical: handle,
         // SAFETY: the backend is first used inside the handle's memory, and `destroy_device` stops it there.
         backend: unsafe { physical.adapter.open(&instance.settings) }?,
@@ -275,6 +286,8 @@ pub unsafe fn destroy_device(handle: vk::Device, callbacks: Callbacks) {
         *device.info_heap() = Heap::new(device.allocator);
         device.queue().close(device.runner());
         device.backend.stop();
+        device.watcher.profile.iter().for_each(Profile::save);
+        device.deliver_messages();
         device.take(device.queue_handle, callbacks);
         handle.take(device.allocator(callbacks));
     }
@@ -293,7 +306,9 @@ pub fn get_device_queue2(device: &Device, info: &vk::DeviceQueueInfo2, out: Out<
 }
 
 pub fn device_wait_idle(device: &Device) -> Result {
-    device.queue().wait_idle(device.runner()).map_err(queue_error)
+    let result = device.queue().wait_idle(device.runner());
+    device.deliver_messages();
+    result.map_err(queue_error)
 }
 
 pub fn get_device_group_peer_memory_features(

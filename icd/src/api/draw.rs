@@ -59,8 +59,8 @@ impl Graphics {
     }
 
     fn choose_form(&mut self, index: usize, shader: Option<&Shader>, stage: &Stage) -> Result {
-        if let Some(Shader::Specialised(shader)) =
-            shader.filter(|_| self.form(index).and_then(Form::fixed) != Some(stage))
+        if let Some(shader) =
+            shader.and_then(Shader::specialised).filter(|_| self.form(index).and_then(Form::fixed) != Some(stage))
         {
             self.forms[index] = Some(shader.form(stage)?.into());
             self.drawing.change(Changes::SHADERS);
@@ -148,8 +148,8 @@ impl CommandBuffer {
         // SAFETY: a pipeline stays valid while it is bound.
         let shader = self.graphics().pipeline.and_then(|pipeline| unsafe { pipeline.as_ref() }.quads.as_ref());
         let bind = |commands: &mut Self, kernel: &BindKernel| commands.use_kernel(Role::Quads, kernel);
-        let form = match (shader, self.graphics().form(FRAGMENT).and_then(Form::fixed)) {
-            (Some(Shader::Specialised(shader)), Some(&Stage::Fragment(stage))) => {
+        let form = match (shader.and_then(Shader::specialised), self.graphics().form(FRAGMENT).and_then(Form::fixed)) {
+            (Some(shader), Some(&Stage::Fragment(stage))) => {
                 shader.form(&Stage::Fragment(FragmentStage { takes_quads: true, ..stage })).map(Some)
             }
             _ => Ok(None),

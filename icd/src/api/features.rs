@@ -25,6 +25,7 @@ fn needed_for(feature: Feature) -> Option<Features> {
         | Maintenance6
         | NullDescriptor
         | PipelineCreationCacheControl
+        | PipelineExecutableInfo
         | PipelineRobustness
         | PrivateData
         | RobustBufferAccess

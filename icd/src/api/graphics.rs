@@ -301,7 +301,12 @@ impl<'a> Description<'a> {
 impl GraphicsPipeline {
     /// # Safety
     /// `info` must be valid.
-    pub unsafe fn new(device: &Device, allocator: Allocator, info: &vk::GraphicsPipelineCreateInfo) -> Result<Self> {
+    pub unsafe fn new(
+        device: &Device,
+        allocator: Allocator,
+        info: &vk::GraphicsPipelineCreateInfo,
+        flags: vk::PipelineCreateFlags,
+    ) -> Result<Self> {
         use vk::ShaderStageFlags as Stages;
         let unsupported = |cause| refuse(vk::Result::ERROR_UNKNOWN, format_args!("graphics pipeline refused: {cause}"));
         if !device.adapter().draws() {
@@ -322,7 +327,7 @@ impl GraphicsPipeline {
         }
         let source = |wanted| match given(wanted) {
             // SAFETY: as the caller promises.
-            Some(given) => unsafe { Stage::of(device, given, layout) },
+            Some(given) => unsafe { Stage { flags, ..Stage::of(device, given, layout) } },
             None => Stage::absent(layout, device.adapter().isa),
         };
         let compile = |wanted, fixed: raster::Stage, varies| {

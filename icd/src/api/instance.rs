@@ -5,7 +5,7 @@ use core::ffi::{CStr, c_char};
 use ash::vk;
 use scoria_os_linux::host::floats;
 
-use super::PhysicalDevice;
+use super::{Messengers, PhysicalDevice};
 use crate::allocator::{Allocator, Array, Callbacks};
 use crate::boundary::{Listing, Out, refuse, slice};
 use crate::generated::extensions;
@@ -20,6 +20,7 @@ pub struct Instance {
     pub settings: Settings,
     /// The application's `apiVersion`.
     pub asked_version: u32,
+    pub messengers: Messengers,
     devices: Array<vk::PhysicalDevice>,
 }
 
@@ -105,7 +106,13 @@ pub unsafe fn create_instance(info: &vk::InstanceCreateInfo, callbacks: Callback
     let asked_version = unsafe { info.p_application_info.as_ref() }.map_or(0, |application| application.api_version);
     let instance = vk::Instance::create(
         allocator,
-        Instance { allocator, settings, asked_version, devices: Array::new(allocator) },
+        Instance {
+            allocator,
+            settings,
+            asked_version,
+            messengers: Messengers::new(allocator),
+            devices: Array::new(allocator),
+        },
     )?;
     // SAFETY: nobody else has the handle yet.
     unsafe { instance.get_mut().add_devices(instance).inspect_err(|_| destroy_instance(instance, callbacks))? };

@@ -66,7 +66,12 @@ pub unsafe fn allocate_memory(
     device.create(callbacks, out, device.allocate(Purpose::Memory(index), info.allocation_size)?)
 }
 
-destructors!(free_memory: DeviceMemory);
+pub unsafe fn free_memory(device: &Device, handle: vk::DeviceMemory, callbacks: Callbacks) {
+    // SAFETY: valid usage.
+    if let Some(memory) = unsafe { device.take(handle, callbacks) } {
+        device.watcher.remove_memory(memory.address..memory.address + memory.bytes);
+    }
+}
 
 pub fn map_memory(
     _: &Device,
@@ -146,7 +151,11 @@ pub fn create_buffer(
     device.create(callbacks, out, Buffer { bytes: info.size, address: 0 })
 }
 
-destructors!(destroy_buffer: Buffer);
+pub unsafe fn destroy_buffer(device: &Device, handle: vk::Buffer, callbacks: Callbacks) {
+    device.watcher.remove_buffer(handle);
+    // SAFETY: valid usage.
+    unsafe { device.take(handle, callbacks) };
+}
 
 pub(super) fn requirements(device: &Device, bytes: u64) -> vk::MemoryRequirements {
     vk::MemoryRequirements {
@@ -207,9 +216,11 @@ pub unsafe fn bind_buffer_memory2(device: &Device, infos: &[vk::BindBufferMemory
     results.fold(Ok(()), Result::and)
 }
 
-pub unsafe fn get_buffer_device_address(_: &Device, info: &vk::BufferDeviceAddressInfo) -> u64 {
+pub unsafe fn get_buffer_device_address(device: &Device, info: &vk::BufferDeviceAddressInfo) -> u64 {
     // SAFETY: valid usage.
-    unsafe { info.buffer.get() }.address
+    let &Buffer { address, bytes } = unsafe { info.buffer.get() };
+    device.watcher.add_buffer(info.buffer, address, bytes);
+    address
 }
 
 /// Capture and replay of addresses is not offered, and zero says so.

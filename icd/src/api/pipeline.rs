@@ -44,6 +44,26 @@ pub enum Pipeline {
     Graphics(GraphicsPipeline),
 }
 
+impl Pipeline {
+    pub fn shaders(&self) -> heapless::Vec<&Shader, 2> {
+        match self {
+            Self::Compute(shader) => [shader].into(),
+            Self::Graphics(pipeline) => {
+                // There is a second form only of a fragment shader that the program gave.
+                let fragment = pipeline.fragment.as_ref().filter(|_| pipeline.quads.is_some());
+                [&pipeline.vertex].into_iter().chain(fragment).collect()
+            }
+        }
+    }
+
+    /// Tells reports what to call it.
+    pub fn label(&self, handle: vk::Pipeline, name: Option<&CStr>) {
+        for subject in self.shaders().iter().filter_map(|shader| shader.subject.as_ref()) {
+            subject.label(handle, name.filter(|name| !name.is_empty()).map(|name| name.to_string_lossy().into()));
+        }
+    }
+}
+
 impl<'a> Stage<'a> {
     /// # Safety
     /// The pointers and handles in `info` must be valid.
@@ -62,7 +82,7 @@ impl<'a> Stage<'a> {
                 CStr::from_ptr(info.p_name).to_bytes(),
                 device.adapter().isa.with_subgroup_size(subgroup_size(device, info)),
             );
-            Self { words, entry_point, constants, constant_data, layout, isa, fixed: None }
+            Self { words, entry_point, constants, constant_data, ..Self::absent(layout, isa) }
         }
     }
 }
@@ -89,7 +109,9 @@ unsafe fn subgroup_size(device: &Device, stage: &vk::PipelineShaderStageCreateIn
 unsafe fn create_pipelines(
     allocator: Allocator,
     out: &mut [MaybeUninit<vk::Pipeline>],
-    each: impl Iterator<Item = (vk::PipelineCreateFlags, *const c_void, impl FnOnce() -> Result<Pipeline>)>,
+    each: impl Iterator<
+        Item = (vk::PipelineCreateFlags, *const c_void, impl FnOnce(vk::PipelineCreateFlags) -> Result<Pipeline>),
+    >,
 ) -> Result {
     let mut result = Ok(());
     for ((flags, chain, compile), out) in each.zip(nulled(out)) {
@@ -100,12 +122,16 @@ unsafe fn create_pipelines(
         let pipeline = if flags.contains(vk::PipelineCreateFlags::FAIL_ON_PIPELINE_COMPILE_REQUIRED) {
             Err(vk::Result::PIPELINE_COMPILE_REQUIRED)
         } else {
-            floats::with_default_state(compile).and_then(|pipeline| Handle::create(allocator, pipeline))
+            floats::with_default_state(|| compile(flags)).and_then(|pipeline| Handle::create(allocator, pipeline))
         };
         // SAFETY: as the caller promises.
         unsafe { give_feedback(chain, pipeline.is_ok(), start) };
         match pipeline {
-            Ok(pipeline) => *out = pipeline,
+            Ok(pipeline) => {
+                *out = pipeline;
+                // SAFETY: it has just been made.
+                unsafe { out.get() }.label(pipeline, None);
+            }
             Err(code) => {
                 // Errors are negative, and outrank `PIPELINE_COMPILE_REQUIRED`.
                 result = Err(result.err().map_or(code, |earlier| code.min(earlier)));
@@ -143,8 +169,8 @@ pub unsafe fn create_compute_pipelines(
     // SAFETY: valid usage.
     unsafe {
         let each = infos.iter().map(|info| {
-            let compile = move || Shader::new(device, allocator, Stage::of(device, &info.stage, info.layout.get()));
-            (info.flags, info.p_next, move || compile().map(Pipeline::Compute))
+            let stage = move |flags| Stage { flags, ..Stage::of(device, &info.stage, info.layout.get()) };
+            (info.flags, info.p_next, move |flags| Shader::new(device, allocator, stage(flags)).map(Pipeline::Compute))
         });
         create_pipelines(allocator, out, each)
     }
@@ -161,7 +187,8 @@ pub unsafe fn create_graphics_pipelines(
     // SAFETY: valid usage.
     unsafe {
         let each = infos.iter().map(|info| {
-            (info.flags, info.p_next, move || GraphicsPipeline::new(device, allocator, info).map(Pipeline::Graphics))
+            let compile = move |flags| GraphicsPipeline::new(device, allocator, info, flags).map(Pipeline::Graphics);
+            (info.flags, info.p_next, compile)
         });
         create_pipelines(allocator, out, each)
     }

@@ -10,7 +10,9 @@ use scoria_core::command::{
 };
 use zerocopy::IntoBytes;
 
-use super::{BindPoint, Buffer, CommandBuffer, DescriptorSet, Pipeline, PipelineLayout, Shader, cmd_clear_attachments};
+use super::{
+    BindPoint, Buffer, CommandBuffer, DescriptorSet, Kernels, Pipeline, PipelineLayout, cmd_clear_attachments,
+};
 use crate::boundary::slice;
 use crate::object::Handle;
 
@@ -18,9 +20,9 @@ pub fn cmd_bind_pipeline(commands: &mut CommandBuffer, _: vk::PipelineBindPoint,
     match pipeline {
         Pipeline::Compute(shader) => {
             commands.bound.shader = Some(shader.into());
-            match shader {
-                Shader::Fixed(code) => commands.stream.bind_kernel(&code.kernel),
-                Shader::Specialised(_) => commands.bound.is_stale = true,
+            match &shader.kernels {
+                Kernels::Fixed(code) => commands.stream.bind_kernel(&code.kernel),
+                Kernels::Specialised(_) => commands.bound.is_stale = true,
             }
         }
         Pipeline::Graphics(pipeline) => commands.graphics().bind(pipeline),

@@ -4,7 +4,7 @@
 use core::cell::{Cell, RefCell};
 use core::hash::{BuildHasher, BuildHasherDefault};
 use std::hash::DefaultHasher;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use ash::vk;
 use scoria_core::abi::Isa;
@@ -12,13 +12,15 @@ use scoria_core::command::{BindKernel, SetUse};
 use scoria_core::format::Format;
 use scoria_core::kernels::image::{AddressMode, ImageBinding, KnownStates, SamplerState, States, ViewState};
 use scoria_core::kernels::raster::{self, Linkage};
-use scoria_core::pipeline::{Kernel, Source};
+use scoria_core::pipeline::{Debug, Kernel, Source};
 use scoria_core::spirv::{ExecutionModel, Options};
 
-use super::{Device, PipelineLayout, number};
+use super::{Capture, Device, PipelineLayout, number};
 use crate::Result;
 use crate::allocator::{Allocator, Array};
+use crate::listing::{disassemble, statistics};
 use crate::variants::{Code, Variants};
+use crate::watch::{Account, Subject};
 
 /// Past this many descriptors, a shader's others get the general form.
 pub const MAX_SPECIALISED: usize = 32;
@@ -38,28 +40,57 @@ pub struct Stage<'a> {
     pub isa: Isa,
     /// `None` for a compute shader.
     pub fixed: Option<&'a raster::Stage>,
+    /// Of its pipeline.
+    pub flags: vk::PipelineCreateFlags,
 }
 
 impl<'a> Stage<'a> {
     /// For a fragment stage with no shader.
     pub fn absent(layout: &'a PipelineLayout, isa: Isa) -> Self {
-        Self { words: &[], entry_point: &[], constants: &[], constant_data: &[], layout, isa, fixed: None }
+        let flags = vk::PipelineCreateFlags::empty();
+        Self { words: &[], entry_point: &[], constants: &[], constant_data: &[], layout, isa, fixed: None, flags }
+    }
+
+    fn model(&self) -> ExecutionModel {
+        match self.fixed {
+            None => ExecutionModel::GLCompute,
+            Some(raster::Stage::Vertex(_)) => ExecutionModel::Vertex,
+            Some(raster::Stage::Fragment(_)) => ExecutionModel::Fragment,
+        }
+    }
+
+    fn capture(&self, device: &Device) -> Result<Option<Box<Capture>>> {
+        use vk::PipelineCreateFlags as Flags;
+        if !self.flags.intersects(Flags::CAPTURE_STATISTICS_KHR | Flags::CAPTURE_INTERNAL_REPRESENTATIONS_KHR) {
+            return Ok(None);
+        }
+        let (isa, general) = (self.isa, |_, _| States::default());
+        let list = |debug| {
+            self.compile(device, None, debug, &general, &|| false, |kernel, _, listing| {
+                let is_x86 = debug == Debug::ASSEMBLY && matches!(isa, Isa::Avx512 | Isa::Avx2 | Isa::Imci);
+                Ok((statistics(kernel, isa), if is_x86 { disassemble(kernel, isa) } else { listing.into() }))
+            })
+        };
+        let (statistics, ir) = list(Debug::IR)?;
+        let mut texts = vec![("IR", "After the passes that all targets share", ir)];
+        if self.flags.contains(Flags::CAPTURE_INTERNAL_REPRESENTATIONS_KHR) && !matches!(isa, Isa::Interpreter { .. }) {
+            texts.push(("Assembly", "The machine code, in Intel's syntax", list(Debug::ASSEMBLY)?.1));
+        }
+        Ok(Some(Box::new(Capture { statistics, texts })))
     }
 
     fn compile<T>(
         &self,
         device: &Device,
+        subject: Option<&Subject>,
+        listed: Debug,
         image_states: KnownStates,
         knows_enough: &dyn Fn() -> bool,
-        place: impl FnOnce(&Kernel, SetUse) -> Result<T>,
+        place: impl FnOnce(&Kernel, SetUse, &str) -> Result<T>,
     ) -> Result<T> {
         let (used, layout, capabilities) = (Cell::new(SetUse::default()), self.layout, &device.adapter().capabilities);
         let options = Options {
-            model: match self.fixed {
-                None => ExecutionModel::GLCompute,
-                Some(raster::Stage::Vertex(_)) => ExecutionModel::Vertex,
-                Some(raster::Stage::Fragment(_)) => ExecutionModel::Fragment,
-            },
+            model: self.model(),
             entry_point: self.entry_point,
             specialization: &|id| {
                 let constant = self.constants.iter().find(|constant| constant.constant_id == id)?;
@@ -80,6 +111,7 @@ impl<'a> Stage<'a> {
             max_group_size: capabilities.max_group_size,
             max_invocations: capabilities.max_invocations,
             max_shared_bytes: capabilities.max_shared_bytes,
+            watch: subject.and_then(|subject| subject.watch),
         };
         let source = match self.fixed {
             None => Source::Spirv { words: self.words, options },
@@ -88,12 +120,32 @@ impl<'a> Stage<'a> {
             }
             Some(stage) => Source::Stage { shader: Some((self.words, options)), stage },
         };
-        device.compile_as(self.isa, source, knows_enough, |kernel| place(kernel, used.get()))
+        let mut request = device.request(self.isa, source);
+        if !listed.is_empty() {
+            request.debug = listed;
+        }
+        device.compile(
+            &request,
+            subject.and_then(|subject| subject.account.as_deref()),
+            knows_enough,
+            |kernel, listing| {
+                subject.inspect(|subject| _ = subject.group_size.set(kernel.info.group_size));
+                place(kernel, used.get(), listing)
+            },
+        )
     }
 }
 
+pub struct Shader {
+    pub kernels: Kernels,
+    pub model: ExecutionModel,
+    pub subgroup_size: u32,
+    pub subject: Option<Arc<Subject>>,
+    pub capture: Option<Box<Capture>>,
+}
+
 #[expect(clippy::large_enum_variant, reason = "a box would not use the application's allocator")]
-pub enum Shader {
+pub enum Kernels {
     Fixed(Code),
     Specialised(Specialised),
 }
@@ -112,6 +164,7 @@ pub struct Specialised {
     layout: PipelineLayout,
     isa: Isa,
     linkage: Linkage,
+    subject: Option<Arc<Subject>>,
 }
 
 /// A shader's kernels for one state of the fixed function around it. It lasts as long as its pipeline.
@@ -133,10 +186,18 @@ impl Form {
 
 impl Shader {
     pub fn linkage(&self) -> &Linkage {
-        match self {
-            Self::Fixed(code) => &code.linkage,
-            Self::Specialised(shader) => &shader.linkage,
+        match &self.kernels {
+            Kernels::Fixed(code) => &code.linkage,
+            Kernels::Specialised(shader) => &shader.linkage,
         }
+    }
+
+    pub fn specialised(&self) -> Option<&Specialised> {
+        if let Kernels::Specialised(shader) = &self.kernels { Some(shader) } else { None }
+    }
+
+    fn of(stage: Stage, kernels: Kernels, subject: Option<Arc<Subject>>) -> Self {
+        Self { kernels, model: stage.model(), subgroup_size: stage.isa.subgroup_size(), subject, capture: None }
     }
 
     pub fn new(device: &Device, allocator: Allocator, stage: Stage) -> Result<Self> {
@@ -167,23 +228,32 @@ impl Shader {
         // Gen9's own passes may yet refuse the shader. Any other code made for these states would be thrown away.
         let is_final = || !is_variable && asked.borrow().is_empty();
         let knows_enough = || !is_final() && !matches!(stage.isa, Isa::Gen9(_));
-        let (linkage, code) = stage.compile(device, &states, &knows_enough, |kernel, used| {
-            Ok((kernel.linkage, is_final().then(|| device.place(kernel, used)).transpose()?))
-        })?;
-        if let Some(code) = code {
-            return Ok(Self::Fixed(code));
-        }
-        Self::deferred(allocator, stage, &asked.into_inner(), linkage)
+        let subject = device.watcher.subject(stage.model(), stage.words)?;
+        let place = |kernel: &Kernel, used, _: &str| {
+            Ok((kernel.linkage, is_final().then(|| device.place(kernel, used, account_of(&subject))).transpose()?))
+        };
+        let kernels = match stage.compile(device, subject.as_deref(), Debug::empty(), &states, &knows_enough, place)? {
+            (_, Some(code)) => Kernels::Fixed(code),
+            (linkage, None) => Self::deferred(allocator, stage, &asked.into_inner(), linkage, subject.clone())?,
+        };
+        Ok(Self { capture: stage.capture(device)?, ..Self::of(stage, kernels, subject) })
     }
 
     /// The same shader in other fixed function. Nothing is compiled until it is wanted.
     pub fn twin(&self, allocator: Allocator, stage: Stage) -> Result<Self> {
-        let descriptors = if let Self::Specialised(shader) = self { &shader.descriptors[..] } else { &[] };
-        Self::deferred(allocator, stage, descriptors, *self.linkage())
+        let descriptors = self.specialised().map_or(&[][..], |shader| &shader.descriptors);
+        let kernels = Self::deferred(allocator, stage, descriptors, *self.linkage(), self.subject.clone())?;
+        Ok(Self::of(stage, kernels, None))
     }
 
-    fn deferred(allocator: Allocator, stage: Stage, descriptors: &[Descriptors], linkage: Linkage) -> Result<Self> {
-        Ok(Self::Specialised(Specialised {
+    fn deferred(
+        allocator: Allocator,
+        stage: Stage,
+        descriptors: &[Descriptors],
+        linkage: Linkage,
+        subject: Option<Arc<Subject>>,
+    ) -> Result<Kernels> {
+        Ok(Kernels::Specialised(Specialised {
             descriptors: Array::copy_of(allocator, descriptors)?,
             own: Form::new(allocator, stage.fixed)?,
             others: Mutex::new(Array::new(allocator)),
@@ -195,8 +265,13 @@ impl Shader {
             layout: PipelineLayout::new(allocator, stage.layout.sets.iter().map(Some))?,
             isa: stage.isa,
             linkage,
+            subject,
         }))
     }
+}
+
+fn account_of(subject: &Option<Arc<Subject>>) -> Option<&Arc<Account>> {
+    subject.as_ref()?.account.as_ref()
 }
 
 impl Specialised {
@@ -216,8 +291,9 @@ impl Specialised {
 
     /// `key` has the states of each of `descriptors`. Those that the kernel does not count on are then unknown in it.
     pub fn kernel(&self, device: &Device, form: &Form, key: &mut [States]) -> Result<BindKernel> {
-        let Self { words, entry_point, constants, constant_data, layout, isa, .. } = self;
-        let stage = Stage { words, entry_point, constants, constant_data, layout, isa: *isa, fixed: form.fixed() };
+        let Self { words, entry_point, constants, constant_data, layout, isa, subject, .. } = self;
+        let stage =
+            Stage { words, entry_point, constants, constant_data, fixed: form.fixed(), ..Stage::absent(layout, *isa) };
         form.variants.get(
             key,
             |_| States::default(),
@@ -226,7 +302,8 @@ impl Specialised {
                     self.descriptors.iter().position(|&known| known == descriptors).map(|index| key[index])
                 };
                 let states = |binding, element| states_of((binding, element)).unwrap_or_default();
-                stage.compile(device, &states, &|| false, |kernel, used| device.place(kernel, used))
+                let place = |kernel: &Kernel, used, _: &str| device.place(kernel, used, account_of(subject));
+                stage.compile(device, subject.as_deref(), Debug::empty(), &states, &|| false, place)
             },
         )
     }

@@ -29,10 +29,12 @@ impl Device {
         } else {
             self.queue().wait_until(deadline, || points.clone().any(|point| point.is_reached()))
         };
+        self.deliver_messages();
         result.map_err(queue_error)
     }
 
     fn check(&self) -> Result {
+        self.deliver_messages();
         self.queue().check().map_err(queue_error)
     }
 }

@@ -54,7 +54,8 @@ fn describe(isa: Isa) -> Adapter {
         device_type: vk::PhysicalDeviceType::CPU,
         // Khronos has given Scoria no vendor or driver id, and it borrows nobody's.
         vendor_id: 0,
-        device_id: 0,
+        // Among devices of one type, the loader puts the highest id last.
+        device_id: u32::MAX,
         api_version: API_VERSION,
         capabilities: caps::CPU,
         isa,
@@ -100,7 +101,9 @@ impl Backend for Cpu {
     }
 
     /// Each thread starts when there is first work for it.
-    fn start(&self, _: &Device) -> Result {
+    fn start(&self, device: &Device) -> Result {
+        // SAFETY: the engine is new, and the device stops it before it moves.
+        unsafe { self.engine.observe(&device.watcher, device.watcher.is_close()) };
         Ok(())
     }
 

@@ -87,10 +87,15 @@ impl Backend for Gen9 {
 
     fn start(&self, device: &Device) -> Result {
         let [copy, fill, copy_inside] = TRANSFERS.map(|transfer| {
-            device.compile(Source::Transfer(transfer), |kernel| {
-                let code = self.load(kernel).ok_or(OUT_OF_DEVICE_MEMORY)?;
-                Ok(BindKernel::new(code.address, code.bytes, kernel.info, SetUse::default()))
-            })
+            device.compile(
+                &device.request(device.adapter().isa, Source::Transfer(transfer)),
+                None,
+                &|| false,
+                |kernel, _| {
+                    let code = self.load(kernel).ok_or(OUT_OF_DEVICE_MEMORY)?;
+                    Ok(BindKernel::new(code.address, code.bytes, kernel.info, SetUse::default()))
+                },
+            )
         });
         // SAFETY: the code goes only with the context, and `Adapter::open`'s caller keeps the backend in place.
         unsafe { self.0.begin([copy?, fill?, copy_inside?]) }.then_some(()).ok_or(OUT_OF_MEMORY)

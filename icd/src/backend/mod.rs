@@ -44,6 +44,7 @@ pub enum Hardware {
     Phi(Card),
 }
 
+#[expect(clippy::large_enum_variant, reason = "a device holds one, in place")]
 pub enum AnyBackend {
     Cpu(cpu::Cpu),
     Gen9(gen9::Gen9),

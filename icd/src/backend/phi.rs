@@ -104,10 +104,15 @@ impl Phi {
 
     /// The kernel stays until the session ends.
     fn load_mover(&self, device: &Device, transfer: Transfer) -> Result<BindKernel> {
-        device.compile(Source::Transfer(transfer), |kernel| {
-            let code = self.load(kernel).ok_or_else(|| device.allocation_error())?;
-            Ok(BindKernel::new(code.address, code.bytes, kernel.info, SetUse::default()))
-        })
+        device.compile(
+            &device.request(device.adapter().isa, Source::Transfer(transfer)),
+            None,
+            &|| false,
+            |kernel, _| {
+                let code = self.load(kernel).ok_or_else(|| device.allocation_error())?;
+                Ok(BindKernel::new(code.address, code.bytes, kernel.info, SetUse::default()))
+            },
+        )
     }
 }
 

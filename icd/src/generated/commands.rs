@@ -16,6 +16,7 @@ entry!(bind_buffer_memory(a0: vk::Device, a1: vk::Buffer, a2: vk::DeviceMemory, 
 entry!(bind_buffer_memory2(a0: vk::Device, a1: u32, a2: *const vk::BindBufferMemoryInfo) -> vk::Result; a0, (a2, a1));
 entry!(bind_image_memory(a0: vk::Device, a1: vk::Image, a2: vk::DeviceMemory, a3: vk::DeviceSize) -> vk::Result; a0, a1, a2, a3);
 entry!(bind_image_memory2(a0: vk::Device, a1: u32, a2: *const vk::BindImageMemoryInfo) -> vk::Result; a0, (a2, a1));
+entry!(cmd_begin_debug_utils_label_ext(a0: vk::CommandBuffer, a1: *const vk::DebugUtilsLabelEXT); a0, a1);
 entry!(cmd_begin_query(a0: vk::CommandBuffer, a1: vk::QueryPool, a2: u32, a3: vk::QueryControlFlags); a0, a1, a2, a3);
 entry!(cmd_begin_render_pass(a0: vk::CommandBuffer, a1: *const vk::RenderPassBeginInfo, a2: vk::SubpassContents); a0, a1, a2);
 entry!(cmd_begin_render_pass2(a0: vk::CommandBuffer, a1: *const vk::RenderPassBeginInfo, a2: *const vk::SubpassBeginInfo); a0, a1, a2);
@@ -52,12 +53,14 @@ entry!(cmd_draw_indirect(a0: vk::CommandBuffer, a1: vk::Buffer, a2: vk::DeviceSi
 entry!(cmd_draw_indirect_count(a0: vk::CommandBuffer, a1: vk::Buffer, a2: vk::DeviceSize, a3: vk::Buffer, a4: vk::DeviceSize, a5: u32, a6: u32); a0, a1, a2, a3, a4, a5, a6);
 entry!(cmd_draw_multi_ext(a0: vk::CommandBuffer, a1: u32, a2: *const vk::MultiDrawInfoEXT, a3: u32, a4: u32, a5: u32); a0, (a2, a1), a3, a4, a5);
 entry!(cmd_draw_multi_indexed_ext(a0: vk::CommandBuffer, a1: u32, a2: *const vk::MultiDrawIndexedInfoEXT, a3: u32, a4: u32, a5: u32, a6: *const i32); a0, (a2, a1), a3, a4, a5, a6);
+entry!(cmd_end_debug_utils_label_ext(a0: vk::CommandBuffer); a0);
 entry!(cmd_end_query(a0: vk::CommandBuffer, a1: vk::QueryPool, a2: u32); a0, a1, a2);
 entry!(cmd_end_render_pass(a0: vk::CommandBuffer); a0);
 entry!(cmd_end_render_pass2(a0: vk::CommandBuffer, a1: *const vk::SubpassEndInfo); a0, a1);
 entry!(cmd_end_rendering(a0: vk::CommandBuffer); a0);
 entry!(cmd_execute_commands(a0: vk::CommandBuffer, a1: u32, a2: *const vk::CommandBuffer); a0, (a2, a1));
 entry!(cmd_fill_buffer(a0: vk::CommandBuffer, a1: vk::Buffer, a2: vk::DeviceSize, a3: vk::DeviceSize, a4: u32); a0, a1, a2, a3, a4);
+entry!(cmd_insert_debug_utils_label_ext(a0: vk::CommandBuffer, a1: *const vk::DebugUtilsLabelEXT); a0, a1);
 entry!(cmd_next_subpass(a0: vk::CommandBuffer, a1: vk::SubpassContents); a0, a1);
 entry!(cmd_next_subpass2(a0: vk::CommandBuffer, a1: *const vk::SubpassBeginInfo, a2: *const vk::SubpassEndInfo); a0, a1, a2);
 entry!(cmd_pipeline_barrier(a0: vk::CommandBuffer, a1: vk::PipelineStageFlags, a2: vk::PipelineStageFlags, a3: vk::DependencyFlags, a4: u32, a5: *const vk::MemoryBarrier, a6: u32, a7: *const vk::BufferMemoryBarrier, a8: u32, a9: *const vk::ImageMemoryBarrier); a0, a1, a2, a3, (a5, a4), (a7, a6), (a9, a8));
@@ -130,6 +133,7 @@ entry!(create_buffer(a0: vk::Device, a1: *const vk::BufferCreateInfo, a2: *const
 entry!(create_buffer_view(a0: vk::Device, a1: *const vk::BufferViewCreateInfo, a2: *const vk::AllocationCallbacks, a3: *mut vk::BufferView) -> vk::Result; a0, a1, a2, a3);
 entry!(create_command_pool(a0: vk::Device, a1: *const vk::CommandPoolCreateInfo, a2: *const vk::AllocationCallbacks, a3: *mut vk::CommandPool) -> vk::Result; a0, a1, a2, a3);
 entry!(create_compute_pipelines(a0: vk::Device, a1: vk::PipelineCache, a2: u32, a3: *const vk::ComputePipelineCreateInfo, a4: *const vk::AllocationCallbacks, a5: *mut vk::Pipeline) -> vk::Result; a0, a1, (a3, a2), a4, (a5, a2));
+entry!(create_debug_utils_messenger_ext(a0: vk::Instance, a1: *const vk::DebugUtilsMessengerCreateInfoEXT, a2: *const vk::AllocationCallbacks, a3: *mut vk::DebugUtilsMessengerEXT) -> vk::Result; a0, a1, a2, a3);
 entry!(create_descriptor_pool(a0: vk::Device, a1: *const vk::DescriptorPoolCreateInfo, a2: *const vk::AllocationCallbacks, a3: *mut vk::DescriptorPool) -> vk::Result; a0, a1, a2, a3);
 entry!(create_descriptor_set_layout(a0: vk::Device, a1: *const vk::DescriptorSetLayoutCreateInfo, a2: *const vk::AllocationCallbacks, a3: *mut vk::DescriptorSetLayout) -> vk::Result; a0, a1, a2, a3);
 entry!(create_descriptor_update_template(a0: vk::Device, a1: *const vk::DescriptorUpdateTemplateCreateInfo, a2: *const vk::AllocationCallbacks, a3: *mut vk::DescriptorUpdateTemplate) -> vk::Result; a0, a1, a2, a3);
@@ -159,6 +163,7 @@ entry!(create_xlib_surface(a0: vk::Instance, a1: *const vk::XlibSurfaceCreateInf
 entry!(destroy_buffer(a0: vk::Device, a1: vk::Buffer, a2: *const vk::AllocationCallbacks); a0, a1, a2);
 entry!(destroy_buffer_view(a0: vk::Device, a1: vk::BufferView, a2: *const vk::AllocationCallbacks); a0, a1, a2);
 entry!(destroy_command_pool(a0: vk::Device, a1: vk::CommandPool, a2: *const vk::AllocationCallbacks); a0, a1, a2);
+entry!(destroy_debug_utils_messenger_ext(a0: vk::Instance, a1: vk::DebugUtilsMessengerEXT, a2: *const vk::AllocationCallbacks); a0, a1, a2);
 entry!(destroy_descriptor_pool(a0: vk::Device, a1: vk::DescriptorPool, a2: *const vk::AllocationCallbacks); a0, a1, a2);
 entry!(destroy_descriptor_set_layout(a0: vk::Device, a1: vk::DescriptorSetLayout, a2: *const vk::AllocationCallbacks); a0, a1, a2);
 entry!(destroy_descriptor_update_template(a0: vk::Device, a1: vk::DescriptorUpdateTemplate, a2: *const vk::AllocationCallbacks); a0, a1, a2);
@@ -253,6 +258,9 @@ entry!(get_physical_device_wayland_presentation_support(a0: vk::PhysicalDevice, 
 entry!(get_physical_device_xcb_presentation_support(a0: vk::PhysicalDevice, a1: u32, a2: *mut vk::xcb_connection_t, a3: vk::xcb_visualid_t) -> vk::Bool32; a0, a1, a2, a3);
 entry!(get_physical_device_xlib_presentation_support(a0: vk::PhysicalDevice, a1: u32, a2: *mut vk::Display, a3: vk::VisualID) -> vk::Bool32; a0, a1, a2, a3);
 entry!(get_pipeline_cache_data(a0: vk::Device, a1: vk::PipelineCache, a2: *mut usize, a3: *mut u8) -> vk::Result; a0, a1, (a3, a2));
+entry!(get_pipeline_executable_internal_representations(a0: vk::Device, a1: *const vk::PipelineExecutableInfoKHR, a2: *mut u32, a3: *mut vk::PipelineExecutableInternalRepresentationKHR) -> vk::Result; a0, a1, (a3, a2));
+entry!(get_pipeline_executable_properties(a0: vk::Device, a1: *const vk::PipelineInfoKHR, a2: *mut u32, a3: *mut vk::PipelineExecutablePropertiesKHR) -> vk::Result; a0, a1, (a3, a2));
+entry!(get_pipeline_executable_statistics(a0: vk::Device, a1: *const vk::PipelineExecutableInfoKHR, a2: *mut u32, a3: *mut vk::PipelineExecutableStatisticKHR) -> vk::Result; a0, a1, (a3, a2));
 entry!(get_private_data(a0: vk::Device, a1: vk::ObjectType, a2: u64, a3: vk::PrivateDataSlot, a4: *mut u64); a0, a1, a2, a3, a4);
 entry!(get_query_pool_results(a0: vk::Device, a1: vk::QueryPool, a2: u32, a3: u32, a4: usize, a5: *mut u8, a6: vk::DeviceSize, a7: vk::QueryResultFlags) -> vk::Result; a0, a1, a2, a3, (a5, a4), a6, a7);
 entry!(get_render_area_granularity(a0: vk::Device, a1: vk::RenderPass, a2: *mut vk::Extent2D); a0, a1, a2);
@@ -263,7 +271,10 @@ entry!(invalidate_mapped_memory_ranges(a0: vk::Device, a1: u32, a2: *const vk::M
 entry!(map_memory(a0: vk::Device, a1: vk::DeviceMemory, a2: vk::DeviceSize, a3: vk::DeviceSize, a4: vk::MemoryMapFlags, a5: *mut *mut c_void) -> vk::Result; a0, a1, a2, a3, a4, a5);
 entry!(map_memory2(a0: vk::Device, a1: *const vk::MemoryMapInfoKHR, a2: *mut *mut c_void) -> vk::Result; a0, a1, a2);
 entry!(merge_pipeline_caches(a0: vk::Device, a1: vk::PipelineCache, a2: u32, a3: *const vk::PipelineCache) -> vk::Result; a0, a1, (a3, a2));
+entry!(queue_begin_debug_utils_label_ext(a0: vk::Queue, a1: *const vk::DebugUtilsLabelEXT); a0, a1);
 entry!(queue_bind_sparse(a0: vk::Queue, a1: u32, a2: *const vk::BindSparseInfo, a3: vk::Fence) -> vk::Result; a0, (a2, a1), a3);
+entry!(queue_end_debug_utils_label_ext(a0: vk::Queue); a0);
+entry!(queue_insert_debug_utils_label_ext(a0: vk::Queue, a1: *const vk::DebugUtilsLabelEXT); a0, a1);
 entry!(queue_present(a0: vk::Queue, a1: *const vk::PresentInfoKHR) -> vk::Result; a0, a1);
 entry!(queue_submit(a0: vk::Queue, a1: u32, a2: *const vk::SubmitInfo, a3: vk::Fence) -> vk::Result; a0, (a2, a1), a3);
 entry!(queue_submit2(a0: vk::Queue, a1: u32, a2: *const vk::SubmitInfo2, a3: vk::Fence) -> vk::Result; a0, (a2, a1), a3);
@@ -274,9 +285,12 @@ entry!(reset_descriptor_pool(a0: vk::Device, a1: vk::DescriptorPool, a2: vk::Des
 entry!(reset_event(a0: vk::Device, a1: vk::Event) -> vk::Result; a0, a1);
 entry!(reset_fences(a0: vk::Device, a1: u32, a2: *const vk::Fence) -> vk::Result; a0, (a2, a1));
 entry!(reset_query_pool(a0: vk::Device, a1: vk::QueryPool, a2: u32, a3: u32); a0, a1, a2, a3);
+entry!(set_debug_utils_object_name_ext(a0: vk::Device, a1: *const vk::DebugUtilsObjectNameInfoEXT) -> vk::Result; a0, a1);
+entry!(set_debug_utils_object_tag_ext(a0: vk::Device, a1: *const vk::DebugUtilsObjectTagInfoEXT) -> vk::Result; a0, a1);
 entry!(set_event(a0: vk::Device, a1: vk::Event) -> vk::Result; a0, a1);
 entry!(set_private_data(a0: vk::Device, a1: vk::ObjectType, a2: u64, a3: vk::PrivateDataSlot, a4: u64) -> vk::Result; a0, a1, a2, a3, a4);
 entry!(signal_semaphore(a0: vk::Device, a1: *const vk::SemaphoreSignalInfo) -> vk::Result; a0, a1);
+entry!(submit_debug_utils_message_ext(a0: vk::Instance, a1: vk::DebugUtilsMessageSeverityFlagsEXT, a2: vk::DebugUtilsMessageTypeFlagsEXT, a3: *const vk::DebugUtilsMessengerCallbackDataEXT); a0, a1, a2, a3);
 entry!(trim_command_pool(a0: vk::Device, a1: vk::CommandPool, a2: vk::CommandPoolTrimFlags); a0, a1, a2);
 entry!(unmap_memory(a0: vk::Device, a1: vk::DeviceMemory); a0, a1);
 entry!(unmap_memory2(a0: vk::Device, a1: *const vk::MemoryUnmapInfoKHR) -> vk::Result; a0, a1);
@@ -286,8 +300,8 @@ entry!(wait_for_fences(a0: vk::Device, a1: u32, a2: *const vk::Fence, a3: vk::Bo
 entry!(wait_semaphores(a0: vk::Device, a1: *const vk::SemaphoreWaitInfo, a2: u64) -> vk::Result; a0, a1, a2);
 
 pub const COMMANDS: &[Command] = &[
-    ("vkAcquireNextImage2KHR", Device, Extension(99), acquire_next_image2 as _),
-    ("vkAcquireNextImageKHR", Device, Extension(99), acquire_next_image as _),
+    ("vkAcquireNextImage2KHR", Device, Extension(100), acquire_next_image2 as _),
+    ("vkAcquireNextImageKHR", Device, Extension(100), acquire_next_image as _),
     ("vkAllocateCommandBuffers", Device, Version(0), allocate_command_buffers as _),
     ("vkAllocateDescriptorSets", Device, Version(0), allocate_descriptor_sets as _),
     ("vkAllocateMemory", Device, Version(0), allocate_memory as _),
@@ -298,6 +312,7 @@ pub const COMMANDS: &[Command] = &[
     ("vkBindImageMemory", Device, Version(0), bind_image_memory as _),
     ("vkBindImageMemory2", Device, Version(1), bind_image_memory2 as _),
     ("vkBindImageMemory2KHR", Device, Extension(50), bind_image_memory2 as _),
+    ("vkCmdBeginDebugUtilsLabelEXT", Device, Version(0), cmd_begin_debug_utils_label_ext as _),
     ("vkCmdBeginQuery", Device, Version(0), cmd_begin_query as _),
     ("vkCmdBeginRenderPass", Device, Version(0), cmd_begin_render_pass as _),
     ("vkCmdBeginRenderPass2", Device, Version(2), cmd_begin_render_pass2 as _),
@@ -345,6 +360,7 @@ pub const COMMANDS: &[Command] = &[
     ("vkCmdDrawIndirectCountKHR", Device, Extension(60), cmd_draw_indirect_count as _),
     ("vkCmdDrawMultiEXT", Device, Extension(21), cmd_draw_multi_ext as _),
     ("vkCmdDrawMultiIndexedEXT", Device, Extension(21), cmd_draw_multi_indexed_ext as _),
+    ("vkCmdEndDebugUtilsLabelEXT", Device, Version(0), cmd_end_debug_utils_label_ext as _),
     ("vkCmdEndQuery", Device, Version(0), cmd_end_query as _),
     ("vkCmdEndRenderPass", Device, Version(0), cmd_end_render_pass as _),
     ("vkCmdEndRenderPass2", Device, Version(2), cmd_end_render_pass2 as _),
@@ -353,21 +369,22 @@ pub const COMMANDS: &[Command] = &[
     ("vkCmdEndRenderingKHR", Device, Extension(62), cmd_end_rendering as _),
     ("vkCmdExecuteCommands", Device, Version(0), cmd_execute_commands as _),
     ("vkCmdFillBuffer", Device, Version(0), cmd_fill_buffer as _),
+    ("vkCmdInsertDebugUtilsLabelEXT", Device, Version(0), cmd_insert_debug_utils_label_ext as _),
     ("vkCmdNextSubpass", Device, Version(0), cmd_next_subpass as _),
     ("vkCmdNextSubpass2", Device, Version(2), cmd_next_subpass2 as _),
     ("vkCmdNextSubpass2KHR", Device, Extension(55), cmd_next_subpass2 as _),
     ("vkCmdPipelineBarrier", Device, Version(0), cmd_pipeline_barrier as _),
     ("vkCmdPipelineBarrier2", Device, Version(3), cmd_pipeline_barrier2 as _),
-    ("vkCmdPipelineBarrier2KHR", Device, Extension(101), cmd_pipeline_barrier2 as _),
+    ("vkCmdPipelineBarrier2KHR", Device, Extension(102), cmd_pipeline_barrier2 as _),
     ("vkCmdPushConstants", Device, Version(0), cmd_push_constants as _),
     ("vkCmdPushConstants2KHR", Device, Extension(79), cmd_push_constants2 as _),
     ("vkCmdPushDescriptorSet2KHR", Device, Extension(79), cmd_push_descriptor_set2 as _),
-    ("vkCmdPushDescriptorSetKHR", Device, Extension(82), cmd_push_descriptor_set as _),
+    ("vkCmdPushDescriptorSetKHR", Device, Extension(83), cmd_push_descriptor_set as _),
     ("vkCmdPushDescriptorSetWithTemplate2KHR", Device, Extension(79), cmd_push_descriptor_set_with_template2 as _),
-    ("vkCmdPushDescriptorSetWithTemplateKHR", Device, Extension(82), cmd_push_descriptor_set_with_template as _),
+    ("vkCmdPushDescriptorSetWithTemplateKHR", Device, Extension(83), cmd_push_descriptor_set_with_template as _),
     ("vkCmdResetEvent", Device, Version(0), cmd_reset_event as _),
     ("vkCmdResetEvent2", Device, Version(3), cmd_reset_event2 as _),
-    ("vkCmdResetEvent2KHR", Device, Extension(101), cmd_reset_event2 as _),
+    ("vkCmdResetEvent2KHR", Device, Extension(102), cmd_reset_event2 as _),
     ("vkCmdResetQueryPool", Device, Version(0), cmd_reset_query_pool as _),
     ("vkCmdResolveImage", Device, Version(0), cmd_resolve_image as _),
     ("vkCmdResolveImage2", Device, Version(3), cmd_resolve_image2 as _),
@@ -401,7 +418,7 @@ pub const COMMANDS: &[Command] = &[
     ("vkCmdSetDeviceMaskKHR", Device, Extension(59), cmd_set_device_mask as _),
     ("vkCmdSetEvent", Device, Version(0), cmd_set_event as _),
     ("vkCmdSetEvent2", Device, Version(3), cmd_set_event2 as _),
-    ("vkCmdSetEvent2KHR", Device, Extension(101), cmd_set_event2 as _),
+    ("vkCmdSetEvent2KHR", Device, Extension(102), cmd_set_event2 as _),
     ("vkCmdSetFrontFace", Device, Version(3), cmd_set_front_face as _),
     ("vkCmdSetFrontFaceEXT", Device, Extension(10), cmd_set_front_face as _),
     ("vkCmdSetLineRasterizationModeEXT", Device, Extension(12), cmd_set_line_rasterization_mode_ext as _),
@@ -440,14 +457,15 @@ pub const COMMANDS: &[Command] = &[
     ("vkCmdUpdateBuffer", Device, Version(0), cmd_update_buffer as _),
     ("vkCmdWaitEvents", Device, Version(0), cmd_wait_events as _),
     ("vkCmdWaitEvents2", Device, Version(3), cmd_wait_events2 as _),
-    ("vkCmdWaitEvents2KHR", Device, Extension(101), cmd_wait_events2 as _),
+    ("vkCmdWaitEvents2KHR", Device, Extension(102), cmd_wait_events2 as _),
     ("vkCmdWriteTimestamp", Device, Version(0), cmd_write_timestamp as _),
     ("vkCmdWriteTimestamp2", Device, Version(3), cmd_write_timestamp2 as _),
-    ("vkCmdWriteTimestamp2KHR", Device, Extension(101), cmd_write_timestamp2 as _),
+    ("vkCmdWriteTimestamp2KHR", Device, Extension(102), cmd_write_timestamp2 as _),
     ("vkCreateBuffer", Device, Version(0), create_buffer as _),
     ("vkCreateBufferView", Device, Version(0), create_buffer_view as _),
     ("vkCreateCommandPool", Device, Version(0), create_command_pool as _),
     ("vkCreateComputePipelines", Device, Version(0), create_compute_pipelines as _),
+    ("vkCreateDebugUtilsMessengerEXT", Instance, Version(0), create_debug_utils_messenger_ext as _),
     ("vkCreateDescriptorPool", Device, Version(0), create_descriptor_pool as _),
     ("vkCreateDescriptorSetLayout", Device, Version(0), create_descriptor_set_layout as _),
     ("vkCreateDescriptorUpdateTemplate", Device, Version(1), create_descriptor_update_template as _),
@@ -473,13 +491,14 @@ pub const COMMANDS: &[Command] = &[
     ("vkCreateSamplerYcbcrConversion", Device, Version(1), create_sampler_ycbcr_conversion as _),
     ("vkCreateSemaphore", Device, Version(0), create_semaphore as _),
     ("vkCreateShaderModule", Device, Version(0), create_shader_module as _),
-    ("vkCreateSwapchainKHR", Device, Extension(99), create_swapchain as _),
+    ("vkCreateSwapchainKHR", Device, Extension(100), create_swapchain as _),
     ("vkCreateWaylandSurfaceKHR", Instance, Version(0), create_wayland_surface as _),
     ("vkCreateXcbSurfaceKHR", Instance, Version(0), create_xcb_surface as _),
     ("vkCreateXlibSurfaceKHR", Instance, Version(0), create_xlib_surface as _),
     ("vkDestroyBuffer", Device, Version(0), destroy_buffer as _),
     ("vkDestroyBufferView", Device, Version(0), destroy_buffer_view as _),
     ("vkDestroyCommandPool", Device, Version(0), destroy_command_pool as _),
+    ("vkDestroyDebugUtilsMessengerEXT", Instance, Version(0), destroy_debug_utils_messenger_ext as _),
     ("vkDestroyDescriptorPool", Device, Version(0), destroy_descriptor_pool as _),
     ("vkDestroyDescriptorSetLayout", Device, Version(0), destroy_descriptor_set_layout as _),
     ("vkDestroyDescriptorUpdateTemplate", Device, Version(1), destroy_descriptor_update_template as _),
@@ -503,7 +522,7 @@ pub const COMMANDS: &[Command] = &[
     ("vkDestroySemaphore", Device, Version(0), destroy_semaphore as _),
     ("vkDestroyShaderModule", Device, Version(0), destroy_shader_module as _),
     ("vkDestroySurfaceKHR", Instance, Version(0), destroy_surface as _),
-    ("vkDestroySwapchainKHR", Device, Extension(99), destroy_swapchain as _),
+    ("vkDestroySwapchainKHR", Device, Extension(100), destroy_swapchain as _),
     ("vkDeviceWaitIdle", Device, Version(0), device_wait_idle as _),
     ("vkEndCommandBuffer", Device, Version(0), end_command_buffer as _),
     ("vkEnumerateDeviceExtensionProperties", PhysicalDevice, Version(0), enumerate_device_extension_properties as _),
@@ -533,8 +552,8 @@ pub const COMMANDS: &[Command] = &[
     ("vkGetDeviceBufferMemoryRequirementsKHR", Device, Extension(77), get_device_buffer_memory_requirements as _),
     ("vkGetDeviceGroupPeerMemoryFeatures", Device, Version(1), get_device_group_peer_memory_features as _),
     ("vkGetDeviceGroupPeerMemoryFeaturesKHR", Device, Extension(59), get_device_group_peer_memory_features as _),
-    ("vkGetDeviceGroupPresentCapabilitiesKHR", Device, Extension(99), get_device_group_present_capabilities as _),
-    ("vkGetDeviceGroupSurfacePresentModesKHR", Device, Extension(99), get_device_group_surface_present_modes as _),
+    ("vkGetDeviceGroupPresentCapabilitiesKHR", Device, Extension(100), get_device_group_present_capabilities as _),
+    ("vkGetDeviceGroupSurfacePresentModesKHR", Device, Extension(100), get_device_group_surface_present_modes as _),
     ("vkGetDeviceImageMemoryRequirements", Device, Version(3), get_device_image_memory_requirements as _),
     ("vkGetDeviceImageMemoryRequirementsKHR", Device, Extension(77), get_device_image_memory_requirements as _),
     ("vkGetDeviceImageSparseMemoryRequirements", Device, Version(3), get_device_image_sparse_memory_requirements as _),
@@ -579,7 +598,7 @@ pub const COMMANDS: &[Command] = &[
     ("vkGetPhysicalDeviceMemoryProperties", PhysicalDevice, Version(0), get_physical_device_memory_properties as _),
     ("vkGetPhysicalDeviceMemoryProperties2", PhysicalDevice, Version(1), get_physical_device_memory_properties2 as _),
     ("vkGetPhysicalDeviceMemoryProperties2KHR", PhysicalDevice, Version(0), get_physical_device_memory_properties2 as _),
-    ("vkGetPhysicalDevicePresentRectanglesKHR", PhysicalDevice, Extension(99), get_physical_device_present_rectangles as _),
+    ("vkGetPhysicalDevicePresentRectanglesKHR", PhysicalDevice, Extension(100), get_physical_device_present_rectangles as _),
     ("vkGetPhysicalDeviceProperties", PhysicalDevice, Version(0), get_physical_device_properties as _),
     ("vkGetPhysicalDeviceProperties2", PhysicalDevice, Version(1), get_physical_device_properties2 as _),
     ("vkGetPhysicalDeviceProperties2KHR", PhysicalDevice, Version(0), get_physical_device_properties2 as _),
@@ -601,23 +620,29 @@ pub const COMMANDS: &[Command] = &[
     ("vkGetPhysicalDeviceXcbPresentationSupportKHR", PhysicalDevice, Version(0), get_physical_device_xcb_presentation_support as _),
     ("vkGetPhysicalDeviceXlibPresentationSupportKHR", PhysicalDevice, Version(0), get_physical_device_xlib_presentation_support as _),
     ("vkGetPipelineCacheData", Device, Version(0), get_pipeline_cache_data as _),
+    ("vkGetPipelineExecutableInternalRepresentationsKHR", Device, Extension(82), get_pipeline_executable_internal_representations as _),
+    ("vkGetPipelineExecutablePropertiesKHR", Device, Extension(82), get_pipeline_executable_properties as _),
+    ("vkGetPipelineExecutableStatisticsKHR", Device, Extension(82), get_pipeline_executable_statistics as _),
     ("vkGetPrivateData", Device, Version(3), get_private_data as _),
     ("vkGetPrivateDataEXT", Device, Extension(26), get_private_data as _),
     ("vkGetQueryPoolResults", Device, Version(0), get_query_pool_results as _),
     ("vkGetRenderAreaGranularity", Device, Version(0), get_render_area_granularity as _),
     ("vkGetRenderingAreaGranularityKHR", Device, Extension(78), get_rendering_area_granularity as _),
     ("vkGetSemaphoreCounterValue", Device, Version(2), get_semaphore_counter_value as _),
-    ("vkGetSemaphoreCounterValueKHR", Device, Extension(102), get_semaphore_counter_value as _),
-    ("vkGetSwapchainImagesKHR", Device, Extension(99), get_swapchain_images as _),
+    ("vkGetSemaphoreCounterValueKHR", Device, Extension(103), get_semaphore_counter_value as _),
+    ("vkGetSwapchainImagesKHR", Device, Extension(100), get_swapchain_images as _),
     ("vkInvalidateMappedMemoryRanges", Device, Version(0), invalidate_mapped_memory_ranges as _),
     ("vkMapMemory", Device, Version(0), map_memory as _),
     ("vkMapMemory2KHR", Device, Extension(80), map_memory2 as _),
     ("vkMergePipelineCaches", Device, Version(0), merge_pipeline_caches as _),
+    ("vkQueueBeginDebugUtilsLabelEXT", Device, Version(0), queue_begin_debug_utils_label_ext as _),
     ("vkQueueBindSparse", Device, Version(0), queue_bind_sparse as _),
-    ("vkQueuePresentKHR", Device, Extension(99), queue_present as _),
+    ("vkQueueEndDebugUtilsLabelEXT", Device, Version(0), queue_end_debug_utils_label_ext as _),
+    ("vkQueueInsertDebugUtilsLabelEXT", Device, Version(0), queue_insert_debug_utils_label_ext as _),
+    ("vkQueuePresentKHR", Device, Extension(100), queue_present as _),
     ("vkQueueSubmit", Device, Version(0), queue_submit as _),
     ("vkQueueSubmit2", Device, Version(3), queue_submit2 as _),
-    ("vkQueueSubmit2KHR", Device, Extension(101), queue_submit2 as _),
+    ("vkQueueSubmit2KHR", Device, Extension(102), queue_submit2 as _),
     ("vkQueueWaitIdle", Device, Version(0), queue_wait_idle as _),
     ("vkResetCommandBuffer", Device, Version(0), reset_command_buffer as _),
     ("vkResetCommandPool", Device, Version(0), reset_command_pool as _),
@@ -626,11 +651,14 @@ pub const COMMANDS: &[Command] = &[
     ("vkResetFences", Device, Version(0), reset_fences as _),
     ("vkResetQueryPool", Device, Version(2), reset_query_pool as _),
     ("vkResetQueryPoolEXT", Device, Extension(14), reset_query_pool as _),
+    ("vkSetDebugUtilsObjectNameEXT", Device, Version(0), set_debug_utils_object_name_ext as _),
+    ("vkSetDebugUtilsObjectTagEXT", Device, Version(0), set_debug_utils_object_tag_ext as _),
     ("vkSetEvent", Device, Version(0), set_event as _),
     ("vkSetPrivateData", Device, Version(3), set_private_data as _),
     ("vkSetPrivateDataEXT", Device, Extension(26), set_private_data as _),
     ("vkSignalSemaphore", Device, Version(2), signal_semaphore as _),
-    ("vkSignalSemaphoreKHR", Device, Extension(102), signal_semaphore as _),
+    ("vkSignalSemaphoreKHR", Device, Extension(103), signal_semaphore as _),
+    ("vkSubmitDebugUtilsMessageEXT", Instance, Version(0), submit_debug_utils_message_ext as _),
     ("vkTrimCommandPool", Device, Version(1), trim_command_pool as _),
     ("vkTrimCommandPoolKHR", Device, Extension(74), trim_command_pool as _),
     ("vkUnmapMemory", Device, Version(0), unmap_memory as _),
@@ -640,5 +668,5 @@ pub const COMMANDS: &[Command] = &[
     ("vkUpdateDescriptorSets", Device, Version(0), update_descriptor_sets as _),
     ("vkWaitForFences", Device, Version(0), wait_for_fences as _),
     ("vkWaitSemaphores", Device, Version(2), wait_semaphores as _),
-    ("vkWaitSemaphoresKHR", Device, Extension(102), wait_semaphores as _),
+    ("vkWaitSemaphoresKHR", Device, Extension(103), wait_semaphores as _),
 ];

@@ -3,6 +3,7 @@
 use core::ffi::CStr;
 
 pub const INSTANCE: &[(&CStr, u32)] = &[
+    (c"VK_EXT_debug_utils", 2),
     (c"VK_EXT_headless_surface", 1),
     (c"VK_EXT_swapchain_colorspace", 5),
     (c"VK_KHR_device_group_creation", 1),
@@ -100,6 +101,7 @@ pub const DEVICE: &[(&CStr, u32)] = &[
     (c"VK_KHR_maintenance6", 1),
     (c"VK_KHR_map_memory2", 1),
     (c"VK_KHR_multiview", 1),
+    (c"VK_KHR_pipeline_executable_properties", 1),
     (c"VK_KHR_push_descriptor", 2),
     (c"VK_KHR_relaxed_block_layout", 1),
     (c"VK_KHR_sampler_mirror_clamp_to_edge", 3),

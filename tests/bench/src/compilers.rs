@@ -14,7 +14,11 @@ pub fn optimised_glsl(source: &str) -> Vec<u32> {
 }
 
 pub fn hlsl(source: &str) -> Vec<u32> {
-    shader::translate("glslangValidator", &["-V", "-D", "-S", "comp", "-e", "main", "--target-env", "vulkan1.1"], source)
+    shader::translate(
+        "glslangValidator",
+        &["-V", "-D", "-S", "comp", "-e", "main", "--target-env", "vulkan1.1"],
+        source,
+    )
 }
 
 pub fn slang(source: &str) -> Vec<u32> {
@@ -24,7 +28,8 @@ pub fn slang(source: &str) -> Vec<u32> {
 
 /// As wgpu does for a device without robust buffers: indices are clamped, loops bounded and shared memory cleared.
 pub fn wgsl(source: &str) -> Vec<u32> {
-    let module = naga::front::wgsl::parse_str(source).unwrap_or_else(|error| panic!("{}", error.emit_to_string(source)));
+    let module =
+        naga::front::wgsl::parse_str(source).unwrap_or_else(|error| panic!("{}", error.emit_to_string(source)));
     let info = Validator::new(ValidationFlags::all(), Capabilities::default()).validate(&module).expect("invalid WGSL");
     let clamp = BoundsCheckPolicy::Restrict;
     let options = spv::Options {

@@ -19,6 +19,8 @@ pub enum Kind {
     Swiftshader,
     /// The older lavapipe in Debian's mesa-vulkan-drivers
     Debian,
+    /// No driver, but hand-written AVX-512, for a few of the large rows
+    Hand,
 }
 
 impl Kind {
@@ -30,7 +32,7 @@ impl Kind {
 
     fn manifest(self) -> Result<PathBuf> {
         let path = match self {
-            Self::Scoria => {
+            Self::Scoria | Self::Hand => {
                 let scoria = env::current_exe()?.with_file_name("scoria");
                 let output = Command::new(&scoria).arg("manifest").stderr(Stdio::inherit()).output();
                 let output = output.with_context(|| format!("cannot run {}", scoria.display()))?;
@@ -69,6 +71,7 @@ impl Driver {
         command
             .arg("--worker")
             .args(self.attachable.then_some("--attachable"))
+            .args((self.kind == Kind::Hand).then_some("--by-hand"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped());
         command.env("VK_DRIVER_FILES", &self.manifest).env("VK_LOADER_LAYERS_DISABLE", "~implicit~");

@@ -1,5 +1,6 @@
 //! Runs the same Vulkan calls on Scoria and its peers in turn, checks every result, and prints ratios.
 
+mod by_hand;
 mod driver;
 mod images;
 mod judge;
@@ -35,7 +36,7 @@ const SIZES: [(&str, Size); 2] = [("small", Size::Small), ("large", Size::Large)
 struct Arguments {
     /// Run only the rows whose name or class contains one of these
     filters: Vec<String>,
-    /// The drivers to run [default: all but debian]
+    /// The drivers to run [default: all but debian and hand]
     #[arg(long, short, value_delimiter = ',')]
     drivers: Vec<Kind>,
     /// The tables to print [default: all]
@@ -64,6 +65,8 @@ struct Arguments {
     write_spirv: Option<PathBuf>,
     #[arg(long, hide = true)]
     worker: bool,
+    #[arg(long, hide = true)]
+    by_hand: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -162,7 +165,7 @@ impl Arguments {
 fn main() -> Result<ExitCode> {
     let arguments = Arguments::parse();
     let succeeded = if arguments.worker {
-        worker::serve(arguments.attachable).map(|()| true)?
+        worker::serve(arguments.attachable, arguments.by_hand).map(|()| true)?
     } else if let Some(folder) = &arguments.write_spirv {
         write_spirv(folder).map(|()| true)?
     } else {
@@ -229,7 +232,11 @@ fn benchmark(arguments: &Arguments, drivers: &mut [Driver], judge: &mut Judge) -
             let outcomes = measure(arguments, drivers, judge, row);
             report.row(row.class, &row.label, &outcomes, report::time);
             if table == Table::Transfers && matches!(row.task, Task::Image(_, Size::Large)) {
-                report.shares_of_memcpy(measure_memcpy(arguments), &outcomes);
+                report.shares_of("memcpy", &Ok(measure_memcpy(arguments)), &outcomes);
+            }
+            if by_hand::has(row.task) {
+                let mut hand = [Driver::find(Kind::Hand).expect("Scoria is not built")];
+                report.shares_of("by hand", &measure(arguments, &mut hand, judge, row)[0], &outcomes);
             }
             if table == Table::Triangles {
                 let peaks = Vec::from_iter(drivers.iter_mut().map(|driver| measure_peak_memory(driver, row.task)));

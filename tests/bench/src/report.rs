@@ -52,12 +52,16 @@ impl Report {
         println!();
     }
 
-    /// Follows a row with each driver's speed as a share of what `memcpy` reached, in `ceiling` seconds.
-    pub fn shares_of_memcpy(&self, ceiling: f64, outcomes: &[Outcome]) {
+    /// Follows a row with each driver's speed as a share of what something else reached.
+    pub fn shares_of(&mut self, name: &str, ceiling: &Outcome, outcomes: &[Outcome]) {
+        let ceiling = match ceiling {
+            Ok(seconds) => *seconds,
+            Err(failure) => return self.failures.push(format!("{name}: {failure}")),
+        };
         let share =
             |outcome: &Outcome| outcome.as_ref().map_or(String::new(), |own| format!("{:.0}%", 100.0 * ceiling / own));
         let cells: String = outcomes.iter().map(|outcome| format!("{:>13}", share(outcome))).collect();
-        println!("{:LABEL_WIDTH$}{cells}", format!("{:13}of memcpy ({})", "", time(ceiling)));
+        println!("{:LABEL_WIDTH$}{cells}", format!("{:13}of {name} ({})", "", time(ceiling)));
     }
 
     /// The geometric means and the worst of the rows since the last heading.

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use scoria_harness::{Gpu, Memory, Options, Placement};
 use serde::{Deserialize, Serialize};
 
+use crate::by_hand;
 use crate::workload::Task;
 
 #[derive(Serialize, Deserialize)]
@@ -41,7 +42,8 @@ pub struct StartUp {
     pub resident_bytes: f64,
 }
 
-pub fn serve(attachable: bool) -> Result<()> {
+/// A worker that goes `by_hand` leaves its device idle.
+pub fn serve(attachable: bool, by_hand: bool) -> Result<()> {
     // SAFETY: the system's Vulkan loader is safe to load. It is loaded first so that only the driver is measured.
     let _loader = unsafe { ash::Entry::load() }?;
     let resident = || memory_stats::memory_stats().map(|usage| usage.physical_mem as f64).context("no memory figures");
@@ -54,10 +56,12 @@ pub fn serve(attachable: bool) -> Result<()> {
     let mut workload = None;
     for line in io::stdin().lines() {
         let outcome: Outcome = match serde_json::from_str(&line?)? {
-            Request::Prepare(task) => task.prepare(&gpu).map(|prepared| {
-                workload = Some(prepared);
-                0.0
-            }),
+            Request::Prepare(task) => {
+                if by_hand { by_hand::prepare(task) } else { task.prepare(&gpu) }.map(|prepared| {
+                    workload = Some(prepared);
+                    0.0
+                })
+            }
             Request::Check => {
                 let verdict = workload.as_mut().context("nothing is prepared")?.check();
                 verdict.map(|()| 0.0).map_err(|error| Failure::Wrong(format!("{error:#}")))

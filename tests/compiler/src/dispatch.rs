@@ -178,7 +178,11 @@ impl Dispatch {
             let mut x = 0;
             while x < width {
                 let count = if threads == 1 { width } else { rng.u32(1..=(width - x).min(width.div_ceil(2))) };
-                runs.push(GroupRun { first: [base_x + x, base_y + y, base_z + z], count });
+                runs.push(GroupRun {
+                    first: [base_x + x, base_y + y, base_z + z],
+                    count,
+                    is_alone: (threads == 1).into(),
+                });
                 x += count;
             }
         }

@@ -38,6 +38,7 @@ pub fn source(words: &[u32]) -> Source<'_> {
         max_group_size: CPU.max_group_size,
         max_invocations: CPU.max_invocations,
         max_shared_bytes: CPU.max_shared_bytes,
+        watch: None,
     };
     Source::Spirv { words, options }
 }

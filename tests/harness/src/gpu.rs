@@ -15,6 +15,8 @@ use crate::{Placement, extended_state, present};
 pub struct Options {
     /// Load the Khronos validation layers, and fail on any message.
     pub validate: bool,
+    /// Collect the driver's own messages, for [`Gpu::take_messages`].
+    pub listens: bool,
     /// Enable `robustBufferAccess`. Every other supported feature is always enabled.
     pub robust: bool,
     /// Enable `VK_EXT_external_memory_host`, if it is offered.
@@ -45,6 +47,7 @@ pub struct Features {
     pub dynamic_vertices: vk::PhysicalDeviceVertexInputDynamicStateFeaturesEXT<'static>,
     pub colour_writes: vk::PhysicalDeviceColorWriteEnableFeaturesEXT<'static>,
     pub border_swizzles: vk::PhysicalDeviceBorderColorSwizzleFeaturesEXT<'static>,
+    pub executables: vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR<'static>,
     pub robustness2: vk::PhysicalDeviceRobustness2FeaturesEXT<'static>,
 }
 
@@ -75,6 +78,7 @@ impl Features {
             dynamic_vertices: EXT_VERTEX_INPUT_DYNAMIC_STATE_NAME,
             colour_writes: EXT_COLOR_WRITE_ENABLE_NAME,
             border_swizzles: EXT_BORDER_COLOR_SWIZZLE_NAME,
+            executables: KHR_PIPELINE_EXECUTABLE_PROPERTIES_NAME,
             robustness2: EXT_ROBUSTNESS2_NAME,
         }
         chain
@@ -262,13 +266,14 @@ struct Instance {
 }
 
 impl Instance {
-    fn new(Options { validate, presents, .. }: Options) -> VkResult<Self> {
+    fn new(Options { validate, listens, presents, .. }: Options) -> VkResult<Self> {
         // SAFETY: the system's Vulkan loader is safe to load, and is kept loaded as long as the instance.
         let loader = unsafe { ash::Entry::load() }.expect("cannot load libvulkan.so.1");
         let messages = Box::<Messages>::default();
         let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_3);
         let extensions = present::INSTANCE_EXTENSIONS.into_iter().filter(|_| presents);
-        let extensions: Vec<_> = extensions.chain(validate.then_some(debug_utils::NAME)).map(CStr::as_ptr).collect();
+        let extensions: Vec<_> =
+            extensions.chain((validate || listens).then_some(debug_utils::NAME)).map(CStr::as_ptr).collect();
         let layers = [c"VK_LAYER_KHRONOS_validation".as_ptr()];
         let mut info =
             vk::InstanceCreateInfo::default().application_info(&application).enabled_extension_names(&extensions);
@@ -277,10 +282,10 @@ impl Instance {
         }
         // SAFETY: everything that `info` points to is alive.
         let api = unsafe { loader.create_instance(&info, None) }?;
-        let messenger = validate.then(|| {
+        let messenger = (validate || listens).then(|| {
             let debug = debug_utils::Instance::new(&loader, &api);
             // SAFETY: the extension is enabled, and the boxed messages outlive the messenger.
-            let messenger = unsafe { debug.create_debug_utils_messenger(&messages.messenger_info(), None) };
+            let messenger = unsafe { debug.create_debug_utils_messenger(&messages.messenger_info(listens), None) };
             (debug, messenger.expect("vkCreateDebugUtilsMessengerEXT"))
         });
         Ok(Self { api, messenger, messages, loader })

@@ -12,6 +12,7 @@ mod extensions;
 mod gpu;
 pub mod graphics;
 mod image;
+mod inspection;
 mod messages;
 mod pipeline;
 pub mod present;

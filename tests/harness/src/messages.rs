@@ -5,16 +5,19 @@ use std::sync::Mutex;
 
 use ash::vk;
 
+type Severity = vk::DebugUtilsMessageSeverityFlagsEXT;
+type Kind = vk::DebugUtilsMessageTypeFlagsEXT;
+
 #[derive(Default)]
 pub(crate) struct Messages(Mutex<Vec<String>>);
 
 impl Messages {
     /// A messenger made from this must be destroyed before `self` moves or is dropped.
-    pub(crate) fn messenger_info(&self) -> vk::DebugUtilsMessengerCreateInfoEXT<'static> {
-        type Severity = vk::DebugUtilsMessageSeverityFlagsEXT;
-        type Kind = vk::DebugUtilsMessageTypeFlagsEXT;
+    pub(crate) fn messenger_info(&self, takes_info: bool) -> vk::DebugUtilsMessengerCreateInfoEXT<'static> {
         vk::DebugUtilsMessengerCreateInfoEXT::default()
-            .message_severity(Severity::WARNING | Severity::ERROR)
+            .message_severity(
+                Severity::WARNING | Severity::ERROR | if takes_info { Severity::INFO } else { Severity::empty() },
+            )
             .message_type(Kind::GENERAL | Kind::VALIDATION | Kind::PERFORMANCE)
             .pfn_user_callback(Some(collect))
             .user_data(std::ptr::from_ref(self).cast_mut().cast())
@@ -26,8 +29,8 @@ impl Messages {
 }
 
 unsafe extern "system" fn collect(
-    _: vk::DebugUtilsMessageSeverityFlagsEXT,
-    kind: vk::DebugUtilsMessageTypeFlagsEXT,
+    severity: Severity,
+    kind: Kind,
     data: *const vk::DebugUtilsMessengerCallbackDataEXT<'_>,
     messages: *mut c_void,
 ) -> vk::Bool32 {
@@ -35,7 +38,8 @@ unsafe extern "system" fn collect(
     let (text, messages) = unsafe { ((*data).message_as_c_str(), &*messages.cast::<Messages>()) };
     let text = text.unwrap_or_default().to_string_lossy().into_owned();
     // Images here stay in the general layout, which is valid, though some devices have faster ones.
-    if kind != vk::DebugUtilsMessageTypeFlagsEXT::PERFORMANCE || !text.contains("instead of GENERAL") {
+    let is_advice = kind == Kind::PERFORMANCE && text.contains("instead of GENERAL");
+    if !is_advice && (kind, severity) != (Kind::GENERAL, Severity::INFO) {
         messages.0.lock().unwrap().push(text);
     }
     vk::FALSE

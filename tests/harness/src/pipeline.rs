@@ -131,17 +131,22 @@ impl DescriptorSet<'_> {
     }
 }
 
-/// The entry point and the specialisation constants of a pipeline.
+/// The entry point, flags and specialisation constants of a pipeline.
 #[derive(Default)]
 pub struct Specialisation {
     entry_point: Option<&'static CStr>,
     entries: Vec<vk::SpecializationMapEntry>,
     data: Vec<u8>,
+    flags: vk::PipelineCreateFlags,
 }
 
 impl Specialisation {
     pub fn entry_point(self, name: &'static CStr) -> Self {
         Self { entry_point: Some(name), ..self }
+    }
+
+    pub fn flags(self, flags: vk::PipelineCreateFlags) -> Self {
+        Self { flags, ..self }
     }
 
     pub fn constant(mut self, constant_id: u32, value: impl IntoBytes + Immutable) -> Self {
@@ -235,7 +240,7 @@ impl Gpu {
             .name(specialisation.entry_point.unwrap_or(c"main"))
             .specialization_info(&constants);
         let info = vk::ComputePipelineCreateInfo::default().stage(stage).layout(*layout);
-        let infos = [info.flags(vk::PipelineCreateFlags::DISPATCH_BASE)];
+        let infos = [info.flags(specialisation.flags | vk::PipelineCreateFlags::DISPATCH_BASE)];
         // SAFETY: the module and the layout are alive.
         let created = unsafe { self.device.create_compute_pipelines(vk::PipelineCache::null(), &infos, None) };
         let handle = created.map_err(|(_, error)| error)?[0];

@@ -79,7 +79,7 @@ fn notices(choices: &mut Choices) {
     let notice = |_| [choices.up_to(5), if choices.one_of(&[true, false]) { 0 } else { choices.awkward() }];
     let said: Vec<_> = (0..4).map(notice).collect();
     std::thread::scope(|scope| {
-        scope.spawn(move || {
+        let speaker = scope.spawn(move || {
             card.receive([0_u64; 6].as_mut_bytes(), FOREVER).unwrap();
             _ = card.send(said.as_bytes(), FOREVER);
         });
@@ -94,6 +94,7 @@ fn notices(choices: &mut Choices) {
                 Err(Error::DeviceLost)
             );
         });
+        speaker.join().unwrap();
     });
 }
 

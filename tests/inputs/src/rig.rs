@@ -24,7 +24,7 @@ pub fn with_card(host: impl FnOnce(End, &Tally, &Tally)) {
     let (host_tally, card_tally) = (Tally::default(), Tally::default());
     let (host_end, card_end) = link::pair(&host_tally, &card_tally);
     thread::scope(|scope| {
-        scope.spawn(move || {
+        let card = scope.spawn(move || {
             // SAFETY: the engine stays here until it is stopped, and the tests compile for the interpreter.
             unsafe {
                 let engine = Engine::<Shared>::new(&caps::PHI, INTERPRETER, 3).unwrap();
@@ -33,6 +33,8 @@ pub fn with_card(host: impl FnOnce(End, &Tally, &Tally)) {
             }
         });
         host(host_end, &host_tally, &card_tally);
+        // The scope does not wait for the thread to free its own storage, which would look like a leak.
+        card.join().unwrap();
     });
     assert_eq!(card_tally.shared_bytes.load(Relaxed), 0);
 }

@@ -59,7 +59,9 @@ fn main() {
     arguments.cancel_flag = cancel_flag.as_ptr() as u64;
     arguments.dynamic_buffers[0] = BufferDescriptor { address: squares.as_mut_ptr() as u64, size: 32 };
     // SAFETY: code and scratch are aligned and large enough, and the one buffer outlives the call.
-    unsafe { interpreter::run(code, &arguments, &GroupRun { first: [0; 3], count: 2 }, scratch.0.as_mut_ptr()) };
+    unsafe {
+        interpreter::run(code, &arguments, &GroupRun { first: [0; 3], count: 2, is_alone: 1 }, scratch.0.as_mut_ptr())
+    };
     assert_eq!(squares, [0, 1, 4, 9, 16, 25, 36, 49]);
 }
 

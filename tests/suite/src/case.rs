@@ -7,7 +7,7 @@ use std::fmt::{Debug, Display};
 use std::process::{self, Command, ExitCode};
 
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
-use scoria_harness::{Gpu, Memory, Options, Placement, extended_state, is_in_slice};
+use scoria_harness::{Gpu, Memory, Options, Placement, extended_state, is_in_slice, vk};
 
 /// Names the one case to run in this process. Set it by hand to run a case under a debugger.
 const CASE_VARIABLE: &str = "SCORIA_TEST_CASE";
@@ -19,6 +19,7 @@ pub struct Case {
     body: Body,
     options: Options,
     scoria_only: bool,
+    is_checked: bool,
     in_each_memory: bool,
     judge: Judge,
 }
@@ -66,6 +67,18 @@ impl Case {
         self
     }
 
+    /// Runs with Scoria's checks on. The case must take every message that they send.
+    pub fn checked(&mut self) -> &mut Self {
+        self.is_checked = true;
+        self.listens()
+    }
+
+    /// On Scoria's `cpu` device, with a messenger for the driver's own messages.
+    pub fn listens(&mut self) -> &mut Self {
+        self.options.listens = true;
+        self.scoria_only()
+    }
+
     /// Standard error must contain one of these lower-case phrases, in any case.
     pub fn logs(&mut self, phrases: &'static [&'static str]) {
         self.judge = Judge::LogMentions(phrases);
@@ -81,10 +94,18 @@ impl Case {
             Body::OnDevice(body) => body,
             Body::Alone(body) => return body(),
         };
+        if self.is_checked {
+            // SAFETY: the process has one thread so far.
+            unsafe { env::set_var("SCORIA_DEBUG", "check,validate") };
+        }
         // A device that can import memory gets other code, so every other seed has one.
         let devices = [self.options, Options { imports: true, ..self.options }];
         let devices = devices.map(|options| LazyCell::new(move || Gpu::new(options)));
         require(!self.scoria_only || devices[0].name().contains("Scoria"), "Scoria");
+        require(
+            !self.options.listens || devices[0].properties.device_type == vk::PhysicalDeviceType::CPU,
+            "the cpu device",
+        );
         let extended = extended_state::EXTENSIONS.into_iter().filter(|_| self.options.extended_state);
         for name in extended.chain(self.options.extension) {
             require(devices[0].extensions.contains(&name), name.to_string_lossy());
@@ -150,7 +171,15 @@ impl Cases {
         assert!(self.cases.iter().all(|case| case.name != name), "two cases are named {name}");
         let options = Options { validate: true, attachable: self.attachable, ..Default::default() };
         let in_each_memory = self.in_each_memory;
-        self.cases.push_mut(Case { name, body, options, scoria_only: false, in_each_memory, judge: Judge::Nothing })
+        self.cases.push_mut(Case {
+            name,
+            body,
+            options,
+            scoria_only: false,
+            is_checked: false,
+            in_each_memory,
+            judge: Judge::Nothing,
+        })
     }
 
     pub fn run(self) -> ExitCode {

@@ -3,6 +3,7 @@
 
 mod api;
 mod attachments;
+mod debugging;
 mod drawing;
 mod images;
 mod memory;
@@ -24,5 +25,6 @@ fn main() -> ExitCode {
     attachments::add(&mut cases);
     drawing::add(&mut cases);
     api::add(&mut cases);
+    debugging::add(&mut cases);
     cases.run()
 }

@@ -14,7 +14,7 @@ use crate::abi::{GroupRun, KERNEL_ALIGNMENT};
 use crate::command::{BindKernel, ClearTarget, Count, Cycles};
 use crate::engine::crew::Leader;
 use crate::engine::share::Work;
-use crate::engine::{Engine, pointer};
+use crate::engine::{Activity, Engine, pointer};
 use crate::platform::Platform;
 use crate::queue::Query;
 use crate::storage::{Arena, List};
@@ -96,7 +96,7 @@ impl<P: Platform> Gathered<'_, '_, P> {
     #[inline]
     pub unsafe fn run(&self, job: &Job, role: Role, call: &mut Call, groups: usize, scratch: *mut u8) {
         let (address, Some(kernel)) = (address(core::ptr::from_mut(call)), job.kernels[role as usize]) else { return };
-        let run = GroupRun { first: [0, address as u32, (address >> 32) as u32], count: groups as u32 };
+        let run = GroupRun { first: [0, address as u32, (address >> 32) as u32], count: groups as u32, is_alone: 0 };
         // SAFETY: as the caller promises.
         unsafe { self.engine.call(kernel, &self.arguments[job.arguments].common, &run, scratch) }
     }
@@ -217,8 +217,12 @@ impl<'e, 's, P: Platform> Segment<'e, 's, P> {
     pub unsafe fn flush(&mut self) {
         // SAFETY: as the caller promises.
         unsafe {
-            if !self.gathered.batches.is_empty() {
-                self.draw();
+            if let (Some(&Job { targets, .. }), engine) = (self.gathered.jobs.first(), self.gathered.engine) {
+                let activity = || Activity::Drawing {
+                    size: [0, 1].map(|axis| targets.area.end[axis].saturating_sub(targets.area.start[axis])),
+                    planes: targets.planes.iter().filter(|plane| plane.address != 0).count(),
+                };
+                engine.timed(activity, || self.draw());
             }
             self.settle_queries();
         }

@@ -161,6 +161,6 @@ pub fn prepare<'w>(
     code[..size_of::<Header>()].copy_from_slice(header.as_bytes());
     let repeats = module.contains(|inst| matches!(inst.op, Op::Loop | Op::Call | Op::CallIndirect));
     let group_cost = (!repeats).then(|| header.steps.saturating_mul(invocations).saturating_mul(CYCLES_PER_STEP));
-    let info = KernelInfo { group_size, scratch_bytes: header.scratch_words() * 8, group_cost, groups_per_vector: 1 };
+    let info = KernelInfo { scratch_bytes: header.scratch_words() * 8, group_cost, ..KernelInfo::new(group_size) };
     Ok((code.into_slice(), info))
 }

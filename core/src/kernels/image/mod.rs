@@ -21,6 +21,7 @@ mod transfer;
 mod view;
 
 pub use call::{Action, Arguments, Dimension, ImageBinding, Operation};
+pub(crate) use cube::FACES;
 pub use descriptor::{
     AddressMode, ImageDescriptor, MAX_ANISOTROPY, MAX_LEVELS, MAX_LOD_BIAS, SAMPLES, SUBTEXEL_BITS, SamplerInfo,
     SamplerState, States, Swizzle, ViewInfo, ViewState,

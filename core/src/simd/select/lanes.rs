@@ -180,6 +180,14 @@ impl Selector<'_, '_, '_> {
             let sources = [self.part(x, part)?, self.part(y, part)?, self.part(z, part)?];
             return self.emit(File::Vector, Inst::new(opcode, ty, &sources));
         }
+        if let Some((rotated, by)) = self.rotation(inst) {
+            let rotated = self.part(rotated, part)?;
+            if self.target == Target::Avx512 {
+                return self.vector_with(Vector::Rotate, ty, &[rotated], by.into());
+            }
+            let order = self.vector_constant(|lane| (0x0302_0100 + lane % 4 * 0x0404_0404).rotate_left(by))?;
+            return self.vector(Vector::PermuteBytes, ty, &[rotated, order]);
+        }
         debug_assert_eq!(z, Value::NONE);
         let first = self.part(x, part)?;
         let with_constant = |this: &mut Self, op, bits| {
@@ -229,6 +237,21 @@ impl Selector<'_, '_, '_> {
             Op::Shl => factor.map(|amount| 1u32.wrapping_shl(amount as u32)),
             _ => None,
         }
+    }
+
+    /// If `inst` rotates a word in a way that the target has: that word, and how far to the left.
+    fn rotation(&self, inst: &ir::Inst) -> Option<(Value, u32)> {
+        if !matches!(inst.op, Op::Or | Op::Xor | Op::Add) || inst.ty != Type::B32 || self.target == Target::Imci {
+            return None;
+        }
+        let shifted = |op| {
+            let shift =
+                inst.operands().iter().find(|&&operand| self.module[operand].op == op && self.is_nearby(operand))?;
+            Some((self.module[*shift].args[0], self.module.constant(self.module[*shift].args[1])? as u32))
+        };
+        let ((word, left), (same, right)) = (shifted(Op::Shl)?, shifted(Op::UShr)?);
+        let is_rotation = word == same && (1..u32::BITS).contains(&left) && right == u32::BITS - left;
+        (is_rotation && (self.target == Target::Avx512 || left % 8 == 0)).then_some((word, left))
     }
 
     fn fusion(&self, inst: &ir::Inst) -> Option<(Opcode, [Value; 3])> {

@@ -276,6 +276,9 @@ impl Selector<'_, '_, '_> {
             }
             return Ok(self.constant_splats[value.index()]);
         }
+        if value.is_constant() && self.target == Target::Avx512 {
+            return self.mask_constant(inst.imm.wrapping_neg() as u16);
+        }
         if self.is_better_redone(value) {
             return self.arithmetic(inst, part);
         }

@@ -4,9 +4,18 @@ use core::mem::offset_of;
 
 use super::Vectoriser;
 use super::place::Place;
-use crate::abi::{HOST_LOCK_BYTES, HOST_MEMORY, KernelArguments};
+use crate::abi::{GroupRun, HOST_LOCK_BYTES, HOST_MEMORY, KernelArguments};
 use crate::ir::{Access, Flags, Inst, Op, Space, Type, Value, identity};
 use crate::simd::frame::Pointer;
+
+/// How an atomic gets at memory.
+#[derive(Clone, Copy)]
+pub(super) enum Route {
+    Locked,
+    Plain,
+    /// Plainly, in what stands in for the buffer.
+    Copy(Pointer),
+}
 
 fn reaches_other_threads(inst: &Inst) -> bool {
     inst.is_access() && matches!(inst.space, Space::Buffer | Space::Address)
@@ -27,7 +36,7 @@ impl Vectoriser<'_, '_> {
         let (accesses, [values]) = (self.spread_access(old), self.spread([inst.args[2]]));
         self.each_lane(|lane| {
             let value = b.resize(values.get(b, lane), inst.ty, false);
-            self.scalar_atomic(&inst, accesses.get(b, lane), None, [value, Value::NONE], |_| value);
+            self.scalar_atomic(&inst, accesses.get(b, lane), Route::Locked, [value, Value::NONE], |_| value);
         });
         Value::NONE
     }
@@ -44,9 +53,9 @@ impl Vectoriser<'_, '_> {
             return Value::NONE;
         }
         let (accesses, operands) = (self.spread_access(old), self.spread([inst.args[2], inst.args[3]]));
-        self.with_tally(&inst, |copy| {
+        self.with_route(&inst, |route| {
             // A locked instruction waits out its own cache miss before the next can start one.
-            if inst.space != Space::Shared && copy.is_none() && !one_place {
+            if matches!(route, Route::Locked) && !one_place {
                 self.each_lane(|lane| {
                     let place = self.locate(accesses.get(b, lane)).unchecked(b);
                     place.apply(b, Op::Prefetch, Type::Void, Type::B8, &[]);
@@ -55,16 +64,30 @@ impl Vectoriser<'_, '_> {
             self.each_lane_giving(old, |lane| {
                 let [value, expected] = operands.map(|operand| operand.get(b, lane));
                 let combine = |held| b.binary_with(inst.combine, held, value, Flags::EXACT);
-                self.scalar_atomic(&inst, accesses.get(b, lane), copy, [value, expected], combine)
+                self.scalar_atomic(&inst, accesses.get(b, lane), route, [value, expected], combine)
             })
         })
     }
 
-    /// Runs `update` on the run's own copy of the buffer, where there is one in use.
-    fn with_tally(&self, inst: &Inst, update: impl Fn(Option<Pointer>) -> Value) -> Value {
-        let Some((is_private, copy)) = self.tally_of(inst) else { return update(None) };
-        self.b.branch(is_private, || _ = update(Some(copy)), || _ = update(None), Flags::empty());
-        Value::NONE
+    /// Runs `update` without a lock where no other thread can tell: on the run's own copy of the buffer, or when alone.
+    fn with_route(&self, inst: &Inst, update: impl Fn(Route) -> Value) -> Value {
+        if inst.space == Space::Shared {
+            return update(Route::Plain);
+        }
+        let (b, result) = (self.b, self.b.variable(inst.ty));
+        let run = |route| {
+            let held = update(route);
+            b.set(result, if held == Value::NONE { b.undef(inst.ty) } else { held });
+        };
+        let is_alone = b.ne(Pointer::run(b).at(offset_of!(GroupRun, is_alone) as i32).read(b, Type::B32), 0);
+        let in_place = || b.branch(is_alone, || run(Route::Plain), || run(Route::Locked), Flags::empty());
+        match self.tally_of(inst) {
+            Some((is_private, copy)) => b.branch(is_private, || run(Route::Copy(copy)), in_place, Flags::empty()),
+            // A card has many threads, and is never alone for long.
+            None if self.target.is_card() => return update(Route::Locked),
+            None => in_place(),
+        }
+        b.get(result)
     }
 
     fn each_lane_giving(&self, old: Value, body: impl FnOnce(Value) -> Value) -> Value {
@@ -95,7 +118,7 @@ impl Vectoriser<'_, '_> {
         let total = b.get(total);
         let combine = |held| b.binary(inst.combine, held, total);
         let held =
-            self.with_tally(&inst, |copy| self.scalar_atomic(&inst, access, copy, [total, Value::NONE], combine));
+            self.with_route(&inst, |route| self.scalar_atomic(&inst, access, route, [total, Value::NONE], combine));
         if before == Value::NONE {
             return before;
         }
@@ -107,7 +130,7 @@ impl Vectoriser<'_, '_> {
     fn folded_atomic(&mut self, old: Value) {
         let (b, inst, access) = (self.b, self.source[old], self.access_of(old));
         let [values] = self.spread([inst.args[2]]);
-        self.scalar_atomic(&inst, access, None, [Value::NONE; 2], |held| {
+        self.scalar_atomic(&inst, access, Route::Locked, [Value::NONE; 2], |held| {
             let total = b.variable(inst.ty);
             b.set(total, held);
             self.each_lane(|lane| {
@@ -117,12 +140,12 @@ impl Vectoriser<'_, '_> {
         });
     }
 
-    /// `combine` gives what an `Op::Atomic` leaves in memory. `copy` stands in for the buffer.
+    /// `combine` gives what an `Op::Atomic` leaves in memory.
     pub(super) fn scalar_atomic(
         &self,
         inst: &Inst,
         access: Access,
-        copy: Option<Pointer>,
+        route: Route,
         [value, expected]: [Value; 2],
         combine: impl Fn(Value) -> Value,
     ) -> Value {
@@ -131,7 +154,8 @@ impl Vectoriser<'_, '_> {
         let result = b.variable(ty);
         b.set(result, 0);
         b.when(place.fits(b, ty.bytes()), || {
-            let at = Place { start: copy.unwrap_or(place.start), ..place }.unchecked(b);
+            let at =
+                Place { start: if let Route::Copy(copy) = route { copy } else { place.start }, ..place }.unchecked(b);
             let plainly = || {
                 let held = at.read(b, ty);
                 let new = match inst.op {
@@ -149,7 +173,7 @@ impl Vectoriser<'_, '_> {
                 _ if inst.combine == Op::Add => b.set(result, at.apply(b, Op::LockedAdd, ty, ty, &[value])),
                 _ => b.set(result, self.update(at, ty, &combine)),
             };
-            if access.space == Space::Shared || copy.is_some() {
+            if access.space == Space::Shared || !matches!(route, Route::Locked) {
                 plainly();
             } else if self.target.is_card() {
                 // A buffer lies in one kind of memory, so its start decides for all of it.

@@ -23,16 +23,25 @@ pub(super) struct Listed {
 
 impl Listed {
     /// Each lane reads `span` bytes at `start` plus its addend.
-    pub fn new(b: &Builder, target: Target, start: Value, addends: &mut [u32], span: i32, holds: Value) -> Option<Self> {
+    pub fn new(
+        b: &Builder,
+        target: Target,
+        start: Value,
+        addends: &mut [u32],
+        span: i32,
+        holds: Value,
+    ) -> Option<Self> {
         let first = addends[0];
         let lowest = first.wrapping_add_signed(addends.iter().map(|addend| addend.wrapping_sub(first) as i32).min()?);
         addends.iter_mut().for_each(|addend| *addend = addend.wrapping_sub(lowest));
-        let reach = *addends.iter().max().filter(|&&reach| i64::from(reach) + i64::from(MAX_GROUP_SPAN) <= MAX_WINDOW)?;
+        let reach =
+            *addends.iter().max().filter(|&&reach| i64::from(reach) + i64::from(MAX_GROUP_SPAN) <= MAX_WINDOW)?;
         // Reading each lane's sixteen bytes takes a load for each lane, and picking one word two steps for each register.
         let (registers, words) = (reach / target.vector_bytes() + 1, (span as u32).div_ceil(4).min(4));
         let picks = addends.iter().all(|addend| addend % 4 == 0) && 2 * registers * words <= target.lanes();
         addends.iter_mut().filter(|_| picks).for_each(|addend| *addend /= 4);
-        let distances = b.emit(Inst::new(Op::LaneTable, Type::B32, []).with_imm(b.share_table(addends.as_bytes()).into()));
+        let distances =
+            b.emit(Inst::new(Op::LaneTable, Type::B32, []).with_imm(b.share_table(addends.as_bytes()).into()));
         let registers = picks.then_some((registers, target.lanes()));
         Some(Self { start: b.add(start, lowest), holds, reach, distances, registers })
     }

@@ -33,7 +33,8 @@ impl Vectoriser<'_, '_> {
         let is_plain = matches!(access.space, Space::Buffer | Space::Shared) && !access.flags.contains(Flags::VOLATILE);
         let is_candidate = self.byte_stride(old).is_none() && self.uniformity.is_uniform(access.handle);
         // An offset that is likely to have a stride has a better guess.
-        (is_plain && is_candidate && !self.target.aligns_elements()).then(|| self.shape(access.offset) == Shape::Varying)
+        (is_plain && is_candidate && !self.target.aligns_elements())
+            .then(|| self.shape(access.offset) == Shape::Varying)
     }
 
     pub(super) fn periodic_access(&mut self, old: Value) -> Option<Periodic> {

@@ -39,7 +39,7 @@ impl Vectoriser<'_, '_> {
     /// Lays out the values and the mask as memory has them, and merges them in quad by quad. Two quads may share a place.
     pub(super) fn store_by_quads(&mut self, stores: &[Value], span: i32) -> Option<()> {
         let (b, inst) = (self.b, self.source[stores[0]]);
-        let is_suitable = is_by_quads(&inst) && matches!(span, 1 | 2 | 4 | 8 | 16) && !self.target.scatters();
+        let is_suitable = is_by_quads(&inst) && matches!(span, 1 | 2 | 4 | 8 | 16) && !self.target.aligns_elements();
         let mut words = is_suitable.then(|| self.pack_words(stores))??;
         let (access, offsets) = (self.access_of(stores[0]), self.spread_access(stores[0]));
         let mut lay_out = |number: usize, word: &dyn Fn(Value) -> Value| {

@@ -137,7 +137,7 @@ impl Vectoriser<'_, '_> {
                 .for_each(|(start, word)| self.write_own(start.indexed(b, offset), word, self.mask));
         }
         let offsets = b.add(offset, self.ramp(4));
-        if self.target.scatters() {
+        if self.target.scatters(words.len(), Type::B32) {
             return starts.zip(words).for_each(|(start, word)| {
                 start.with_offsets(b, offsets).apply(b, Op::Scatter, Type::Void, Type::B32, &[word, self.mask]);
             });

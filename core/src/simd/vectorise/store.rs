@@ -74,10 +74,10 @@ impl Vectoriser<'_, '_> {
         let likely = likely_stride(&inst, self.uniformity).filter(|&stride| is_run(stride));
         match (self.byte_stride(first), likely) {
             (Some(stride), _) if is_run(stride) => self.store_run(first),
-            (Some(0), _) if self.all_uniform(stores) => {
-                let access = self.access_of(first);
-                let values = self.spread_values(stores);
-                self.store_lane(stores, access, &values, Value::NONE);
+            (Some(0), _) if self.uniformity.is_uniform(inst.args[1]) => {
+                let (b, access, values) = (self.b, self.access_of(first), self.spread_values(stores));
+                let inactive_above = b.unary(Op::LeadingZeros, self.query(Op::MaskBits, Type::B32, self.mask));
+                self.store_lane(stores, access, &values, b.xor(inactive_above, u32::BITS - 1));
             }
             (Some(stride @ 1..), _) if self.walk.rows() == 1 => self.store_strided(stores, stride),
             (None, Some(stride)) if inst.stored == Type::B32 => {
@@ -91,13 +91,6 @@ impl Vectoriser<'_, '_> {
                 None => self.store_each_lane(stores),
             },
         }
-    }
-
-    fn all_uniform(&self, stores: &[Value]) -> bool {
-        stores
-            .iter()
-            .flat_map(|&store| self.source[store].operands())
-            .all(|&operand| self.uniformity.is_uniform(operand))
     }
 
     /// An element from each lane, side by side in each row.
@@ -223,7 +216,7 @@ impl Vectoriser<'_, '_> {
     fn store_each_lane(&mut self, stores: &[Value]) {
         // A scatter stores 64 bits as two words, which could tear an atomic.
         let may_tear = |inst: &Inst| inst.stored == Type::B64 && inst.flags.contains(Flags::VOLATILE);
-        if self.target.scatters()
+        if self.target.scatters(stores.len(), self.source[stores[0]].stored)
             && self.has_one_base(stores[0])
             && !stores.iter().any(|&store| may_tear(&self.source[store]))
         {

@@ -6,6 +6,7 @@
 use core::mem::offset_of;
 
 use super::Vectoriser;
+use super::atomic::Route;
 use super::place::Place;
 use crate::abi::GroupRun;
 use crate::ir::{Access, Class, Flags, Inst, Module, Op, Space, Type, Value, identity};
@@ -137,7 +138,13 @@ impl Vectoriser<'_, '_> {
                     let total = self.tally_copy(copy).indexed(b, offset).read(b, Type::B32);
                     b.when(b.ne(total, identity(update.combine, Type::B32)), || {
                         let combine = |held| b.binary(update.combine, held, total);
-                        self.scalar_atomic(&update, Access { offset, ..access }, None, [total, Value::NONE], combine);
+                        self.scalar_atomic(
+                            &update,
+                            Access { offset, ..access },
+                            Route::Locked,
+                            [total, Value::NONE],
+                            combine,
+                        );
                     });
                 });
             });

@@ -7,7 +7,7 @@ use super::{Encoder, RAX, RBX, RCX, RDI, RDX, RSI, RSP, label};
 use crate::ir::Type;
 use crate::simd::Target;
 use crate::simd::frame::Header;
-use crate::simd::machine::{Condition, Inst, RESULT, SOURCES};
+use crate::simd::machine::{Condition, Inst, RESULT, SOURCES, Vector};
 
 /// Those that System V has the callee keep.
 const SAVED_REGISTERS: [u8; 6] = [RBX, 5, 12, 13, 14, 15];
@@ -98,8 +98,11 @@ impl Encoder<'_, '_> {
         self.asm.general(&[0xf6], false, 0, Operand::Register(RCX), &[3]);
         self.asm.jump_if(Condition::NOT_EQUAL.0, by_bytes);
         for (again, unit) in [(by_words, Type::B32), (by_bytes, Type::B8)] {
-            let outside = self.asm.new_label();
+            let [outside, stepped] = [(); 2].map(|()| self.asm.new_label());
             self.asm.bind(again);
+            if self.target != Target::Imci {
+                self.copy_vector_of_window(offset, size, stepped);
+            }
             self.lea(false, RAX, Operand::at(RAX, -(unit.bytes() as i32)));
             self.mov(false, RCX, offset);
             self.lea(false, RCX, Operand::indexed(RCX, RAX, 0));
@@ -109,10 +112,38 @@ impl Encoder<'_, '_> {
             self.load(unit, RDI, Operand::indexed(RSI, RCX, 0));
             self.asm.bind(outside);
             self.store(unit, Operand::indexed(RDX, RAX, 0), RDI);
+            self.asm.bind(stepped);
             self.test(false, RAX);
             self.asm.jump_if(Condition::NOT_EQUAL.0, again);
             SAVED.into_iter().rev().for_each(|register| self.stack(POP, register));
             self.asm.op(&[0xc2, 24, 0]);
         }
+    }
+
+    /// Copies the last vector of what is left and goes to `copied`, unless that straddles an end of the buffer.
+    fn copy_vector_of_window(&mut self, offset: Operand, size: Operand, copied: Label) {
+        let [beyond, store, straddles] = [(); 3].map(|()| self.asm.new_label());
+        let (bytes, spare) = (self.target.vector_bytes(), self.spare_vector());
+        self.asm.general(&[0x83], false, 7, Operand::Register(RAX), &[bytes as u8]);
+        self.asm.jump_if(Condition::BELOW.0, straddles);
+        self.mov(false, RCX, offset);
+        self.lea(false, RCX, Operand::indexed(RCX, RAX, -(bytes as i32)));
+        self.mov(false, RDI, Operand::Register(RCX));
+        self.asm.general(&[0x83], false, 0, Operand::Register(RDI), &[bytes as u8]);
+        // A carry means that it starts before the buffer.
+        self.asm.jump_if(Condition::BELOW.0, straddles);
+        self.asm.general(&[0x3b], false, RDI, size, &[]);
+        self.asm.jump_if(Condition::BELOW_OR_EQUAL.negated().0, beyond);
+        self.move_vector(spare, Operand::indexed(RSI, RCX, 0));
+        self.asm.bind(store);
+        self.lea(false, RAX, Operand::at(RAX, -(bytes as i32)));
+        self.store_vector(Operand::indexed(RDX, RAX, 0), spare, bytes, 0);
+        self.asm.jump(copied);
+
+        self.asm.bind(beyond);
+        self.emit(self.form(Vector::Xor, Type::B32), self.whole(spare, spare, Operand::Register(spare)));
+        self.asm.general(&[0x3b], false, RCX, size, &[]);
+        self.asm.jump_if(Condition::BELOW.negated().0, store);
+        self.asm.bind(straddles);
     }
 }

@@ -195,6 +195,12 @@ impl Encoder<'_, '_> {
                 }
             }
             Opcode::Gather => self.gather(inst),
+            Opcode::Scatter => {
+                let (base, index) = (register(BASE), Some((register(second), inst.shift)));
+                let to = Operand::Memory { base, index, displacement: inst.displacement };
+                self.move_mask(GATHER_MASK, Register(register(third)));
+                self.emit(map_38(0xa0), self.whole(register(first), 0, to).reaching(4).masked(GATHER_MASK));
+            }
             Opcode::LoadQuads | Opcode::GatherQuads | Opcode::StoreQuads => {
                 (0..self.target.lanes() as u8 / 4).for_each(|quad| self.quad(inst, quad));
             }
@@ -217,6 +223,7 @@ impl Encoder<'_, '_> {
         let (form, unary) = (self.form(op, inst.size), self.whole(to, 0, source));
         let reversed = || self.whole(inst.places[SOURCES[0]].number(), 0, Register(to));
         let operands = match op {
+            Vector::Rotate => self.whole(1, to, source).imm(imm),
             Vector::Shl | Vector::UShr | Vector::SShr if self.second(inst).is_none() => {
                 let extension = match op {
                     Vector::Shl => 6,
@@ -267,6 +274,7 @@ impl Encoder<'_, '_> {
             Vector::Shl => map_38(0x47).w(wide),
             Vector::UShr => map_38(0x45).w(wide),
             Vector::SShr => map_38(0x46),
+            Vector::Rotate => map_0f(P66, 0x72),
             Vector::FAdd => float(0x58),
             Vector::FSub => float(0x5c),
             Vector::FMul => float(0x59),
@@ -366,7 +374,8 @@ impl Encoder<'_, '_> {
     /// Where one lane of a `GatherQuads` reads.
     fn lane_place(&mut self, inst: &Inst, lane: usize) -> Operand {
         if let Home::Constant(at) = self.code.regs[inst.operands[SOURCES[0]].0 as usize].home
-            && let Ok(offset) = i16::try_from(u32::from_le_bytes(self.code.constants[at as usize..].as_chunks().0[lane]))
+            && let Ok(offset) =
+                i16::try_from(u32::from_le_bytes(self.code.constants[at as usize..].as_chunks().0[lane]))
             && inst.displacement.checked_add(offset.into()).is_some()
         {
             return self.address(inst).displaced(offset.into());

@@ -51,7 +51,7 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> Result<()> {
 }
 
 fn run_on(instance: &Instance, device: vk::PhysicalDevice, out: &mut impl Write) -> Result<()> {
-    devices::describe(instance, device, out)?;
+    writeln!(out, "{}", devices::describe(instance, device)?)?;
     writeln!(out, "\n{:<34}{:>11}{:>11}{:>16}  result", "workload", "compile", "best run", "rate")?;
     for make in workloads::ALL {
         let workload = make();

@@ -20,7 +20,8 @@ pub fn blur(size: Size, rng: &mut Rng) -> Job {
     let source: Vec<_> = words(rng, width * height, 0..u32::MAX).into_iter().map(u32::to_le_bytes).collect();
     let expected = grid([width, height], |x, y| {
         let tap = |i: i32| source[y * width + (x as i32 + i).clamp(0, width as i32 - 1) as usize];
-        let sum = |channel: usize| (-radius..=radius).map(|i| (radius + 1 - i.abs()) * i32::from(tap(i)[channel])).sum();
+        let sum =
+            |channel: usize| (-radius..=radius).map(|i| (radius + 1 - i.abs()) * i32::from(tap(i)[channel])).sum();
         from_fn::<i32, 4, _>(sum).map(|sum| (sum as f32 / (radius + 1).pow(2) as f32).round() as u8)
     });
     let agree = |got: [u8; 4], want: [u8; 4]| got.iter().zip(want).all(|(got, want)| got.abs_diff(want) <= 1);
@@ -37,12 +38,17 @@ pub fn skinning(size: Size, rng: &mut Rng) -> Job {
     for _ in 0..count {
         let (position, weights) = (floats(rng, 4, -1.0..1.0), floats(rng, 4, 0.0..0.5));
         let chosen = words(rng, 4, 0..bones as u32);
-        let along = |bone: usize, row: usize| (0..4).map(|i| skeleton[12 * bone + 4 * row + i] * position[i]).sum::<f32>();
+        let along =
+            |bone: usize, row: usize| (0..4).map(|i| skeleton[12 * bone + 4 * row + i] * position[i]).sum::<f32>();
         expected.extend((0..3).map(|row| (0..4).map(|i| weights[i] * along(chosen[i] as usize, row)).sum::<f32>()));
         expected.push(1.0);
         vertices.extend(position.iter().chain(&weights).map(|number| number.to_bits()).chain(chosen));
     }
-    Job::linear(count, 64).uniform(&[count as u32]).input(&vertices).input(&skeleton).output(Expected::near(expected, 1e-5))
+    Job::linear(count, 64)
+        .uniform(&[count as u32])
+        .input(&vertices)
+        .input(&skeleton)
+        .output(Expected::near(expected, 1e-5))
 }
 
 pub fn cull(size: Size, rng: &mut Rng) -> Job {

@@ -60,10 +60,11 @@ pub fn bvh(size: Size, rng: &mut Rng) -> Job {
         };
         leaves.iter().filter_map(enter).fold(100.0, f32::min)
     });
-    Job::planar([side, side], [8, 8])
-        .uniform(&[side as u32, count as u32])
-        .input(&nodes)
-        .output(Expected::matching(expected, CLOSE_CALLS, |got, want| (got - want).abs() < 1e-3))
+    Job::planar([side, side], [8, 8]).uniform(&[side as u32, count as u32]).input(&nodes).output(Expected::matching(
+        expected,
+        CLOSE_CALLS,
+        |got, want| (got - want).abs() < 1e-3,
+    ))
 }
 
 pub fn network(size: Size, rng: &mut Rng) -> Job {
@@ -84,7 +85,8 @@ pub fn kmeans(size: Size, rng: &mut Rng) -> Job {
     let [count, clusters, dimensions] = size.pick([1_009, 8, 6], [50_021, 24, 20]);
     let [points, centres] = [count, clusters].map(|rows| floats(rng, rows * dimensions, 0.0..1.0));
     let expected = points.chunks(dimensions).map(|point| {
-        let gaps = centres.chunks(dimensions).map(|centre| point.iter().zip(centre).map(|(a, b)| (a - b).powi(2)).sum());
+        let gaps =
+            centres.chunks(dimensions).map(|centre| point.iter().zip(centre).map(|(a, b)| (a - b).powi(2)).sum());
         (0u32..).zip(gaps).min_by(|a, b| f32::total_cmp(&a.1, &b.1)).expect("there is a centre").0
     });
     Job::linear(count, 128)

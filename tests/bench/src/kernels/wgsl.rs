@@ -16,7 +16,10 @@ pub fn flock(size: Size, rng: &mut Rng) -> Job {
         let crowding = seen.iter().filter(|&&other| gap(other) < room);
         heading + crowding.map(|&other| birds[own][axis] - birds[other][axis]).sum::<f32>()
     });
-    Job::linear(count, 64).uniform(&[sight.to_bits(), room.to_bits()]).input(&birds).output(Expected::near(expected, 1e-4))
+    Job::linear(count, 64)
+        .uniform(&[sight.to_bits(), room.to_bits()])
+        .input(&birds)
+        .output(Expected::near(expected, 1e-4))
 }
 
 pub fn life(size: Size, rng: &mut Rng) -> Job {

@@ -15,7 +15,7 @@ use super::assets::{any_colour, full_screen};
 use super::scene::{PLAIN, Scene};
 use super::shader;
 
-const PAPER: [f32; 4] = [0.1, 0.1, 0.15, 1.0];
+pub const PAPER: [f32; 4] = [0.1, 0.1, 0.15, 1.0];
 
 fn outline_stream() -> Stream {
     Stream::per_vertex(8, &[(Format::R32G32_SFLOAT, 0)])
@@ -29,14 +29,24 @@ fn premultiplied() -> Blend {
     blend(BlendFactor::ONE, BlendFactor::ONE_MINUS_SRC_ALPHA)
 }
 
+#[derive(IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Sprite {
+    pub centre_size_and_turn: [f32; 4],
+    pub colour: [u8; 4],
+}
+
+pub fn sprites() -> Vec<Sprite> {
+    let mut random = Rng::with_seed(4);
+    Vec::from_iter((0..400).map(|_| {
+        let [x, y, radius, turn] = [(); 4].map(|()| random.f32());
+        let colour = any_colour(&mut random).map(|value| (value * 160.0) as u8);
+        Sprite { centre_size_and_turn: [2.0 * x - 1.0, 2.0 * y - 1.0, 0.15 + 0.26 * radius, turn * TAU], colour }
+    }))
+}
+
 /// 400 soft, translucent sprites, about 16 deep.
 pub fn overdraw(gpu: &Gpu, size: Size) -> Scene<'_> {
-    #[derive(IntoBytes, Immutable)]
-    #[repr(C)]
-    struct Sprite {
-        centre_size_and_turn: [f32; 4],
-        colour: [u8; 4],
-    }
     let mut scene = Scene::new(gpu, size, PLAIN, Vec3::Z);
     let (pass, set) = (scene.pass(PassKind::Dynamic, Pass::over(vec![scene.target.cleared(PAPER)])), scene.set(&[]));
     let attributes = [(Format::R32G32B32A32_SFLOAT, 0), (Format::R8G8B8A8_UNORM, 16)];
@@ -44,12 +54,7 @@ pub fn overdraw(gpu: &Gpu, size: Size) -> Scene<'_> {
     let state = State::default().blend(premultiplied());
     let graphics = Graphics::new(shader!("sprite".vert), Some(shader!("sprite".frag)), &streams, state);
     let (material, mesh) = (scene.material([pass, 0], graphics, set), scene.mesh(&square()));
-    let mut random = Rng::with_seed(4);
-    let sprites = Vec::from_iter((0..400).map(|_| {
-        let [x, y, radius, turn] = [(); 4].map(|()| random.f32());
-        let colour = any_colour(&mut random).map(|value| (value * 160.0) as u8);
-        Sprite { centre_size_and_turn: [2.0 * x - 1.0, 2.0 * y - 1.0, 0.15 + 0.26 * radius, turn * TAU], colour }
-    }));
+    let sprites = sprites();
     scene.instances(mesh, &sprites);
     scene.draw(material, mesh).instances = sprites.len() as u32;
     scene

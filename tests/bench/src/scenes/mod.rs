@@ -15,9 +15,11 @@ use anyhow::{Context, Result, ensure};
 use scoria_bench::kernels::Size;
 use scoria_harness::{Gpu, Pipeline};
 
+pub use self::flat::{PAPER, Sprite, sprites};
 pub use self::frame::Frame;
 pub use self::lit::sheets;
 use self::scene::Scene;
+pub use self::scene::frame_size;
 use crate::workload::{Batch, Workload, make_new, timed};
 
 type Build = fn(&Gpu, Size) -> Scene<'_>;

@@ -68,6 +68,10 @@ pub struct Scene<'g> {
     buffers: Vec<Buffer<'g>>,
 }
 
+pub fn frame_size(size: Size) -> [u32; 2] {
+    size.pick([320, 180], [1920, 1080])
+}
+
 fn add<T>(list: &mut Vec<T>, item: T) -> usize {
     list.push(item);
     list.len() - 1
@@ -76,7 +80,7 @@ fn add<T>(list: &mut Vec<T>, item: T) -> usize {
 impl<'g> Scene<'g> {
     /// The camera looks from `eye` at the origin.
     pub fn new(gpu: &'g Gpu, size: Size, format: vk::Format, eye: Vec3) -> Self {
-        let size = size.pick([320, 180], [1920, 1080]);
+        let size = frame_size(size);
         let flip = Mat4::from_scale(vec3(1.0, -1.0, 1.0));
         let camera =
             flip * Mat4::perspective_rh(0.9, 16.0 / 9.0, 0.5, 200.0) * Mat4::look_at_rh(eye, Vec3::ZERO, Vec3::Y);

@@ -207,6 +207,7 @@ fn lanewise() -> Vec<Form> {
         binary(SShr, &[B32], "vpsravd $r, $a, $b"),
         unary(Shl, BOTH, "vpsll{d,q} $r, $a, $i").imm(0..=63),
         unary(UShr, BOTH, "vpsrl{d,q} $r, $a, $i").imm(0..=63),
+        unary(Rotate, &[B32], "vprold $r, $a, $i").imm(1..=31).avx512(),
         unary(Shl, &[B16], "vpsllw $r, $a, $i").imm(0..=15),
         unary(UShr, &[B16], "vpsrlw $r, $a, $i").imm(0..=15),
         unary(SShr, &[B16], "vpsraw $r, $a, $i").imm(0..=15),
@@ -343,6 +344,7 @@ fn memory() -> Vec<Form> {
             vpgatherdd $r, $e, ymm15").avx2(),
         form(Gather, &[B32], "v:vk+b", "vpxord $r.128, $r.128, $r.128; kmovw k7, $b;
             vpgatherdd $r@k7, $e").avx512(),
+        form(Scatter, &[B32], ":vvk+b", "kmovw k7, $c; vpscatterdd $e@k7, $a").avx512(),
         form(LoadQuads, &[B32], "v:+m", "vmovups $r.128, $q0; vinsertf128 $r, $r, $q1, 1").imm(STEPS).avx2(),
         form(LoadQuads, &[B32], "v:+m", "vmovups $r.128, $q0; vinsertf32x4 $r, $r, $q1, 1;
             vinsertf32x4 $r, $r, $q2, 2; vinsertf32x4 $r, $r, $q3, 3").imm(STEPS).avx512(),

@@ -39,6 +39,8 @@ fn moves(instruction: &Instruction) -> Option<Handler> {
     Some(match instruction.mnemonic() {
         Vmovups => |cpu, op| copy::<u32>(cpu, op),
         Vpgatherdd => Cpu::gather_all,
+        Vpscatterdd => Cpu::scatter_all,
+        Vprold => |cpu, op| common::shift(cpu, op, u32::rotate_left),
         Vmovd | Vmovq if to_general => |cpu, op| cpu.source(op).map(|source| cpu.set_first(op, source.lanes()[0])),
         Vpbroadcastd if from_general => {
             |cpu, op| cpu.put::<u32>(op, Vector([cpu.get::<4>(op.registers[1]) as u32; 16]))

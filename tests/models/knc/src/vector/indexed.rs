@@ -61,6 +61,13 @@ impl Cpu {
         Ok(())
     }
 
+    /// AVX-512's scatter of words. Where lanes share a place, the highest wins.
+    pub(super) fn scatter_all(&mut self, op: &Op) -> Step {
+        let (addresses, words) = (self.lane_addresses(op), self.operand(op, 1));
+        enabled(std::mem::take(self.mask(op.vector.mask)))
+            .try_for_each(|lane| self.store::<4>(addresses[lane], words.0[lane].into()))
+    }
+
     /// AVX-512's gather of words, which finishes at once.
     pub(super) fn gather_all(&mut self, op: &Op) -> Step {
         let addresses = self.lane_addresses(op);
