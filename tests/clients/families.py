@@ -16,6 +16,7 @@ class Family(NamedTuple):
     # What can run its jobs besides Scoria. "native" is the program's own CPU path.
     rivals: tuple[str, ...] = ("lavapipe", "swiftshader", "native")
     # How often a job has its shaders compiled. Only the first time counts as start-up.
+    # Zero if every round does, so that there is no start-up to report.
     cold_runs: int = 1
     python: packages.PythonEnvironment = packages.PYTHON
 
@@ -56,6 +57,11 @@ FAMILIES = {
     "slangpy": Family("slangpy_functions", slow=True, python=packages.SLANGPY),
     "angle": Family("angle_page", (packages.BROWSER,), slow=True),
     "vkd3d": Family("vkd3d_demos"),
-    "gfxreconstruct": Family("gfxreconstruct_replay"),
+    "gfxreconstruct": Family(
+        "gfxreconstruct_replay",
+        jobs=("vkcube", "glmark2", "pygfx", "taichi"),
+        rivals=("lavapipe",),
+        cold_runs=0,
+    ),
     "tools": Family("vulkan_tools"),
 }

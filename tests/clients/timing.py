@@ -35,7 +35,7 @@ def measure(driver, family, job):
     start_up = sum(rounds[part][0] - steady[part] for part in rounds)
     compiles = re.findall(r"scoria: shader .* bytes in (\d+)(\w+),", output)
     compiling = sum(int(count) * SECONDS_IN[unit] for count, unit in compiles)
-    return Measurement(steady, start_up, compiling / FAMILIES[family].cold_runs)
+    return Measurement(steady, start_up, compiling)
 
 
 def rows(family, results):
@@ -47,11 +47,13 @@ def rows(family, results):
             yield f"{family} {job} {part}".strip(), steady
         start_ups.update({name: one.start_up for name, one in measured.items()})
         compiling += measured[OURS].compiling
+    if not FAMILIES[family].cold_runs:
+        return
     del start_ups["native"]
     means = {name: seconds / len(results) for name, seconds in start_ups.items()}
     yield f"{family}: start-up", means
     # A peer does not time its compiler, but the rest of start-up is the program's own.
-    compiling /= len(results)
+    compiling /= len(results) * FAMILIES[family].cold_runs
     own = max(means[OURS] - compiling, 0)
     shares = {name: max(seconds - own, 0) for name, seconds in means.items()}
     yield f"{family}: driver's share", shares | {OURS: compiling}

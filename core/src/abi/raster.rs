@@ -33,8 +33,7 @@ pub const PLANES: usize = VARYING_PLANE + LOCATIONS;
 pub const PRIMITIVE_SLOTS: usize = 48 << 10;
 
 /// A vertex's *outside bits* name the half-spaces that it is not in. First come the sides, left, right, top and bottom.
-pub const SIDE_BITS: u32 = 0xf;
-/// Near and far.
+/// These are next: near and far.
 pub const DEPTH_BITS: u32 = 0x30;
 pub const FIRST_CLIP_BIT: u32 = 6;
 pub const FIRST_CULL_BIT: u32 = FIRST_CLIP_BIT + MAX_DISTANCES as u32;

@@ -198,7 +198,8 @@ operations! {
     /// `LocalIndex % SubgroupSize`
     LaneIndex "lane_index" 0 Query,
 
-    /// The `B64` handle of a buffer, which on a processor is its descriptor's address: element `args[0]`, which is in range, of `Inst::binding`.
+    /// The `B64` handle of a buffer, which on a processor is its descriptor's address: element `args[0]`,
+    /// which is in range, of `Inst::binding`.
     Buffer "buffer" 1 Query,
     /// The `B32` size in bytes of the buffer with this handle.
     BufferSize "buffer_size" 1 Query,

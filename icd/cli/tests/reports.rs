@@ -19,7 +19,7 @@ const WORDS: &str = "SCORIA_TEST_WORDS";
 fn program() {
     let source = "#version 450
         layout(local_size_x = 64) in;
-        buffer Results { uint results[]; };
+        layout(binding = 0) buffer Results { uint results[]; };
         void main() { results[gl_LocalInvocationIndex] = 7; }";
     let gpu = Gpu::new(Options { listens: true, ..Options::default() });
     let results = gpu.zeroed(4 * env::var(WORDS).map_or(64, |words| words.parse().unwrap()));

@@ -292,20 +292,44 @@ fn masks() -> Vec<Form> {
 }
 
 /// Above the three saved registers and the return address lie the size, the offset and the buffer's address.
-const WINDOW_OUT_OF_RANGE: &str = "
-    cold: push $a; push $b; push $c; mov eax, $i; lea rdx, [rbx+$d]; call #copy; mov $r, rdx; jmp #resume;
-    copy: push rcx; push rsi; push rdi; mov rsi, m64[rsp+48];
-    mov ecx, eax; or ecx, m32[rsp+32]; or ecx, m32[rsp+40]; test cl, 3; jne #bytes;
-    words: lea eax, [rax+-4]; mov ecx, m32[rsp+40]; lea ecx, [rcx+rax*1+0]; mov edi, 0; cmp ecx, m32[rsp+32];
-    jae #zero_word; mov edi, m32[rsi+rcx*1+0]; zero_word: mov m32[rdx+rax*1+0], edi; test eax, eax; jne #words;
-    pop rdi; pop rsi; pop rcx; ret 24;
-    bytes: lea eax, [rax+-1]; mov ecx, m32[rsp+40]; lea ecx, [rcx+rax*1+0]; mov edi, 0; cmp ecx, m32[rsp+32];
-    jae #zero_byte; movzx edi, m8[rsi+rcx*1+0]; zero_byte: mov m8[rdx+rax*1+0], dil; test eax, eax; jne #bytes;
-    pop rdi; pop rsi; pop rcx; ret 24";
+macro_rules! window_out_of_range {
+    ($before_word:expr, $before_byte:expr) => {
+        concat!(
+            "cold: push $a; push $b; push $c; mov eax, $i; lea rdx, [rbx+$d]; call #copy; mov $r, rdx; jmp #resume;
+            copy: push rcx; push rsi; push rdi; mov rsi, m64[rsp+48];
+            mov ecx, eax; or ecx, m32[rsp+32]; or ecx, m32[rsp+40]; test cl, 3; jne #bytes; words: ",
+            $before_word,
+            "lea eax, [rax+-4]; mov ecx, m32[rsp+40]; lea ecx, [rcx+rax*1+0]; mov edi, 0; cmp ecx, m32[rsp+32];
+            jae #zero_word; mov edi, m32[rsi+rcx*1+0]; zero_word: mov m32[rdx+rax*1+0], edi;
+            words_stepped: test eax, eax; jne #words; pop rdi; pop rsi; pop rcx; ret 24; bytes: ",
+            $before_byte,
+            "lea eax, [rax+-1]; mov ecx, m32[rsp+40]; lea ecx, [rcx+rax*1+0]; mov edi, 0; cmp ecx, m32[rsp+32];
+            jae #zero_byte; movzx edi, m8[rsi+rcx*1+0]; zero_byte: mov m8[rdx+rax*1+0], dil;
+            bytes_stepped: test eax, eax; jne #bytes; pop rdi; pop rsi; pop rcx; ret 24"
+        )
+    };
+}
+
+/// A host takes a whole vector at a time, where that is wholly inside the buffer or wholly past it.
+#[rustfmt::skip]
+macro_rules! whole_vector {
+    ($loop:literal) => {
+        concat!(
+            "cmp eax, <32,64>; jb #", $loop, "_part; mov ecx, m32[rsp+40]; lea ecx, [rcx+rax*1+-<32,64>]; mov edi, ecx;
+            add edi, <32,64>; jb #", $loop, "_part; cmp edi, m32[rsp+32]; ja #", $loop, "_past;
+            vmovups <ymm15,zmm31>, m<256,512>[rsi+rcx*1+0]; ", $loop, "_store: lea eax, [rax+-<32,64>];
+            vmovups m<256,512>[rdx+rax*1+0], <ymm15,zmm31>; jmp #", $loop, "_stepped; ",
+            $loop, "_past: vpxor<,d> <ymm15,zmm31>, <ymm15,zmm31>, <ymm15,zmm31>;
+            cmp ecx, m32[rsp+32]; jae #", $loop, "_store; ", $loop, "_part: "
+        )
+    };
+}
 
 #[rustfmt::skip]
 fn scalar_memory() -> Vec<Form> {
     use Opcode::*;
+    let in_range = "lea rax, [$b+$i]; cmp rax, $c; ja #cold; lea $r, [$a+$b*1+0]; resume:";
+    let window = || form(Window, &[B64], "g:ggg", in_range).imm(1..=1 << 20);
     vec![
         form(Load, &[B8], "g:+m", "movzx $r, $m.8"),
         form(Load, &[B16], "g:+m", "movzx $r, $m.16"),
@@ -317,9 +341,8 @@ fn scalar_memory() -> Vec<Form> {
         form(LockedAdd, BOTH, "g:g+m", "mov {e,r}ax, $a; lock xadd $m.{32,64}, {e,r}ax; mov $r, {e,r}ax"),
         form(LockedExchange, BOTH, "g:g+m", "mov {e,r}ax, $a; xchg $m.{32,64}, {e,r}ax; mov $r, {e,r}ax"),
         form(LockedCompareExchange, BOTH, "g:gg+m", "mov {e,r}ax, $b; lock cmpxchg $m.{32,64}, $a; mov $r, {e,r}ax"),
-        form(Window, &[B64], "g:ggg", "lea rax, [$b+$i]; cmp rax, $c; ja #cold; lea $r, [$a+$b*1+0]; resume:")
-            .imm(1..=1 << 20)
-            .cold(WINDOW_OUT_OF_RANGE),
+        window().hosts().cold(window_out_of_range!(whole_vector!("words"), whole_vector!("bytes"))),
+        window().imci().cold(window_out_of_range!("", "")),
     ]
 }
 
