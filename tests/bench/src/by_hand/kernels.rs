@@ -18,7 +18,11 @@ fn floats(words: &mut [u32]) -> &mut [f32] {
 pub fn saxpy(push: &[u32], buffers: &mut [&mut [u32]]) {
     let ([x, y], a) = (buffers.as_mut_array().unwrap(), Floats::all(f32::from_bits(push[1])));
     floats(y).par_chunks_mut(PIECE).zip(floats(x).par_chunks(PIECE)).for_each(|(y, x)| {
-        y.chunks_mut(LANES).zip(x.chunks(LANES)).for_each(|(y, x)| Floats::load(x).fma(a, Floats::load(y)).store(y));
+        let step = |y: &mut [f32], x: &[f32]| Floats::load(x).fma(a, Floats::load(y)).store(y);
+        // Whole vectors need no mask, and masked accesses stream at a third of the speed.
+        let ((whole_y, last_y), (whole_x, last_x)) = (y.as_chunks_mut::<LANES>(), x.as_chunks::<LANES>());
+        whole_y.iter_mut().zip(whole_x).for_each(|(y, x)| step(y, x));
+        step(last_y, last_x);
     });
 }
 
