@@ -19,8 +19,10 @@ pub enum Level {
 /// What brings a command.
 #[derive(Clone, Copy)]
 pub enum Origin {
-    /// This minor version of Vulkan 1. Zero for an instance extension.
+    /// This minor version of Vulkan 1.
     Version(u32),
+    /// The instance extension with this index.
+    InstanceExtension(usize),
     /// The device extension with this index.
     Extension(usize),
 }
@@ -48,6 +50,7 @@ pub unsafe fn get_instance_proc_addr(instance: vk::Instance, name: *const c_char
 
 pub unsafe fn get_device_proc_addr(device: &Device, name: *const c_char) -> vk::PFN_vkVoidFunction {
     let is_enabled = |origin| match origin {
+        Origin::InstanceExtension(index) => device.physical().instance().extensions.has(index),
         Origin::Extension(index) => device.extensions.has(index),
         // Older programs load more than they ask for, so only maintenance 5 hides the rest.
         Origin::Version(minor) => {

@@ -20,7 +20,7 @@ pub fn extensions(registry: &Registry) -> String {
 }
 
 pub fn entry_points(registry: &Registry) -> String {
-    let device_extensions = registry.extensions("device");
+    let extensions = ["instance", "device"].map(|kind| registry.extensions(kind));
     let (mut functions, mut rows) = (BTreeSet::new(), BTreeMap::new());
     for (source, offered) in registry.offered("command") {
         let command = registry.get("command", offered);
@@ -30,9 +30,10 @@ pub fn entry_points(registry: &Registry) -> String {
             Some("VkDevice" | "VkQueue" | "VkCommandBuffer") => "Device",
             _ => "Global",
         };
-        let origin = match device_extensions.iter().position(|&extension| extension == source) {
-            Some(index) => format!("Extension({index})"),
-            None => format!("Version({})", name(source).strip_prefix("VK_VERSION_1_").unwrap_or("0")),
+        let origin = match extensions.each_ref().map(|list| list.iter().position(|&extension| extension == source)) {
+            [Some(index), _] => format!("InstanceExtension({index})"),
+            [_, Some(index)] => format!("Extension({index})"),
+            _ => format!("Version({})", name(source).strip_prefix("VK_VERSION_1_").expect("a version")),
         };
         rows.insert(offered, format!("    (\"{offered}\", {level}, {origin}, {} as _),\n", function_name(command)));
         functions.insert(function(command));

@@ -20,6 +20,7 @@ pub struct Instance {
     pub settings: Settings,
     /// The application's `apiVersion`.
     pub asked_version: u32,
+    pub extensions: ExtensionSet,
     pub messengers: Messengers,
     devices: Array<vk::PhysicalDevice>,
 }
@@ -99,7 +100,8 @@ impl ExtensionSet {
 pub unsafe fn create_instance(info: &vk::InstanceCreateInfo, callbacks: Callbacks, out: Out<vk::Instance>) -> Result {
     start_log();
     // SAFETY: valid usage.
-    unsafe { ExtensionSet::of_instance().enable(info.pp_enabled_extension_names, info.enabled_extension_count) }?;
+    let extensions =
+        unsafe { ExtensionSet::of_instance().enable(info.pp_enabled_extension_names, info.enabled_extension_count) }?;
     let allocator = Allocator::default().child(callbacks, vk::SystemAllocationScope::INSTANCE);
     let settings = Settings::from_environment();
     // SAFETY: valid usage.
@@ -110,6 +112,7 @@ pub unsafe fn create_instance(info: &vk::InstanceCreateInfo, callbacks: Callback
             allocator,
             settings,
             asked_version,
+            extensions,
             messengers: Messengers::new(allocator),
             devices: Array::new(allocator),
         },
