@@ -110,7 +110,9 @@ fn faults_at_seeded_moments_of_work() {
             cause(Action::Arm { fault });
             let step = |salt: u32| {
                 let memory = if salt.is_multiple_of(2) { Memory::Host } else { Memory::Device };
-                let scratch = promptly(|| gpu.allocate(memory, 100_000)).map(drop);
+                // Only messages bring the fault nearer. A busy card is sent none, except for a block too large for a slab.
+                let bytes = if salt % 4 < 2 { 100_000 } else { 300_000 };
+                let scratch = promptly(|| gpu.allocate(memory, bytes)).map(drop);
                 assert!([Ok(()), Err(FULL), LOST].contains(&scratch), "{scratch:?}");
                 work.run(salt)
             };
