@@ -2,10 +2,11 @@
 
 use core::ffi::{CStr, c_char};
 
-use ash::vk::{self, Handle};
+use ash::vk::{self, Handle as _};
 
 use crate::api::Device;
 use crate::generated::commands::COMMANDS;
+use crate::object::Handle;
 
 /// What a command's first argument is.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,7 +45,11 @@ pub unsafe fn get_instance_proc_addr(instance: vk::Instance, name: *const c_char
     // SAFETY: valid usage.
     unsafe {
         let is_this_function = !name.is_null() && CStr::from_ptr(name) == c"vkGetInstanceProcAddr";
-        find(name, |level, _| level == Level::Global || !instance.is_null() || is_this_function)
+        find(name, |level, origin| match origin {
+            _ if instance.is_null() => level == Level::Global || is_this_function,
+            Origin::InstanceExtension(index) => instance.get().extensions.has(index),
+            _ => true,
+        })
     }
 }
 

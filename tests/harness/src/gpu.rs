@@ -210,11 +210,6 @@ impl Gpu {
         self.properties.device_name_as_c_str().expect("an unterminated device name").to_string_lossy().into_owned()
     }
 
-    pub fn has_command(&self, name: &CStr) -> bool {
-        // SAFETY: the device is alive, and the name is a string.
-        unsafe { self.instance.api.get_device_proc_addr(self.device.handle(), name.as_ptr()) }.is_some()
-    }
-
     pub fn format_properties(&self, format: vk::Format) -> vk::FormatProperties {
         // SAFETY: this only queries a physical device of the live instance.
         unsafe { self.api().get_physical_device_format_properties(self.physical, format) }

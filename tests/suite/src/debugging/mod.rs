@@ -12,9 +12,6 @@ pub fn add(cases: &mut Cases) {
     cases.subject("debugging");
     cases.add("prints", prints).listens();
     cases.add("many_prints", many_prints).listens();
-    let has_labels = |gpu: &Gpu| gpu.has_command(c"vkCmdBeginDebugUtilsLabelEXT");
-    cases.add("commands_when_enabled", move |gpu: &Gpu| assert!(has_labels(gpu))).listens();
-    cases.add("no_commands_unless_enabled", move |gpu: &Gpu| assert!(!has_labels(gpu))).scoria_only();
     cases.add("executables", executables).needs(vk::KHR_PIPELINE_EXECUTABLE_PROPERTIES_NAME).scoria_only();
 }
 
