@@ -24,7 +24,8 @@ fn waiting(folder: &TempDir) -> Child {
     let mut command = shell(&[], "echo ready; exec cat");
     let mut child = command.env("TMPDIR", folder.path()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     assert_eq!(BufReader::new(child.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap(), "ready");
-    assert_eq!(processes_under(folder.path()), 2);
+    // A process shows no environment in the middle of `exec`.
+    eventually(|| processes_under(folder.path()) == 2);
     child
 }
 
