@@ -73,9 +73,9 @@ def time_job(name):
     if not capture.exists():
         with virtual_screen() as screen:
             record(capture, TIMED[name], screen)
-    return time_rounds(
-        lambda: lambda: run_program(*REPLAY, "--wsi", "headless", capture)
-    )
+    command = (*REPLAY, "--wsi", "headless", capture)
+    # What lavapipe preloads for OpenGL's sake crashes the replayer as it exits.
+    return time_rounds(lambda: lambda: run_program(*command, LD_PRELOAD=""))
 
 
 if __name__ == "__main__":
