@@ -15,7 +15,8 @@ loom::lazy_static! {
     static ref SLEEPERS: Mutex<Vec<(usize, Thread)>> = Mutex::new(Vec::new());
 }
 
-/// Runs `test` in every order, with so many preemptions or one more in a full run, and with every stale value that a load may give.
+/// Runs `test` in every order, with so many preemptions or one more in a full run, and with every stale value that a
+/// load may give.
 pub fn explore(preemptions: usize, test: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = Some(preemptions + usize::from(std::env::var_os("SCORIA_TEST_FULL").is_some()));
