@@ -9,6 +9,7 @@ use scoria_core::pipeline::Debug;
 
 const DEBUG_HELP: &str = "SCORIA_DEBUG takes words separated by commas:
   validate   check the IR after every pass, and the register allocation
+  bounds     hold each phase of a compile to the workspace that it declares, and print that
   passes     print the IR after every pass
   ir         print the optimised IR
   timings    print each compile's time and size
@@ -51,6 +52,7 @@ impl Settings {
             match word {
                 "" => {}
                 "validate" => settings.debug |= Debug::VALIDATE,
+                "bounds" => settings.debug |= Debug::BOUNDS,
                 "passes" => settings.debug |= Debug::PASSES,
                 "ir" => settings.debug |= Debug::IR,
                 "timings" => settings.timings = true,

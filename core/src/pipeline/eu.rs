@@ -1,5 +1,6 @@
 //! From optimised IR to code for Intel's execution units.
 
+use super::bounds::Phase;
 use super::program::Program;
 use super::{Debug, Error, Kernel, Stats, Uses};
 use crate::abi::KernelInfo;
@@ -15,8 +16,8 @@ const CYCLES_PER_INSTRUCTION: u32 = 4;
 
 pub(super) fn compile<'w>(mut program: Program<'_, 'w>, target: Target) -> Result<Kernel<'w>, Error> {
     let optimised = program.set_aside()?;
-    let mut out = program.arena.list(program.arena.remaining() / 8, "machine code")?;
-    let mut widths = eu::widths(&optimised, target, program.arena.scope())?.peekable();
+    let mut out = program.code_list()?;
+    let mut widths = eu::widths(&optimised, target, program.parts().1)?.peekable();
     while let Some(width) = widths.next() {
         let may_spill = widths.peek().is_none();
         let mut layout = match Layout::new(&optimised, target, width) {
@@ -36,6 +37,7 @@ pub(super) fn compile<'w>(mut program: Program<'_, 'w>, target: Target) -> Resul
 }
 
 fn lower_for<'w>(program: &mut Program<'_, 'w>, optimised: &Module<'w>, layout: &mut Layout) -> Result<(), Error> {
+    program.declare(Phase::Lowering, optimised.insts().len());
     let part = layout.part();
     program.run("lower", |_, out, arena| lower::lower(optimised, out, arena, layout))?;
     let module = &program.module;
@@ -65,8 +67,9 @@ fn generate(
     may_spill: bool,
     out: &mut List<u8>,
 ) -> Result<Option<Stats>, Error> {
-    let Program { module, arena, debug, listing, .. } = program;
-    let mut arena = arena.scope();
+    program.begin(Phase::Generating);
+    let debug = program.debug;
+    let (module, mut arena, listing) = program.parts();
     let mut code = Code::new(layout.part(), layout.lanes, &mut arena)?;
     eu::select(module, layout, &mut code, arena.scope())?;
     eu::remove_dead_code(&mut code);
@@ -95,7 +98,7 @@ fn generate(
         allocate::check(&code, arena.scope())?.map_err(Error::EuAllocation)?;
     }
 
-    let listing = debug.contains(Debug::ASSEMBLY).then_some(&mut **listing as _);
+    let listing = debug.contains(Debug::ASSEMBLY).then_some(listing);
     let counts = encode::encode(&code, out, listing, arena.scope())?;
     let stats = Stats {
         ir_instructions: module.insts().len() as u32,

@@ -1,5 +1,6 @@
 //! Shaders to code for one target.
 
+mod bounds;
 mod eu;
 mod program;
 mod uses;
@@ -19,6 +20,7 @@ use crate::simd::machine::{Home, Location};
 use crate::simd::{self, Layout, Target};
 use crate::spirv;
 use crate::storage::Exhausted;
+use bounds::{MAX_WORKSPACE_BYTES, Phase};
 use program::Program;
 
 /// What to compile.
@@ -50,6 +52,14 @@ impl<'a> Source<'a> {
             _ => None,
         }
     }
+
+    /// The size of a shader. Text counts as SPIR-V of as many bytes.
+    fn words(&self) -> usize {
+        match self {
+            Self::IrText(text) => text.len() / size_of::<u32>(),
+            source => source.shader().map_or(0, |(words, _)| words.len()),
+        }
+    }
 }
 
 bitflags::bitflags! {
@@ -63,6 +73,8 @@ bitflags::bitflags! {
         const IR = 4;
         /// Write Gen9 instructions to the listing, as Intel's assembler reads them.
         const ASSEMBLY = 8;
+        /// Lend each phase only the workspace that it declares, and write that to the listing.
+        const BOUNDS = 16;
     }
 }
 
@@ -136,9 +148,6 @@ impl fmt::Display for Error {
 
 impl core::error::Error for Error {}
 
-/// No compile needs a larger workspace: past it, the shader is refused.
-const MAX_WORKSPACE_BYTES: usize = 8 << 30;
-
 impl Error {
     /// The workspace to try next, if this came from one of `bytes` and a larger one may help.
     pub fn larger_workspace(&self, bytes: usize) -> Option<usize> {
@@ -149,12 +158,8 @@ impl Error {
 impl Request<'_> {
     /// The workspace to try first. Little of it is touched, so it is best mapped lazily.
     pub fn workspace_bytes(&self) -> usize {
-        let words = match self.source {
-            Source::IrText(text) => text.len() / 4,
-            source => source.shader().map_or(0, |(words, _)| words.len()),
-        };
         // Room for unrolling, and for each word to become a few instructions once lowered.
-        let insts = words.saturating_mul(4).saturating_add(50_000);
+        let insts = self.source.words().saturating_mul(4).saturating_add(50_000);
         insts.saturating_mul(Program::BYTES_PER_INST).min(MAX_WORKSPACE_BYTES).next_power_of_two()
     }
 }
@@ -177,6 +182,7 @@ pub fn compile_unless<'w>(
     knows_enough: &dyn Fn() -> bool,
 ) -> Result<Kernel<'w>, Error> {
     let mut program = Program::read(request, workspace, listing)?;
+    program.begin(Phase::Optimising);
     if let Some((_, spirv::Options { watch: Some(watch @ Watch { findings: Some(findings), .. }), model, .. })) =
         request.source.shader()
     {
@@ -237,15 +243,12 @@ fn resolve_images(program: &mut Program, request: &Request) -> Result<(), Error>
 /// The referee shares no pass with what it judges, unless the shader uses images.
 fn prepare_to_interpret<'w>(mut program: Program<'_, 'w>, subgroup_size: u32) -> Result<Kernel<'w>, Error> {
     program.list(Debug::IR, "reading");
-    let (code, info) = interpreter::prepare(&program.module, subgroup_size, &mut program.arena)?;
-    let ir_instructions = program.module.insts().len() as u32;
-    Ok(Kernel {
-        code,
-        info,
-        uses: Uses::UNKNOWN,
-        linkage: program.linkage,
-        stats: Stats { ir_instructions, lanes: subgroup_size, ..Stats::default() },
-    })
+    program.begin(Phase::PreparingToInterpret);
+    let linkage = program.linkage;
+    let (module, mut arena) = program.finish();
+    let (code, info) = interpreter::prepare(&module, subgroup_size, &mut arena)?;
+    let stats = Stats { ir_instructions: module.insts().len() as u32, lanes: subgroup_size, ..Stats::default() };
+    Ok(Kernel { code, info, uses: Uses::UNKNOWN, linkage, stats })
 }
 
 /// Unrolling a loop can fix the length of the loops inside it.
@@ -294,12 +297,15 @@ fn optimise(program: &mut Program) -> Result<(), Error> {
 
 fn lower_to_lanes(program: &mut Program, request: &Request, target: Target) -> Result<Layout, Error> {
     let is_fragment = matches!(request.source, Source::Stage { stage: Stage::Fragment(_), .. });
-    let mut layout = Layout::new(&program.module, target, is_fragment, program.arena.scope())?;
+    program.begin(Phase::Lowering);
+    let (module, arena, _) = program.parts();
+    let mut layout = Layout::new(module, target, is_fragment, arena)?;
     layout.is_memory_padded = request.is_memory_padded;
     layout.has_aligned_buffers &=
         matches!(request.source, Source::Spirv { .. } | Source::Stage { .. } | Source::IrText(_));
     program.run("split_into_regions", |ir, out, arena| simd::split_into_regions(ir, out, arena, &mut layout))?;
     program.run("vectorise", |ir, out, arena| simd::vectorise(ir, out, arena, &mut layout))?;
+    program.begin(Phase::Legalising);
     program.run("build_ssa", passes::build_ssa)?;
     program.run("legalise", |ir, out, arena| simd::legalise(ir, out, arena, target))?;
     if target == Target::Imci {
@@ -309,8 +315,10 @@ fn lower_to_lanes(program: &mut Program, request: &Request, target: Target) -> R
     Ok(layout)
 }
 
-fn generate<'w>(program: Program<'_, 'w>, mut layout: Layout, uses: Uses) -> Result<Kernel<'w>, Error> {
-    let Program { module, mut arena, debug, linkage, .. } = program;
+fn generate<'w>(mut program: Program<'_, 'w>, mut layout: Layout, uses: Uses) -> Result<Kernel<'w>, Error> {
+    program.begin(Phase::Generating);
+    let Program { debug, linkage, .. } = program;
+    let (module, mut arena) = program.finish();
     let mut code = simd::select(&module, &mut layout, &mut arena)?;
     if layout.target == Target::Imci {
         simd::combine(&mut code, arena.scope())?;

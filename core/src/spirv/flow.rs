@@ -81,10 +81,10 @@ pub(super) struct Flow<'a> {
 impl<'a> Flow<'a> {
     pub fn new(blocks: usize, words: usize, arena: &mut Arena<'a>) -> Result<Self> {
         Ok(Self {
-            blocks: arena.list(blocks, "SPIR-V blocks")?,
-            moves: arena.list(words / 2, "SPIR-V phis")?,
-            tasks: arena.list(3 * blocks + 1, "nested SPIR-V constructs")?,
-            cases: arena.list(words / 2, "SPIR-V switch cases")?,
+            blocks: arena.list_up_to(blocks, "SPIR-V blocks")?,
+            moves: arena.list_up_to(words / 2, "SPIR-V phis")?,
+            tasks: arena.list_up_to(3 * blocks + 1, "nested SPIR-V constructs")?,
+            cases: arena.list_up_to(words / 2, "SPIR-V switch cases")?,
             exit: Value::NONE,
             open_loops: 0,
         })

@@ -72,8 +72,8 @@ impl<'a, 'o, 'w> Translator<'a, 'o, 'w> {
         let ids = |words_each: usize| binary.id_bound.min(words / words_each) + 1;
         let budget = BASE_BUDGET + BUDGET_PER_WORD * words;
         // The lists that the module's size does not bound take a share of what is left.
-        let share = |arena: &Arena, bytes: usize| (arena.remaining() / 4 / bytes).min(2 * budget);
-        let mut decorated = arena.list(share(arena, size_of::<Decorated>()).min(words), "SPIR-V decorations")?;
+        let share = |arena: &Arena, bytes: usize| (arena.remaining() / 2 / bytes).min(2 * budget);
+        let mut decorated = arena.list_up_to(words, "SPIR-V decorations")?;
         decorated.push(Decorated::default())?;
         Ok(Self {
             binary,
@@ -91,15 +91,15 @@ impl<'a, 'o, 'w> Translator<'a, 'o, 'w> {
             decorated,
             slots: arena.list(MAX_SLOTS, "SPIR-V inputs and outputs")?,
             ids: Ids::new(binary.id_bound, ids(1), arena)?,
-            types: arena.list(ids(2), "SPIR-V types")?,
-            variables: arena.list(ids(4), "SPIR-V variables")?,
-            functions: arena.list(ids(5), "SPIR-V functions")?,
-            called: arena.list(ids(5), "SPIR-V functions")?,
-            pointers: arena.list(ids(3), "SPIR-V pointers")?,
             flow: Flow::new(ids(2), words, arena)?,
+            pointers: arena.list_up_to(ids(3), "SPIR-V pointers")?,
+            types: arena.list_up_to(ids(2), "SPIR-V types")?,
+            variables: arena.list_up_to(ids(4), "SPIR-V variables")?,
+            functions: arena.list_up_to(ids(5), "SPIR-V functions")?,
+            called: arena.list_up_to(ids(5), "SPIR-V functions")?,
             parts: arena.list(words.min(u16::MAX.into()), "SPIR-V operands")?,
-            frames: arena.list(ids(2), "nested SPIR-V types")?,
-            members: arena.list(share(arena, size_of::<Member>()).min(words), "SPIR-V struct members")?,
+            frames: arena.list_up_to(ids(2), "nested SPIR-V types")?,
+            members: arena.list_up_to(words, "SPIR-V struct members")?,
             scalars: arena.list(share(arena, size_of::<Value>()), "SPIR-V values")?,
             steps: arena.list(share(arena, size_of::<Step>()), "the parts of a SPIR-V value")?,
         })

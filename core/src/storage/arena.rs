@@ -25,9 +25,19 @@ impl<'a> Arena<'a> {
         Arena { free: self.free }
     }
 
+    pub fn at_most(self, bytes: usize) -> Self {
+        let bytes = bytes.min(self.free.len());
+        Self { free: &mut self.free[..bytes] }
+    }
+
     /// An empty list. Its memory is touched only as it fills, so a generous capacity is cheap.
     pub fn list<T: Copy>(&mut self, capacity: usize, name: &'static str) -> Result<List<'a, T>, Exhausted> {
         Ok(List::new(self.reserve(capacity, name)?, name))
+    }
+
+    /// A list for a worst case that is seldom near: it takes at most an eighth of what is left.
+    pub fn list_up_to<T: Copy>(&mut self, capacity: usize, name: &'static str) -> Result<List<'a, T>, Exhausted> {
+        self.list(capacity.min(self.remaining() / 8 / size_of::<T>()), name)
     }
 
     /// `len` copies of `fill`.

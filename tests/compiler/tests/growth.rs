@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 use std::time::Duration;
-use std::{env, ptr, thread};
+use std::{env, fmt, ptr, thread};
 
 use scoria_compiler_tests::gen9::PARTS;
 use scoria_compiler_tests::random::Program;
@@ -14,6 +14,7 @@ use spirv::{BuiltIn, Decoration, Op, StorageClass};
 
 const PAGE_BYTES: usize = 4096;
 const MAX_TOUCHED_BYTES_PER_INSTRUCTION: usize = 2048;
+const LARGE_INSTRUCTIONS: usize = 500_000;
 const STACK_BYTES: usize = 128 << 10;
 
 fn targets() -> impl Iterator<Item = Isa> {
@@ -172,12 +173,31 @@ impl Workspace {
             Self(std::slice::from_raw_parts_mut(start.cast(), bytes))
         }
     }
+}
 
-    fn touched_bytes(&mut self) -> usize {
-        let mut pages = vec![0; self.0.len().div_ceil(PAGE_BYTES)];
-        // SAFETY: there is a byte for each page.
-        assert_eq!(unsafe { libc::mincore(self.0.as_mut_ptr().cast(), self.0.len(), pages.as_mut_ptr()) }, 0);
-        pages.iter().filter(|&&page| page & 1 == 1).count() * PAGE_BYTES
+fn touched_bytes(workspace: *mut [MaybeUninit<u8>]) -> usize {
+    let mut pages = vec![0; workspace.len().div_ceil(PAGE_BYTES)];
+    // SAFETY: there is a byte for each page, and the workspace is neither read nor written.
+    assert_eq!(unsafe { libc::mincore(workspace.cast(), workspace.len(), pages.as_mut_ptr()) }, 0);
+    pages.iter().filter(|&&page| page & 1 == 1).count() * PAGE_BYTES
+}
+
+/// A listing that notes what has been touched whenever a phase declares its bound.
+struct Meter {
+    workspace: *mut [MaybeUninit<u8>],
+    declared: Vec<usize>,
+    touched_before: Vec<usize>,
+}
+
+impl fmt::Write for Meter {
+    fn write_str(&mut self, line: &str) -> fmt::Result {
+        self.declared.push(line.split(' ').find_map(|word| word.parse().ok()).ok_or(fmt::Error)?);
+        self.touched_before.push(touched_bytes(self.workspace));
+        Ok(())
+    }
+
+    fn write_fmt(&mut self, line: fmt::Arguments) -> fmt::Result {
+        self.write_str(&line.to_string())
     }
 }
 
@@ -201,21 +221,30 @@ struct Cost {
     touched_bytes: usize,
     code_bytes: usize,
     time: Duration,
+    /// The most that a phase declares, over what has been touched by its end.
+    loosest_bound: f32,
 }
 
 fn request(source: Source, isa: Isa) -> Request {
-    Request { source, isa, debug: Debug::empty(), is_memory_padded: true }
+    Request { source, isa, debug: Debug::BOUNDS, is_memory_padded: true }
 }
 
 fn compile(request: &Request, bytes: usize) -> Result<Cost, Error> {
-    let (mut workspace, start) = (Workspace::new(bytes), processor_time());
-    let code_bytes = pipeline::compile(request, workspace.0, &mut String::new())?.code.len();
-    Ok(Cost { time: processor_time() - start, touched_bytes: workspace.touched_bytes(), code_bytes })
+    let (workspace, start) = (Workspace::new(bytes), processor_time());
+    let mut meter = Meter { workspace: &raw mut *workspace.0, declared: Vec::new(), touched_before: Vec::new() };
+    let code_bytes = pipeline::compile(request, workspace.0, &mut meter)?.code.len();
+    let (time, touched_bytes) = (processor_time() - start, touched_bytes(meter.workspace));
+    meter.touched_before.push(touched_bytes);
+    // The interpreter has a phase in which no pass runs.
+    let phases =
+        meter.declared.iter().zip(meter.touched_before.windows(2)).filter(|(_, touched)| touched[1] > touched[0]);
+    let loosest_bound = phases.map(|(&bound, touched)| bound as f32 / touched[1] as f32).reduce(f32::max).unwrap();
+    Ok(Cost { time, touched_bytes, code_bytes, loosest_bound })
 }
 
 /// Ten times the instructions may take 15 times the memory, 20 times the code and 40 times the time. A square takes 100.
 fn assert_linear(fill: fn(&mut Shader, usize)) {
-    let sizes = &[5_000, 50_000, 500_000][..if env::var_os("SCORIA_TEST_FULL").is_some() { 3 } else { 2 }];
+    let sizes = &[5_000, 50_000, LARGE_INSTRUCTIONS][..if env::var_os("SCORIA_TEST_FULL").is_some() { 3 } else { 2 }];
     let check = move || {
         let shaders: Vec<_> = sizes.iter().map(|&size| Shader::write(size, fill)).collect();
         for isa in targets() {
@@ -226,6 +255,7 @@ fn assert_linear(fill: fn(&mut Shader, usize)) {
                 let cost = compile(&request, bound).unwrap_or_else(|error| panic!("{size} for {isa:?}: {error}"));
                 println!("{size} for {isa:?}: {cost:?} of {bound} bytes");
                 assert!(cost.touched_bytes < size * MAX_TOUCHED_BYTES_PER_INSTRUCTION);
+                assert!(*size < LARGE_INSTRUCTIONS || cost.loosest_bound <= 4.0);
                 if let Some(smaller) = smaller.replace(cost) {
                     assert!(
                         cost.touched_bytes < 15 * smaller.touched_bytes && cost.code_bytes < 20 * smaller.code_bytes
@@ -279,7 +309,7 @@ fn nested_shaders() {
 }
 
 #[test]
-fn random_programs_fit_the_workspace_that_they_ask_for() {
+fn random_programs_fit_the_bounds_that_they_declare() {
     for seed in seeds(30) {
         let text = Program::whole(seed).text;
         for request in targets().map(|isa| request(Source::IrText(&text), isa)) {

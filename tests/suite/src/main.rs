@@ -11,12 +11,17 @@ mod operations;
 mod programs;
 mod scalar;
 
+use std::env;
 use std::process::ExitCode;
 
 use case::Cases;
 use scoria_suite::{case, glsl};
 
 fn main() -> ExitCode {
+    if env::var_os("SCORIA_DEBUG").is_none() {
+        // SAFETY: the process has one thread so far.
+        unsafe { env::set_var("SCORIA_DEBUG", "bounds") };
+    }
     let mut cases = Cases::default();
     operations::add(&mut cases);
     programs::add(&mut cases);
