@@ -17,6 +17,8 @@ const AVX512: Machine = Machine { vector: true, unsigned_conversions: true, divi
 const IMCI: Machine = Machine { divider: Divider::Absent, ..AVX512 };
 const DIVISIONS: [Op; 5] = [Op::UDiv, Op::SDiv, Op::URem, Op::SRem, Op::SMod];
 const CAPACITY: usize = 512;
+/// The error of AVX-512's estimate, which keeps denormals.
+const FINE_SKEW: f64 = 1.0 / 16384.0;
 
 /// A function's live instructions, with its constants first and operands as positions in the list.
 struct Program(Vec<(Inst, [usize; 3])>);
@@ -87,7 +89,7 @@ impl Program {
                 }
                 Op::InverseSqrtEstimate => {
                     let x = f32::from_bits(operands[0] as u32);
-                    let flushed = if x.is_subnormal() { x * 0.0 } else { x };
+                    let flushed = if x.is_subnormal() && skew.abs() != FINE_SKEW { x * 0.0 } else { x };
                     float_bits(B32, (1.0 + skew) / f64::from(flushed).sqrt())
                 }
                 // Where the true value lies between two floats, the further one.
@@ -489,9 +491,10 @@ fn narrow_arithmetic_that_is_only_stored_needs_no_mask() {
 
 /// The lowered function, with any estimate as bad as it may be, in one direction or the other.
 fn elementary(op: Op, machine: Machine) -> impl Fn(f32) -> f32 {
-    let program = lowered(machine, &[B32], |_, params| Inst::new(op, B32, [params[0]]));
+    let program = lowered(machine, &[B32], |_, params| Inst::new(op, B32, [params[0]]).with_flags(Flags::DENORMALS));
     move |x| {
-        let skew = if x.to_bits().count_ones() % 2 == 0 { 1.5 } else { -1.5 } / 4096.0;
+        let most = if machine == AVX512 { FINE_SKEW } else { 1.5 / 4096.0 };
+        let skew = if x.to_bits().count_ones() % 2 == 0 { most } else { -most };
         f32::from_bits(program.result(&program.run_with(&[x.to_bits().into()], skew, &[])) as u32)
     }
 }
@@ -544,7 +547,7 @@ fn sin_and_cos_are_accurate_far_out_and_bounded_beyond() {
 
 #[test]
 fn inverse_sqrt_is_accurate_and_exact_at_powers_of_four() {
-    for machine in [AVX2, AVX512] {
+    for machine in [AVX2, AVX512, IMCI] {
         let inverse_sqrt = elementary(Op::InverseSqrt, machine);
         assert_accurate(&inverse_sqrt, |x| 1.0 / x.sqrt(), 4.0, |_, y| ulps(1.5, y));
         assert_eq!([0.25, 1.0, 4.0].map(inverse_sqrt), [2.0, 1.0, 0.5]);

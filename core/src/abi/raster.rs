@@ -218,10 +218,13 @@ pub struct Quad {
     pub masks: [u16; 4],
 }
 
-/// What each pixel of a block has counted.
+/// A fragment kernel takes one block at a time, or two.
+pub const MAX_FRAGMENT_LANES: usize = 2 * GROUP_SIZE as usize;
+
+/// What each lane of a fragment kernel has counted.
 #[derive(Default)]
 #[repr(C, align(64))]
 pub struct Tallies {
-    pub samples: [u32; GROUP_SIZE as usize],
-    pub invocations: [u32; GROUP_SIZE as usize],
+    pub samples: [u32; MAX_FRAGMENT_LANES],
+    pub invocations: [u32; MAX_FRAGMENT_LANES],
 }

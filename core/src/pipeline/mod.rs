@@ -193,7 +193,7 @@ pub fn compile_unless<'w>(
         program.run("build_ssa", passes::build_ssa)?;
     }
     if let Source::Stage { stage, .. } = request.source {
-        wrap(&mut program, stage)?;
+        wrap(&mut program, stage, request.isa.subgroup_size())?;
     }
     if program.module.contains(Inst::is_image_operation) {
         resolve_images(&mut program, request)?;
@@ -207,21 +207,22 @@ pub fn compile_unless<'w>(
         Isa::Avx512 => Target::Avx512,
         Isa::Avx2 => Target::Avx2,
         Isa::Imci => Target::Imci,
-        Isa::Gen9(target) => return optimise(&mut program).and_then(|()| eu::compile(program, target)),
+        Isa::Gen9(target) => return optimise(&mut program, request.isa).and_then(|()| eu::compile(program, target)),
         Isa::Interpreter { subgroup_size } => return prepare_to_interpret(program, subgroup_size),
     };
-    optimise(&mut program)?;
+    optimise(&mut program, request.isa)?;
     let uses = if target == Target::Imci { uses::find(&program.module) } else { Uses::UNKNOWN };
     let layout = lower_to_lanes(&mut program, request, target)?;
     generate(program, layout, uses)
 }
 
 /// Inlines until the shader's inputs are all in its entry point, and puts its stage's fixed function around that.
-fn wrap(program: &mut Program, stage: &Stage) -> Result<(), Error> {
+fn wrap(program: &mut Program, stage: &Stage, subgroup_size: u32) -> Result<(), Error> {
     join_functions(program)?;
     program.run("prune", passes::prune)?;
     let mut linkage = Linkage::NONE;
-    program.run("wrap_stage", |ir, out, arena| stage.wrap(ir, out, arena).map(|found| linkage = found))?;
+    program
+        .run("wrap_stage", |ir, out, arena| stage.wrap(ir, out, arena, subgroup_size).map(|found| linkage = found))?;
     program.linkage = linkage;
     Ok(())
 }
@@ -268,7 +269,7 @@ fn join_functions(program: &mut Program) -> Result<(), Error> {
 }
 
 /// The passes that every target shares.
-fn optimise(program: &mut Program) -> Result<(), Error> {
+fn optimise(program: &mut Program, isa: Isa) -> Result<(), Error> {
     join_functions(program)?;
     for round in 0..=UNROLL_ROUNDS {
         program.run("prune", passes::prune)?;
@@ -288,7 +289,8 @@ fn optimise(program: &mut Program) -> Result<(), Error> {
         program.run("widen_narrow_types", lower::widen_narrow_types)?;
     }
     program.run("hoist_invariants", passes::hoist_invariants)?;
-    if program.try_run("jam_rounds", passes::jam_rounds)? {
+    let gathers_are_slow = matches!(isa, Isa::Avx512 | Isa::Avx2);
+    if program.try_run("jam_rounds", |ir, out, arena| passes::jam_rounds(ir, out, arena, gathers_are_slow))? {
         program.run("prune", passes::prune)?;
     }
     program.list(Debug::IR, "optimising");

@@ -89,7 +89,7 @@ impl Lowering<'_, '_> {
     }
 
     /// At 8 lanes, a root and a division hold the divider for 8 to 11 cycles while other work goes on, and the 12
-    /// operations of a refined estimate take 6 from that work. At 16 lanes it is 30 against 12.
+    /// operations of a refined estimate take 6 from that work. At 16 lanes it is 30, and a finer estimate takes 6.
     pub(super) fn inverse_sqrt(&self, x: Value) -> Value {
         let b = self.b;
         let one = b.float(b.ty(x), 1.0);
@@ -97,10 +97,15 @@ impl Lowering<'_, '_> {
             return self.binary(Op::FDiv, one, self.convert(Op::Sqrt, b.ty(x), x));
         }
         let times = |x, y| self.exact(Op::FMul, x, y);
+        // Zero and infinity make this NaN. A positive number in its place keeps their estimates, which are right.
+        let shortfall_of = |estimate| b.fmin(b.fma(b.fneg(times(x, estimate)), estimate, one), one);
+        if self.machine.divider == Divider::Slow {
+            let estimate = b.unary(Op::InverseSqrtEstimate, x);
+            return b.fma(times(estimate, b.float(Type::B32, 0.5)), shortfall_of(estimate), estimate);
+        }
         let scale = b.select(self.is_below_normal(x), b.float(Type::B32, 4096.0), one);
         let estimate = times(b.unary(Op::InverseSqrtEstimate, times(times(x, scale), scale)), scale);
-        // Zero and infinity make this NaN. A positive number in its place keeps their estimates, which are right.
-        let shortfall = b.fmin(b.fma(b.fneg(times(x, estimate)), estimate, one), one);
+        let shortfall = shortfall_of(estimate);
         // A plain Newton step could be 3 ulp out, so take the series of (1 - shortfall)^-0.5 one term further.
         b.fma(times(estimate, shortfall), self.polynomial(shortfall, &[0.5, 0.375]), estimate)
     }

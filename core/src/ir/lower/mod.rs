@@ -40,7 +40,7 @@ pub struct Machine {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Divider {
     Quick,
-    /// It takes longer than refining an estimate does.
+    /// It takes longer than refining an estimate does. `InverseSqrtEstimate` is within 2^-14 there, and keeps denormals.
     Slow,
     /// In its place are `Reciprocal`, `InverseSqrt` and `Exp2` at 32 bits, which flush denormals. Such a machine
     /// narrows to 16-bit floats only by rounding to nearest.

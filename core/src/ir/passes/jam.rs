@@ -3,7 +3,7 @@
 //! The loop as it was follows, for the rounds that are left over.
 
 use crate::ir::uniformity::{Scope, Uniformity};
-use crate::ir::{Builder, Class, Flags, Module, Op, Rewriter, Space, Value};
+use crate::ir::{Builder, Class, Flags, Inst, Module, Op, Rewriter, Space, Value};
 use crate::storage::{Arena, Exhausted};
 
 const ROUNDS: u32 = 4;
@@ -30,6 +30,11 @@ impl Counted {
             inst if inst.op == Op::Load => !inst.flags.contains(Flags::VOLATILE),
             inst => inst.op == Op::Nop || inst.op.is_arithmetic() || inst.op.class() == Class::Query,
         };
+        // Invocations leave the second loop in other company than they would have left the only one.
+        let sees_others = |inst: &Inst| {
+            inst.op.class() == Class::Subgroup
+                || matches!(inst.op, Op::QuadShuffle | Op::Barrier | Op::Call | Op::CallIndirect)
+        };
         let negation = &module[module[test].args[0]];
         let comparison = &module[negation.args[0]];
         let [counter, limit, ..] = comparison.args;
@@ -41,6 +46,7 @@ impl Counted {
             && matches!(comparison.op, Op::ULt | Op::SLt)
             && (next.op, next.args[0]) == (Op::Add, counter)
             && (limit.is_constant() || limit < looped)
+            && !body.clone().any(|value| sees_others(&module[value]))
             && body.filter(|&value| value < test || value > module.end(test)).all(is_plain);
         is_counted.then_some(Self { test, counter, limit, step: step as u32, signed: comparison.op == Op::SLt })
     }
@@ -69,17 +75,22 @@ impl Counted {
     }
 }
 
-/// Builds nothing, and says so, if no loop gains.
-pub fn jam_rounds<'w>(source: &Module<'w>, out: &Builder<'w>, mut arena: Arena) -> Result<bool, Exhausted> {
+/// Builds nothing, and says so, if no loop gains. Invocations that leave at different times lose some rounds in the
+/// second loop, which pays only where `gathers_are_slow`.
+pub fn jam_rounds<'w>(
+    source: &Module<'w>,
+    out: &Builder<'w>,
+    mut arena: Arena,
+    gathers_are_slow: bool,
+) -> Result<bool, Exhausted> {
     let counted = |(looped, _)| Counted::find(source, looped).map(|counted| (looped, counted));
     let candidates = source.iter().filter(|(_, inst)| inst.op == Op::Loop).filter_map(counted);
     if candidates.clone().next().is_none() {
         return Ok(false);
     }
     let uniformity = Uniformity::analyse(source, Scope::Row, 0, &mut arena)?;
-    // Invocations that leave at different times would lose more in the second loop than they gain in the first.
     let gains = |(looped, counted): &(Value, Counted)| {
-        !uniformity.diverges(counted.test) && counted.walks_memory(source, *looped, &uniformity)
+        (gathers_are_slow || !uniformity.diverges(counted.test)) && counted.walks_memory(source, *looped, &uniformity)
     };
     let mut chosen = candidates.filter(gains).peekable();
     if chosen.peek().is_none() {

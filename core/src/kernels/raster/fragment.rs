@@ -24,6 +24,7 @@ struct Fragment<'a, 'w> {
     b: &'a Builder<'w>,
     stage: &'a FragmentStage,
     span: Record<'a, 'w>,
+    is_in_span: Value,
     primitive: Record<'a, 'w>,
     pixel: Pixel<'a, 'w>,
     interpolator: Interpolator<'a, 'w>,
@@ -31,8 +32,16 @@ struct Fragment<'a, 'w> {
     pen: Option<Pen<'a, 'w>>,
 }
 
-pub fn build(b: &Builder, stage: &FragmentStage, shader: &mut Shader) -> Linkage {
-    set_group_size(b, GROUP_SIZE);
+/// A second register hides the latency of a long shader, but idles at the ends of spans. Without depth or stencil the
+/// primitives are mostly large, and their spans long.
+fn blocks_at_once(stage: &FragmentStage, shader: &Shader, subgroup_size: u32) -> u32 {
+    let is_flat = stage.depth.is_none() && !stage.has_stencil && !stage.is_multisampled;
+    1 + u32::from(is_flat && !stage.takes_quads && subgroup_size == GROUP_SIZE && shader.is_long())
+}
+
+pub fn build(b: &Builder, stage: &FragmentStage, shader: &mut Shader, subgroup_size: u32) -> Linkage {
+    let blocks = blocks_at_once(stage, shader, subgroup_size);
+    set_group_size(b, blocks * GROUP_SIZE);
     let (call, lane, by_quads) = (Record::call(b), b.input(Op::LocalId, 0), stage.takes_quads);
     const _: () = assert!(size_of::<Span>() == size_of::<Quad>() && offset_of!(Span, masks) == offset_of!(Quad, masks));
     let entry = if by_quads { b.udiv(b.input(Op::GlobalId, 0), 4) } else { b.input(Op::GroupId, 0) };
@@ -41,14 +50,14 @@ pub fn build(b: &Builder, stage: &FragmentStage, shader: &mut Shader) -> Linkage
     let primitives = call.behind(offset_of!(Call, primitives)).at(PRIMITIVE_SLOTS * size_of::<Outline>());
     let primitive = primitives.nth::<Interpolation>(number).by_quads(by_quads);
     let samples = if stage.is_multisampled { SAMPLE_PLACES.len() as u32 } else { 1 };
-    let mut paint = |column, index| {
+    let mut paint = |column, index, is_in_span| {
         let layer = primitive.narrow(Type::B16, offset_of!(Interpolation, layer));
-        let pixel = Pixel { call, column, row, index, layer, samples, by_quads };
+        let pixel = Pixel { call, column, row, index, layer, samples, by_quads, blocks };
         let tester = Tester { stage, pixel, face: primitive.narrow(Type::B8, offset_of!(Interpolation, is_back)) };
         let (interpolator, course) =
             (Interpolator::new(primitive, &pixel), primitive.at(PRIMITIVE_SLOTS * size_of::<Course>()));
         let pen = stage.stroke.map(|stroke| Pen::new(stroke, call, course, &interpolator));
-        let fragment = Fragment { b, stage, span, primitive, pixel, interpolator, tester, pen };
+        let fragment = Fragment { b, stage, span, is_in_span, primitive, pixel, interpolator, tester, pen };
         if samples > 1 && (stage.shades_samples || shader.gives(Output::PerSample)) {
             b.count(b.u32(0), b.u32(samples), 1, |sample| fragment.shade(shader, [fragment.sample(sample)].into()));
         } else {
@@ -56,9 +65,13 @@ pub fn build(b: &Builder, stage: &FragmentStage, shader: &mut Shader) -> Linkage
         }
     };
     if by_quads {
-        paint(column, b.or(b.mul(end_or_quad, 4), b.urem(lane, 4)));
+        paint(column, b.or(b.mul(end_or_quad, 4), b.urem(lane, 4)), b.bool(true));
     } else {
-        b.count(column, end_or_quad, 1, |column| paint(column, lane));
+        // A pair starts at an even column, and so leaves neither its tile nor the padded row of its target.
+        b.count(b.and(column, blocks.wrapping_neg()), end_or_quad, blocks, |first| {
+            let own = b.add(b.sub(first, column), b.udiv(lane, GROUP_SIZE));
+            paint(first, lane, b.or(b.ult(own, b.sub(end_or_quad, column)), blocks == 1));
+        });
     }
     let mut varyings = Varyings::NONE;
     for (port, word) in shader.inputs().filter(|(port, _)| matches!(port, Input::Flat | Input::Smooth | Input::Linear))
@@ -76,8 +89,8 @@ impl Fragment<'_, '_> {
     }
 
     fn is_covered(&self, sample: Value) -> Value {
-        let (b, bit) = (self.b, self.b.shl(self.b.u32(1), self.pixel.index));
-        let is_inside = b.eq(b.and(self.covered(sample), bit), bit);
+        let (b, bit) = (self.b, self.b.shl(self.b.u32(1), self.pixel.in_own_block()[1]));
+        let is_inside = b.and(self.is_in_span, b.eq(b.and(self.covered(sample), bit), bit));
         self.pen.as_ref().map_or(is_inside, |pen| b.and(is_inside, pen.marks(self.place_of(sample))))
     }
 

@@ -24,9 +24,9 @@ pub struct Interpolator<'a, 'w> {
 
 impl<'a, 'w> Interpolator<'a, 'w> {
     pub fn new(primitive: Record<'a, 'w>, pixel: &Pixel<'a, 'w>) -> Self {
-        let b = primitive.b;
-        let corner = [pixel.column, pixel.row].map(|block| b.to_float(b.mul(block, BLOCK_SIZE)));
-        let centre = place_in_block(b, pixel.index).map(|at| b.plus(b.to_float(at), 0.5));
+        let (b, [column, index]) = (primitive.b, pixel.in_own_block());
+        let corner = [column, pixel.row].map(|block| b.to_float(b.mul(block, BLOCK_SIZE)));
+        let centre = place_in_block(b, index).map(|at| b.plus(b.to_float(at), 0.5));
         Self { b, call: pixel.call, primitive, corner, centre, by_quads: pixel.by_quads }
     }
 

@@ -51,10 +51,16 @@ impl FixedKernel {
 
 impl Stage {
     /// Builds the kernel around a shader that is in SSA form, has its ports in its entry point and has no dead code.
-    pub fn wrap<'w>(&self, shader: &Module<'w>, out: &Builder<'w>, mut arena: Arena) -> Result<Linkage, Exhausted> {
+    pub fn wrap<'w>(
+        &self,
+        shader: &Module<'w>,
+        out: &Builder<'w>,
+        mut arena: Arena,
+        subgroup_size: u32,
+    ) -> Result<Linkage, Exhausted> {
         Shader::new(shader, out, &mut arena)?.within(|shader| match self {
             Self::Vertex(stage) => vertex::build(out, stage, shader),
-            Self::Fragment(stage) => fragment::build(out, stage, shader),
+            Self::Fragment(stage) => fragment::build(out, stage, shader, subgroup_size),
         })
     }
 }

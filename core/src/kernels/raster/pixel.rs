@@ -27,10 +27,11 @@ pub fn texel(plane: Record, format: &Format, block: Value, index: Value) -> Acce
 #[derive(Clone, Copy)]
 pub struct Pixel<'a, 'w> {
     pub call: Record<'a, 'w>,
-    /// Of its block.
+    /// Of the first of its group's blocks, from whose start the index counts.
     pub column: Value,
     pub row: Value,
     pub index: Value,
+    pub blocks: u32,
     pub layer: Value,
     pub samples: u32,
     /// Whether each quad has a block and a primitive of its own.
@@ -38,6 +39,15 @@ pub struct Pixel<'a, 'w> {
 }
 
 impl Pixel<'_, '_> {
+    /// Its column and index, as a group of one block would have them.
+    pub fn in_own_block(&self) -> [Value; 2] {
+        let b = self.call.b;
+        match self.blocks {
+            1 => [self.column, self.index],
+            _ => [b.add(self.column, b.udiv(self.index, GROUP_SIZE)), b.urem(self.index, GROUP_SIZE)],
+        }
+    }
+
     pub fn load(&self, target: usize, format: &Format, sample: Value) -> Words {
         // Only some words of a longer texel may be wanted, and those are not neighbours.
         let by_quads = self.by_quads && format.bytes == 4;

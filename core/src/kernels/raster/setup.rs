@@ -12,7 +12,7 @@ use crate::abi::raster::{
     Call, Corners, Course, EXTRAS_PLANE, Extras, FIRST_CULL_BIT, Interpolation, Outline, POSITION_PLANE,
     PRIMITIVE_SLOTS, fate,
 };
-use crate::ir::{Builder, Op, Value};
+use crate::ir::{Builder, Flags, Op, Type, Value};
 use crate::kernels::floats::Floats;
 
 /// How far a sample may be from its pixel's centre, in sub-pixels.
@@ -85,6 +85,14 @@ pub fn build(b: &Builder, rasteriser: Rasteriser) {
     let fate = b.select(b.ult(layer, layers), setup.fate(outside, shows), fate::DROPPED);
 
     let (zero, packed) = (b.u32(0), |[x, y]: Pair| b.or(x, b.shl(y, 16)));
+    let (to, done) = (call.output().nth::<Outline>(item), b.begin_block());
+    // Neighbours in a mesh mostly face the same way. A dropped line still moves the stipple on.
+    if rasteriser.shape == Shape::Triangle {
+        b.begin_if(b.eq(b.convert(Op::Ballot, Type::B32, b.ne(fate, fate::DROPPED)), 0), Flags::empty());
+        to.set_words(offset_of!(Outline, start), &[zero, zero, b.u32(fate::DROPPED), zero]);
+        b.jump(done);
+        b.end();
+    }
     let mut outline = [zero; 16];
     figure.corners.iter().flatten().zip(&mut outline).for_each(|(&at, word)| *word = b.to_integer(at));
     outline[offset_of!(Outline, start) / 4..][..4].copy_from_slice(&[
@@ -104,12 +112,13 @@ pub fn build(b: &Builder, rasteriser: Rasteriser) {
     let interpolation = [&corners[..], &origin, figure.gradients.as_flattened(), &depths, &ratios, &[route]];
     let interpolation: heapless::Vec<Value, 16> = interpolation.into_iter().flatten().copied().collect();
     const _: () = assert!(size_of::<Outline>() == 64 && size_of::<Interpolation>() == 64);
-    let to = call.output().nth::<Outline>(item);
     to.set_words(0, &outline);
     to.set_words(PRIMITIVE_SLOTS * size_of::<Outline>(), &interpolation);
     if let Some(course) = figure.course.filter(|_| rasteriser.stroke().is_some()) {
         to.set_words(2 * PRIMITIVE_SLOTS * size_of::<Outline>(), &course_words(b, course));
     }
+    b.jump(done);
+    b.end();
 }
 
 fn course_words(b: &Builder, course: shapes::Course) -> [Value; size_of::<Course>() / 4] {

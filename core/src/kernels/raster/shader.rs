@@ -9,6 +9,7 @@ use crate::storage::{Arena, Exhausted};
 /// Enough for any port's indices.
 const INDICES: usize = 4 * LOCATIONS;
 const _: () = assert!(INDICES >= 4 * MAX_COLOUR_TARGETS);
+const LONG_OPERATIONS: usize = 48;
 
 pub struct Shader<'a, 'w> {
     rewriter: Rewriter<'a, 'w>,
@@ -93,6 +94,12 @@ impl<'a, 'w> Shader<'a, 'w> {
     /// Whether it uses the values of other invocations.
     pub fn needs_helpers(&self) -> bool {
         self.contains(|inst| inst.op == Op::QuadShuffle || inst.op.class() == Class::Subgroup)
+    }
+
+    /// Whether its own work outweighs that of the fixed function around it.
+    pub fn is_long(&self) -> bool {
+        let work = self.rewriter.source.insts().iter().filter(|inst| inst.op.is_arithmetic());
+        work.count() >= LONG_OPERATIONS || self.contains(|inst| inst.op == Op::Loop)
     }
 
     pub fn inputs(&self) -> impl Iterator<Item = (Input, usize)> {

@@ -42,6 +42,15 @@ impl Vectoriser<'_, '_> {
         let is_suitable = is_by_quads(&inst) && matches!(span, 1 | 2 | 4 | 8 | 16) && !self.target.aligns_elements();
         let mut words = is_suitable.then(|| self.pack_words(stores))??;
         let (access, offsets) = (self.access_of(stores[0]), self.spread_access(stores[0]));
+        let place = |lane| self.locate(Access { offset: offsets.get(b, b.u32(lane)).offset, ..access }).unchecked(b);
+        // A mask keeps a store from all memory but the quad's own, and nothing has to wait for the old content.
+        if span == 4 && self.target.has_mask_registers() {
+            for lane in (0..self.walk.lanes).step_by(4) {
+                let mask = b.and(self.mask, b.eq(b.and(self.ramp(1), !3), lane));
+                place(lane).at(-span * lane as i32).write_run(b, Type::B32, words[0], mask);
+            }
+            return Some(());
+        }
         let mut lay_out = |number: usize, word: &dyn Fn(Value) -> Value| {
             // Each takes the room of two buffers.
             let to = self.lane_buffer(FIRST_OPERAND + 2 * number);
@@ -56,7 +65,7 @@ impl Vectoriser<'_, '_> {
             (lay_out(0, &|word| b.select(self.mask, word, 0)), lay_out(1, &|_| as_number(b, b.not(self.mask))));
         let piece = if span == 1 { Type::B32 } else { Type::B64 };
         for lane in (0..self.walk.lanes).step_by(4) {
-            let to = self.locate(Access { offset: offsets.get(b, b.u32(lane)).offset, ..access }).unchecked(b);
+            let to = place(lane);
             for at in (0..4 * span).step_by(piece.bytes() as usize) {
                 let read = |from: Pointer| from.at(lane as i32 * span + at).read(b, piece);
                 to.at(at).write(b, piece, b.or(b.and(to.at(at).read(b, piece), read(kept)), read(values)));

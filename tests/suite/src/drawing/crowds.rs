@@ -12,8 +12,11 @@ use super::trial::{Draw, Trial};
 use super::{DEPTH_STENCIL, FLOATS, add_cases};
 use crate::case::{Cases, assert_same};
 
+const EACH_SIZE: [Name; 5] =
+    [Name::R8_UNORM, Name::R5G6B5_UNORM_PACK16, Name::B8G8R8A8_UNORM, Name::R16G16B16A16_SFLOAT, FLOATS];
+
 pub fn add(cases: &mut Cases) {
-    add_cases!(cases => texels_of_each_size, tests_and_counts, clipped);
+    add_cases!(cases => texels_of_each_size, long_shaders, tests_and_counts, clipped);
 }
 
 /// Small triangles that overlap each other, and a large one in their midst.
@@ -22,8 +25,20 @@ fn crowd(state: State) -> Draw {
 }
 
 fn texels_of_each_size(gpu: &Gpu) {
-    let formats = [Name::R8_UNORM, Name::R5G6B5_UNORM_PACK16, Name::B8G8R8A8_UNORM, Name::R16G16B16A16_SFLOAT, FLOATS];
-    Trial::of(&formats).check(gpu, &[crowd(State::default()), crowd(translucent())]);
+    Trial::of(&EACH_SIZE).check(gpu, &[crowd(State::default()), crowd(translucent())]);
+}
+
+/// These may take two blocks of pixels at once, wherever a row of a triangle starts and ends.
+fn long_shaders(gpu: &Gpu) {
+    let body =
+        "result = colour; for (int i = 0; i < int(gl_FragCoord.x + gl_FragCoord.y) % 3; i++) result = result.yzwx;";
+    let shading = Shading::new(body, |fragment| {
+        let mut colour = fragment.colour();
+        colour.rotate_left((fragment.pixel[0] + fragment.pixel[1] + 1) as usize % 3);
+        colour.into()
+    });
+    let draws = [State::default(), translucent()].map(|state| crowd(state).with(shading));
+    Trial { counts_samples: true, ..Trial::of(&EACH_SIZE) }.check(gpu, &draws);
 }
 
 fn tests_and_counts(gpu: &Gpu) {
