@@ -1,7 +1,7 @@
 //! Lends the core's compiler its workspace.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Instant;
 
 use ash::vk;
@@ -12,7 +12,7 @@ use zerocopy::IntoBytes;
 use crate::allocator::OUT_OF_MEMORY;
 use crate::boundary::{refuse, slice_mut};
 use crate::settings::Settings;
-use crate::{Mapping, Result};
+use crate::{Mapping, Result, lock};
 
 const KEPT_WORKSPACES: usize = 8;
 /// A shader with more instructions touches too much of its workspace for that to be kept.
@@ -73,13 +73,13 @@ impl Compiler {
     }
 
     fn take_workspace(&self, bytes: usize) -> Option<Mapping> {
-        let kept = self.workspaces.lock().unwrap_or_else(PoisonError::into_inner).iter_mut().find_map(Option::take);
+        let kept = lock(&self.workspaces).iter_mut().find_map(Option::take);
         // Rounding up lets one workspace serve shaders of about the same size.
         kept.filter(|kept| kept.bytes() >= bytes).or_else(|| Mapping::new(bytes.next_power_of_two()))
     }
 
     fn keep_workspace(&self, workspace: Mapping) {
-        let mut kept = self.workspaces.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = lock(&self.workspaces);
         if let Some(room) = kept.iter_mut().find(|room| room.is_none()) {
             *room = Some(workspace);
         }

@@ -22,6 +22,7 @@ mod watch;
 mod wsi;
 
 use core::ffi::c_char;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ash::vk;
 pub use watch::{FAULTS_FILE, Row as ProfileRow};
@@ -31,6 +32,11 @@ type Result<T = ()> = core::result::Result<T, vk::Result>;
 type Mapping = scoria_core::platform::Mapping<scoria_os_linux::host::Host>;
 
 const LOADER_INTERFACE_VERSION: u32 = 5;
+
+/// A panic fails only the call that it happens in, so later calls take no notice of poison.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// The name of each device that the machine has and the driver does not offer, with the reason.
 pub fn absent_devices() -> Vec<(String, String)> {

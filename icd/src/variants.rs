@@ -1,13 +1,13 @@
 //! Kernels that are compiled when they are first wanted, each for the states of images that its key gives.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use scoria_core::command::BindKernel;
 use scoria_core::kernels::raster::Linkage;
 
-use crate::Result;
 use crate::allocator::{Allocator, Array};
 use crate::api::Allocation;
+use crate::{Result, lock};
 
 /// Past this many, states get the general form. None is ever evicted, so no command buffer can lose its own.
 const MAX_VARIANTS: usize = 256;
@@ -33,7 +33,7 @@ impl<Word: Copy + PartialEq> Variants<Word> {
     }
 
     pub fn clear(&self) {
-        let mut compiled = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut compiled = lock(&self.0);
         while compiled.kernels.pop().is_some() {}
         while compiled.keys.pop().is_some() {}
     }
@@ -45,7 +45,7 @@ impl<Word: Copy + PartialEq> Variants<Word> {
         general: impl Fn(Word) -> Word,
         compile: impl FnOnce(&[Word]) -> Result<Code>,
     ) -> Result<BindKernel> {
-        let mut compiled = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut compiled = lock(&self.0);
         let Compiled { keys, kernels } = &mut *compiled;
         let find = |key: &[Word]| (0..kernels.len()).find(|index| keys[index * key.len()..][..key.len()] == *key);
         let found = find(key).or_else(|| {

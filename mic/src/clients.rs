@@ -5,8 +5,8 @@ use rustix::process::{
     Pid, Signal, WaitOptions, getpid, getppid, kill_process, set_parent_process_death_signal, wait, waitpid,
 };
 use scoria_core::abi::Isa;
-use scoria_core::caps;
 use scoria_core::engine::{CALLER_PLACE, Engine};
+use scoria_core::{caps, wire};
 use scoria_os_linux::card::{self, Card, processors};
 use scoria_os_linux::scif::Endpoint;
 
@@ -78,7 +78,8 @@ pub fn serve(endpoint: &Endpoint, slot: usize, answer: impl FnOnce(bool) -> bool
     // SAFETY: the engine stays here until the process ends, and the card runs IMCI.
     let engine = unsafe { Engine::<Card>::new(&caps::PHI, Isa::Imci, threads) };
     if let (true, Ok(engine)) = (answer(engine.is_ok()), &engine) {
-        crate::session::serve(engine, endpoint);
+        // SAFETY: the engine is new, the client has proved the secret, and this process exists to run its code.
+        unsafe { wire::serve(engine, endpoint) };
     }
     card::exit(0)
 }

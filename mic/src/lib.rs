@@ -9,6 +9,5 @@ mod daemon;
 mod lobby;
 #[cfg(feature = "executable")]
 mod runtime;
-mod session;
 
 pub use daemon::main;

@@ -2,7 +2,7 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use super::{DescriptorTable, MAX_DESCRIPTOR_SETS};
+use super::{DescriptorTable, KERNEL_ALIGNMENT, MAX_DESCRIPTOR_SETS};
 
 /// Ordered, so that the greatest of several accesses stands for all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,7 +48,7 @@ pub struct Uses {
     descriptors: [DescriptorUse; Self::CAPACITY],
 }
 
-const _: () = assert!(size_of::<Uses>().is_multiple_of(super::KERNEL_ALIGNMENT));
+const _: () = assert!(size_of::<Uses>().is_multiple_of(KERNEL_ALIGNMENT));
 
 impl Uses {
     pub const CAPACITY: usize = 62;

@@ -3,7 +3,8 @@
 use zerocopy::IntoBytes;
 
 use super::packets::{self, Area, Packet};
-use super::{Context, Loss, pointer};
+use super::{Context, Loss};
+use crate::platform::pointer;
 
 /// As far as an interface descriptor can point to a binding table.
 pub const CHUNK_BYTES: u32 = 64 << 10;

@@ -8,11 +8,11 @@ use super::pipe::scratch_bytes;
 use super::stream::Progress;
 use super::transfer::TRANSFERS;
 use super::writer::{Draft, Halt, Writer};
-use super::{Context, Loss, Pool, pointer};
+use super::{Context, Loss, Pool};
 use crate::abi::gen9::Launch;
 use crate::caps::gen9::MAX_SHARED_BYTES;
 use crate::command::{BindKernel, Cycles};
-use crate::platform::{FOREVER, Mutex, Platform, Task};
+use crate::platform::{FOREVER, Mutex, Platform, Task, pointer};
 use crate::queue::{Block, Coprocessor, Purpose, Queue, Runner};
 
 struct Translation {

@@ -7,9 +7,9 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::chunks::{Chain, MAX_CHUNKS};
-use super::{Context, Loss, Pool, cut, pointer};
+use super::{Context, Loss, Pool, cut};
 use crate::command::Cycles;
-use crate::platform::{Mutex, Platform, Signal};
+use crate::platform::{Mutex, Platform, Signal, pointer};
 
 /// The most batches in flight.
 pub const FENCES: usize = 8;

@@ -109,7 +109,3 @@ pub unsafe trait Context: Sync {
     /// Stops all work for good, and ends waits for it.
     fn close(&self);
 }
-
-fn pointer<T>(address: u64) -> *mut T {
-    core::ptr::with_exposed_provenance_mut(address as usize)
-}

@@ -6,10 +6,11 @@ use zerocopy::IntoBytes;
 
 use super::chunks::{Chain, Chunks, STATE_ALIGNMENT};
 use super::packets::{self, Area, Control, Register};
-use super::{Context, Family, Hardware, Loss, pointer};
+use super::{Context, Family, Hardware, Loss};
 use crate::abi::BufferDescriptor;
 use crate::abi::gen9::{self, Header, Launch, MAX_SURFACES, Surface};
 use crate::command::BindKernel;
+use crate::platform::pointer;
 
 /// Enough for most kernels, so that it seldom has to grow.
 const FIRST_CURBE_BYTES: u32 = 4 << 10;

@@ -10,10 +10,10 @@ use super::cut::Pace;
 use super::pipe::Kernel;
 use super::transfer::{Origin, TRANSFERS};
 use super::writer::{Halt, Writer};
-use super::{Context, Loss, pointer};
+use super::{Context, Loss};
 use crate::caps::gen9::MAX_GROUP_COUNT;
 use crate::command::{BindKernel, Command, Cycles, Dispatch, QUERY_BYTES, Reader};
-use crate::platform::Platform;
+use crate::platform::{Platform, pointer};
 use crate::queue::{Event, Query};
 
 /// From a query's value to the word that makes it available.

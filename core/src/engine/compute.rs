@@ -4,10 +4,10 @@ use core::ops::Range;
 
 use super::crew::Leader;
 use super::share::Work;
-use super::{Activity, Engine, pointer};
+use super::{Activity, Engine};
 use crate::abi::{GroupRun, Isa, KernelArguments, KernelEntry};
 use crate::command::{BindKernel, Cycles, Dispatch};
-use crate::platform::Platform;
+use crate::platform::{Platform, pointer};
 
 impl<P: Platform> Engine<P> {
     /// # Safety
@@ -26,11 +26,10 @@ impl<P: Platform> Engine<P> {
         // A unit is the groups that fill one vector.
         let groups_per_vector = u64::from(kernel.groups_per_vector);
         let units_per_row = width.div_ceil(groups_per_vector);
-        let units = units_per_row * height * depth;
-        if units == 0 {
+        let total = units_per_row * height * depth;
+        if total == 0 {
             return;
         }
-        let total = units;
         let run = |units: Range<u64>, scratch: *mut u8| {
             let is_alone = (units == (0..total)).into();
             let (row, mut column) = (units.start / units_per_row, units.start % units_per_row);
@@ -50,7 +49,7 @@ impl<P: Platform> Engine<P> {
             }
         };
         let unit_cost = Cycles(kernel.group_cost.max(1)).times(groups_per_vector.min(width));
-        let work = Work { units, unit_cost, scratch_bytes: kernel.scratch_bytes, run: &run };
+        let work = Work { units: total, unit_cost, scratch_bytes: kernel.scratch_bytes, run: &run };
         // SAFETY: this thread leads.
         unsafe { self.share_if_faster(leader, kernel, &work) }
     }

@@ -125,7 +125,3 @@ impl<P: Platform> Executor for Engine<P> {
         self.rouse(crew::STEWARD)
     }
 }
-
-fn pointer<T>(address: u64) -> *mut T {
-    core::ptr::with_exposed_provenance_mut(address as usize)
-}

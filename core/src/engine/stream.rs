@@ -4,10 +4,10 @@ use zerocopy::{FromZeros, IntoBytes};
 
 use super::crew::Leader;
 use super::raster::Renderer;
-use super::{Activity, Engine, pointer};
+use super::{Activity, Engine};
 use crate::abi::{KernelArguments, MAX_DESCRIPTOR_SETS};
 use crate::command::{BindKernel, Command, CopyBytes, Cycles, Dispatch, FillWords, Reader};
-use crate::platform::{FOREVER, Platform};
+use crate::platform::{FOREVER, Platform, pointer};
 use crate::queue::{Event, Query, SUBMIT_BUDGET};
 
 /// The address and size of each.

@@ -2,11 +2,11 @@
 
 use core::ops::Range;
 
+use super::Engine;
 use super::crew::Leader;
 use super::share::Work;
-use super::{Engine, pointer};
 use crate::command::{CopyBytes, Cycles, FillWords};
-use crate::platform::Platform;
+use crate::platform::{Platform, pointer};
 
 const UNIT_BYTES: u64 = 16 << 10;
 

@@ -9,13 +9,14 @@ use super::{Refusal, Width};
 use crate::abi::gen9::{
     Entry, Header, MAX_SCRATCH_BYTES, MAX_SURFACES, Parameter, Part, REGISTER_BYTES, Surface, Target,
 };
-use crate::abi::{BufferDescriptor, DescriptorTable, MAX_PUSH_CONSTANT_BYTES};
+use crate::abi::{DescriptorTable, MAX_PUSH_CONSTANT_BYTES};
+use crate::command::DESCRIPTOR_BYTES;
 use crate::ir::{Class, Inst, Interface, Module, Op, Space, Type, Value};
 use crate::storage::{Exhausted, List};
 
 pub const STATELESS: u32 = 253;
 pub const SHARED_MEMORY: u32 = 254;
-const DESCRIPTOR_BYTES: u32 = size_of::<BufferDescriptor>() as u32;
+
 /// Leaves room for the [`Extra`] surfaces.
 const MAX_BUFFERS: usize = MAX_SURFACES - 3;
 /// Constants and buffer sizes are pushed only while there are fewer inputs than this. The others always fit.

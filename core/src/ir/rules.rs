@@ -22,8 +22,7 @@ pub(super) struct Place {
 
 pub(super) fn check_place(op: Op, place: Place) -> Verdict {
     use Op::*;
-    let takes_args = matches!(op, Arg | Jump | Loop | Repeat | Return | Call | CallIndirect);
-    require(takes_args || !place.after_args, "follows arguments that it does not take")?;
+    require(op == Arg || op.takes_args() || !place.after_args, "follows arguments that it does not take")?;
     match op {
         Nop => Ok(()),
         Const | Undef => Err("a constant stands among the instructions"),

@@ -2,7 +2,7 @@
 //!
 //! One group runs on dynamic buffer 0, which holds rows of a word for each invocation: the inputs, then the results.
 
-use crate::abi::DescriptorTable;
+use super::transfer::dynamic_buffer;
 use crate::caps::Features;
 use crate::ir::{Access, Builder, Flags, Inst, Interface, Op, Space, Type, Value};
 
@@ -124,8 +124,7 @@ const MOVES: &[Move] = &[
         answer: |own| (0..INVOCATIONS).filter(|other| other % 2 == own % 2).sum(),
         emit: |rows @ &Rows { b, own, .. }, row| {
             let counter = Access { flags: Flags::VOLATILE, ..rows.place(COUNTER_ROW, b.and(own, 1)) };
-            let add = Inst::new(Op::Atomic, Type::B32, [counter.handle, counter.offset, own]).with_combine(Op::Add);
-            b.emit(Inst { stored: Type::B32, ..add.with_access(counter) });
+            b.atomic(Op::Add, counter, own);
             b.emit(Inst::new(Op::Barrier, Type::Void, []));
             rows.store(row, own, b.load(Type::B32, counter));
         },
@@ -191,8 +190,8 @@ impl KnownAnswers {
     pub(crate) fn build(self, b: &Builder) {
         b.set_interface(Interface { group_size: [INVOCATIONS, 1, 1], shared_bytes: ROW_BYTES });
         b.begin_function(0);
-        let buffer = b.emit(Inst::new(Op::Buffer, Type::B64, [b.u32(0)]).with_binding(DescriptorTable::Dynamic, 0));
-        let rows = Rows { b, buffer, own: b.input(Op::LocalId, 0) };
+
+        let rows = Rows { b, buffer: dynamic_buffer(b, 0), own: b.input(Op::LocalId, 0) };
         for (inputs, results, calculation) in self.calculations() {
             for (row, index) in (results..).zip([rows.own, b.u32(0)]) {
                 rows.store(row, rows.own, (calculation.emit)(b, rows.load(inputs, index)));

@@ -7,7 +7,7 @@ use crate::abi::KernelInfo;
 use crate::abi::gen9::{Part, Target};
 use crate::eu::allocate::{self, lives};
 use crate::eu::{self, Code, Layout, Refusal, encode, lower};
-use crate::ir::{Class, Module, Op, Type, passes};
+use crate::ir::{Class, Inst, Module, Op, Type, passes};
 use crate::kernels::raster::Linkage;
 use crate::storage::List;
 
@@ -41,7 +41,7 @@ fn lower_for<'w>(program: &mut Program<'_, 'w>, optimised: &Module<'w>, layout: 
     let part = layout.part();
     program.run("lower", |_, out, arena| lower::lower(optimised, out, arena, layout))?;
     let module = &program.module;
-    let is_wide = |inst: &crate::ir::Inst| {
+    let is_wide = |inst: &Inst| {
         let computes = inst.op.class() != Class::Structure && !inst.is_access();
         inst.ty == Type::B64 || (computes && module.ty(inst.args[0]) == Type::B64)
     };

@@ -60,3 +60,9 @@ pub trait Task: Sync {
         None
     }
 }
+
+/// For an address in this process.
+#[inline]
+pub(crate) fn pointer<T>(address: u64) -> *mut T {
+    core::ptr::with_exposed_provenance_mut(address as usize)
+}

@@ -68,8 +68,8 @@ impl Walk {
             module.contains(|inst| matches!((inst.op, inst.imm), (Op::LocalId | Op::GroupId | Op::LocalIndex, 0)));
         let along_x = size[0] > 1 || size == [1; 3];
         let order = if along_x && !sees_subgroups && !sees_groups { Order::Packed } else { Order::Rows };
-        let (native, subgroup_size) = (target.lanes(), target.lanes());
-        let mut walk = Self { lanes: native, row_lanes: native, subgroups: 1, order, size, subgroup_size };
+        let native = target.lanes();
+        let mut walk = Self { lanes: native, row_lanes: native, subgroups: 1, order, size, subgroup_size: native };
 
         let [width, height, depth] = walk.extent();
         if !sees_subgroups {

@@ -41,7 +41,6 @@ fn direct(op: Spv) -> Option<(Number, Op)> {
     })
 }
 
-/// The remainder with the sign of the divisor.
 /// The lowest `count` bits set, where `count` may be the whole width.
 fn low_bits(b: &Builder, count: Value) -> Value {
     let ty = b.ty(count);

@@ -26,8 +26,8 @@ pub(super) enum Definition {
 #[derive(Clone, Copy)]
 pub(super) enum InstructionSet {
     Glsl,
-    /// Debug information and the like.
     Printf,
+    /// Debug information and the like.
     Ignored,
     Unknown,
 }

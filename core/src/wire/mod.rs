@@ -17,16 +17,12 @@ pub use host::{Client, Side};
 pub use link::{CardLink, Channel, Fault, HostLink, Link};
 
 use crate::abi::HOST_MEMORY;
-use crate::platform::Platform;
+use crate::platform::{Platform, pointer};
 
 const SECOND: u64 = 1_000_000_000;
 
 fn is_host(address: u64) -> bool {
     HOST_MEMORY.contains(&address)
-}
-
-fn pointer<T>(address: u64) -> *mut T {
-    core::ptr::with_exposed_provenance_mut(address as usize)
 }
 
 /// The offsets and lengths of pieces that cover `bytes`.

@@ -1,15 +1,15 @@
 //! `VK_EXT_debug_utils`: messengers hear what [`crate::watch`] has to tell, and pipelines' names go into that.
 
 use std::ffi::CString;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use ash::vk::{self, Handle as _};
 
 use super::{CommandBuffer, Device, Instance, Queue};
-use crate::Result;
 use crate::allocator::{Allocator, Array, Callbacks};
 use crate::boundary::Out;
 use crate::object::Handle;
+use crate::{Result, lock};
 
 type Severities = vk::DebugUtilsMessageSeverityFlagsEXT;
 type Types = vk::DebugUtilsMessageTypeFlagsEXT;
@@ -30,8 +30,8 @@ impl Messengers {
         Self(Mutex::new(Array::new(allocator)))
     }
 
-    fn lock(&self) -> std::sync::MutexGuard<'_, Array<vk::DebugUtilsMessengerEXT>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, Array<vk::DebugUtilsMessengerEXT>> {
+        lock(&self.0)
     }
 
     fn call(&self, severity: Severities, types: Types, data: &vk::DebugUtilsMessengerCallbackDataEXT) {

@@ -11,7 +11,7 @@ use scoria_core::command::{Binding, DESCRIPTOR_BYTES, DynamicBuffer, SET_ALIGNME
 use super::{Device, SetLayout};
 use crate::Result;
 use crate::allocator::Callbacks;
-use crate::boundary::{Out, slice};
+use crate::boundary::{Out, slice, slice_mut};
 use crate::heap::Heap;
 use crate::object::{Handle, Headed};
 
@@ -101,7 +101,7 @@ pub unsafe fn allocate_descriptor_sets(
     // SAFETY: valid usage.
     unsafe {
         let (pool, layouts) = (info.descriptor_pool.get_mut(), slice(info.p_set_layouts, info.descriptor_set_count));
-        let sets = nulled(crate::boundary::slice_mut(out, layouts.len()));
+        let sets = nulled(slice_mut(out, layouts.len()));
         let result = sets
             .iter_mut()
             .zip(layouts)

@@ -4,29 +4,30 @@ use core::mem::ManuallyDrop;
 use core::ops::Deref;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
 use ash::vk;
 use scoria_core::abi::Isa;
 use scoria_core::command::images::TransferKernel;
 use scoria_core::command::{BindKernel, SetUse};
+use scoria_core::kernels::Transfer;
 use scoria_core::kernels::raster::FixedKernel;
 use scoria_core::pipeline::{Kernel, Request, Source};
 use scoria_core::queue::{self, Block, LastUse, Purpose, Runner};
 use scoria_os_linux::host::Host;
 
 use super::{ExtensionSet, PhysicalDevice, Queue};
-use crate::Result;
 use crate::allocator::{Allocator, Callbacks, OUT_OF_MEMORY};
 use crate::backend::{self, Adapter, AnyBackend, Hardware};
 use crate::boundary::Out;
-use crate::compiler::Compiler;
+use crate::compiler::{Compiler, name_for_perf};
 use crate::heap::Heap;
 use crate::object::Handle;
 use crate::ownership::Owner;
 use crate::variants::{Code, Variants};
 use crate::watch::{Account, Profile, Watcher};
+use crate::{Result, lock};
 
 pub const OUT_OF_DEVICE_MEMORY: vk::Result = vk::Result::ERROR_OUT_OF_DEVICE_MEMORY;
 
@@ -116,10 +117,18 @@ impl Device {
         self.compile(&self.request(isa, source), account.as_deref(), &|| false, place)
     }
 
+    /// For a backend's own use. The code is freed only with the backend.
+    pub fn load_for_good(&self, transfer: Transfer) -> Result<BindKernel> {
+        self.compile(&self.request(self.adapter().isa, Source::Transfer(transfer)), None, &|| false, |kernel, _| {
+            let code = self.backend.load(kernel).ok_or_else(|| self.allocation_error())?;
+            Ok(BindKernel::new(code.address, code.bytes, kernel.info, SetUse::default()))
+        })
+    }
+
     pub fn place(&self, kernel: &Kernel, used: SetUse, account: Option<&Arc<Account>>) -> Result<Code> {
         let memory = self.own(|| self.backend.load(kernel))?;
         if self.physical().instance().settings.names_code {
-            crate::compiler::name_for_perf(memory.address, kernel.code);
+            name_for_perf(memory.address, kernel.code);
         }
         if let Some((profile, account)) = self.watcher.profile.as_ref().zip(account) {
             profile.charge(memory.address, account.clone());
@@ -166,7 +175,7 @@ impl Device {
 
     /// For what views and samplers keep in device memory.
     pub fn info_heap(&self) -> MutexGuard<'_, Heap> {
-        self.info_heap.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.info_heap)
     }
 
     pub fn import(&self, address: u64, bytes: u64) -> Result<Allocation> {
@@ -182,7 +191,7 @@ impl Device {
     }
 
     /// Why the backend has just given no block.
-    pub fn allocation_error(&self) -> vk::Result {
+    fn allocation_error(&self) -> vk::Result {
         self.queue().check().map_or_else(queue_error, |()| OUT_OF_DEVICE_MEMORY)
     }
 

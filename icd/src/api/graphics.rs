@@ -17,8 +17,8 @@ use scoria_core::kernels::raster::{self, ColourTarget, FragmentStage, Test, Test
 
 use super::rendering::chained_formats;
 use super::{
-    Device, Shader, Stage, dynamic_mask, dynamic_output, equations, near, number, rectangle, stipple, truth, window,
-    with_stencil_ops,
+    Device, SAMPLE_COUNTS, Shader, Stage, dynamic_mask, dynamic_output, equations, near, number, rectangle, stipple,
+    truth, window, with_stencil_ops,
 };
 use crate::Result;
 use crate::allocator::Allocator;
@@ -322,7 +322,7 @@ impl GraphicsPipeline {
             return unsupported("its stages must be a vertex shader, and perhaps a fragment shader");
         }
         let samples = description.multisampling().rasterization_samples;
-        if !super::SAMPLE_COUNTS.contains(samples) && description.is_fixed(&[Dynamic::RASTERIZATION_SAMPLES_EXT]) {
+        if !SAMPLE_COUNTS.contains(samples) && description.is_fixed(&[Dynamic::RASTERIZATION_SAMPLES_EXT]) {
             return unsupported("its number of samples is not supported");
         }
         let source = |wanted| match given(wanted) {

@@ -6,9 +6,10 @@ use scoria_core::format::{Aspect, Format, Layout, Surface};
 use super::format::{image_support, number};
 use super::maintenance::report_binding;
 use super::memory::{report_requirements, requirements};
-use super::{Device, Memory, OUT_OF_DEVICE_MEMORY};
+use super::{Device, Memory, OUT_OF_DEVICE_MEMORY, swapchain_memory};
 use crate::Result;
 use crate::allocator::Callbacks;
+use crate::backend::MEMORY_ALIGNMENT;
 use crate::boundary::{Out, chained, refuse};
 use crate::object::Handle;
 
@@ -159,7 +160,7 @@ pub fn bind_image_memory(_: &Device, image: &mut Image, memory: &Memory, offset:
     if offset.checked_add(image.bytes()).is_none_or(|end| end > memory.bytes) {
         return refuse(OUT_OF_DEVICE_MEMORY, "vkBindImageMemory: the image does not fit the memory at that offset");
     }
-    if !offset.is_multiple_of(crate::backend::MEMORY_ALIGNMENT) {
+    if !offset.is_multiple_of(MEMORY_ALIGNMENT) {
         return refuse(OUT_OF_DEVICE_MEMORY, "vkBindImageMemory: the offset is not aligned as the image requires");
     }
     image.address = memory.address + offset;
@@ -169,7 +170,7 @@ pub fn bind_image_memory(_: &Device, image: &mut Image, memory: &Memory, offset:
 pub unsafe fn bind_image_memory2(device: &Device, infos: &[vk::BindImageMemoryInfo]) -> Result {
     // SAFETY: valid usage.
     let results = infos.iter().map(|info| unsafe {
-        let memory = super::swapchain_memory(info).unwrap_or_else(|| info.memory.get());
+        let memory = swapchain_memory(info).unwrap_or_else(|| info.memory.get());
         report_binding(info.p_next, bind_image_memory(device, info.image.get_mut(), memory, info.memory_offset))
     });
     results.fold(Ok(()), Result::and)

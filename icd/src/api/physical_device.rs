@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use ash::vk;
 use scoria_os_linux::host;
 
-use super::Instance;
+use super::{HOST_MEMORY_HANDLE, Instance};
 use crate::Result;
 use crate::backend::Adapter;
 use crate::boundary::{Listing, Out, chained};
@@ -85,7 +85,7 @@ pub unsafe fn get_physical_device_memory_properties2(
 
 impl PhysicalDevice {
     pub(super) fn external_memory(&self, handle: vk::ExternalMemoryHandleTypeFlags) -> vk::ExternalMemoryProperties {
-        let imports = handle == super::HOST_MEMORY_HANDLE && self.adapter.imports_host_memory();
+        let imports = handle == HOST_MEMORY_HANDLE && self.adapter.imports_host_memory();
         let features = if imports { vk::ExternalMemoryFeatureFlags::IMPORTABLE } else { Default::default() };
         vk::ExternalMemoryProperties::default().compatible_handle_types(handle).external_memory_features(features)
     }

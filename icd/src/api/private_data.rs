@@ -1,14 +1,14 @@
 //! Values that the application attaches to objects.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use ash::vk;
 
 use super::Device;
-use crate::Result;
 use crate::allocator::{Array, Callbacks};
 use crate::boundary::Out;
 use crate::object::Header;
+use crate::{Result, lock};
 
 /// A destroyed object's entry stays until another object at its address takes it over.
 struct Entry {
@@ -49,7 +49,7 @@ pub unsafe fn set_private_data(
 ) -> Result {
     // SAFETY: valid usage.
     let entry = Entry { handle, serial: unsafe { serial(handle) }, value };
-    let mut entries = slot.entries.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut entries = lock(&slot.entries);
     match entries.binary_search_by_key(&handle, |entry| entry.handle) {
         Ok(index) => entries[index] = entry,
         Err(index) => {
@@ -61,7 +61,7 @@ pub unsafe fn set_private_data(
 }
 
 pub unsafe fn get_private_data(_: &Device, _: vk::ObjectType, handle: u64, slot: &PrivateDataSlot, out: Out<u64>) {
-    let entries = slot.entries.lock().unwrap_or_else(PoisonError::into_inner);
+    let entries = lock(&slot.entries);
     let entry = entries.binary_search_by_key(&handle, |entry| entry.handle).ok().map(|index| &entries[index]);
     // SAFETY: valid usage.
     out.write(entry.filter(|entry| entry.serial == unsafe { serial(handle) }).map_or(0, |entry| entry.value));

@@ -8,8 +8,8 @@ use scoria_core::caps::{Capabilities, Features, matrix_size};
 use scoria_core::kernels::image::{MAX_ANISOTROPY, MAX_LOD_BIAS, SUBTEXEL_BITS};
 use scoria_os_linux::host;
 
-use super::PhysicalDevice;
 use super::format::{MAX_IMAGE_SIZE, MAX_LAYERS, MAX_VOLUME_SIZE, SAMPLE_COUNTS, max_buffer_texels};
+use super::{IMPORT_ALIGNMENT, MAX_PUSH_DESCRIPTORS, PhysicalDevice, drawing_limits};
 use crate::Result;
 use crate::backend::MEMORY_ALIGNMENT;
 use crate::boundary::{Listing, Out, chain, chained};
@@ -232,15 +232,15 @@ pub unsafe fn get_physical_device_properties2(physical: &PhysicalDevice, out: &m
     // SAFETY: valid usage.
     unsafe {
         chain(out.p_next).for_each(|link| properties::fill(link, &summaries));
-        chain(out.p_next).for_each(|link| super::drawing_limits::fill(link));
+        chain(out.p_next).for_each(|link| drawing_limits::fill(link));
         if let Some(push) = chained::<vk::PhysicalDevicePushDescriptorPropertiesKHR>(out.p_next).as_mut() {
-            push.max_push_descriptors = super::MAX_PUSH_DESCRIPTORS as u32;
+            push.max_push_descriptors = MAX_PUSH_DESCRIPTORS as u32;
         }
         if let Some(matrices) = chained::<vk::PhysicalDeviceCooperativeMatrixPropertiesKHR>(out.p_next).as_mut() {
             matrices.cooperative_matrix_supported_stages = vk::ShaderStageFlags::COMPUTE;
         }
         if let Some(host) = chained::<vk::PhysicalDeviceExternalMemoryHostPropertiesEXT>(out.p_next).as_mut() {
-            host.min_imported_host_pointer_alignment = super::IMPORT_ALIGNMENT;
+            host.min_imported_host_pointer_alignment = IMPORT_ALIGNMENT;
         }
         if let Some(borders) = chained::<vk::PhysicalDeviceCustomBorderColorPropertiesEXT>(out.p_next).as_mut() {
             borders.max_custom_border_color_samplers = u32::MAX;

@@ -8,7 +8,7 @@ use scoria_core::command::drawing::{
     Dependency, Description, Formats, Region, Rendering, Subpass, Use, Wait, aspect_of,
 };
 
-use super::{Attachment, CommandBuffer, Device, Loads, by_target, clear_words, number, rectangle};
+use super::{Attachment, CommandBuffer, Device, Loads, by_target, clear_words, cmd_end_rendering, number, rectangle};
 use crate::Result;
 use crate::allocator::{Array, Callbacks};
 use crate::boundary::{Out, chained, slice};
@@ -210,7 +210,7 @@ pub fn cmd_next_subpass(commands: &mut CommandBuffer, _: vk::SubpassContents) {
 }
 
 pub fn cmd_end_render_pass(commands: &mut CommandBuffer) {
-    super::cmd_end_rendering(commands);
+    cmd_end_rendering(commands);
     commands.pass = None;
 }
 

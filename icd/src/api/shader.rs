@@ -4,7 +4,7 @@
 use core::cell::{Cell, RefCell};
 use core::hash::{BuildHasher, BuildHasherDefault};
 use std::hash::DefaultHasher;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use ash::vk;
 use scoria_core::abi::Isa;
@@ -16,11 +16,11 @@ use scoria_core::pipeline::{Debug, Kernel, Source};
 use scoria_core::spirv::{ExecutionModel, Options};
 
 use super::{Capture, Device, PipelineLayout, number};
-use crate::Result;
 use crate::allocator::{Allocator, Array};
 use crate::listing::{disassemble, statistics};
 use crate::variants::{Code, Variants};
 use crate::watch::{Account, Subject};
+use crate::{Result, lock};
 
 /// Past this many descriptors, a shader's others get the general form.
 pub const MAX_SPECIALISED: usize = 32;
@@ -277,7 +277,7 @@ fn account_of(subject: &Option<Arc<Subject>>) -> Option<&Arc<Account>> {
 impl Specialised {
     pub fn form(&self, fixed: &raster::Stage) -> Result<&Form> {
         let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(fixed);
-        let mut forms = self.others.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut forms = lock(&self.others);
         let first = forms.partition_point(|&(other, _)| other < hash);
         let mut alike = forms[first..].iter().take_while(|&&(other, _)| other == hash);
         let found = alike.position(|(_, form)| form[0].fixed() == Some(fixed));

@@ -15,6 +15,11 @@ use crate::allocator::Callbacks;
 use crate::boundary::{Out, chained, slice};
 use crate::object::Handle;
 
+pub fn deadline_after(timeout: u64) -> u64 {
+    // No clock runs for centuries, and programs also say "no limit" with `INT64_MAX`.
+    if timeout >= i64::MAX as u64 { FOREVER } else { Host::now() + timeout }
+}
+
 impl Device {
     fn wait<'a>(
         &self,
@@ -22,8 +27,7 @@ impl Device {
         all: bool,
         timeout: u64,
     ) -> Result {
-        // No clock runs for centuries, and programs also say "no limit" with `INT64_MAX`.
-        let deadline = if timeout >= i64::MAX as u64 { FOREVER } else { Host::now() + timeout };
+        let deadline = deadline_after(timeout);
         let result = if all || points.len() <= 1 {
             points.try_for_each(|point| self.queue().wait(self.runner(), point, deadline))
         } else {

@@ -5,8 +5,7 @@ use scoria_core::abi::Isa;
 use scoria_core::abi::gen9::{MIN_SUBGROUP_SIZE, SUBGROUP_SIZE};
 use scoria_core::batch::{self, INTEL, TRANSFERS};
 use scoria_core::caps;
-use scoria_core::command::{BindKernel, SetUse};
-use scoria_core::pipeline::{Kernel, Source};
+use scoria_core::pipeline::Kernel;
 use scoria_core::queue::{Block, Purpose, Queue, Runner};
 use scoria_os_linux::host::{self, Host, i915};
 
@@ -86,17 +85,7 @@ impl Backend for Gen9 {
     }
 
     fn start(&self, device: &Device) -> Result {
-        let [copy, fill, copy_inside] = TRANSFERS.map(|transfer| {
-            device.compile(
-                &device.request(device.adapter().isa, Source::Transfer(transfer)),
-                None,
-                &|| false,
-                |kernel, _| {
-                    let code = self.load(kernel).ok_or(OUT_OF_DEVICE_MEMORY)?;
-                    Ok(BindKernel::new(code.address, code.bytes, kernel.info, SetUse::default()))
-                },
-            )
-        });
+        let [copy, fill, copy_inside] = TRANSFERS.map(|transfer| device.load_for_good(transfer));
         // SAFETY: the code goes only with the context, and `Adapter::open`'s caller keeps the backend in place.
         unsafe { self.0.begin([copy?, fill?, copy_inside?]) }.then_some(()).ok_or(OUT_OF_MEMORY)
     }

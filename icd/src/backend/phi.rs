@@ -3,9 +3,8 @@
 use ash::vk;
 use scoria_core::abi::{IMCI_BUFFER_ALIGNMENT, Isa};
 use scoria_core::caps;
-use scoria_core::command::{BindKernel, SetUse};
 use scoria_core::kernels::{Transfer, Unit};
-use scoria_core::pipeline::{Kernel, Source};
+use scoria_core::pipeline::Kernel;
 use scoria_core::platform::Platform;
 use scoria_core::queue::{Block, Purpose, Queue, Runner};
 use scoria_core::wire::{self, Client, Fault, Side};
@@ -101,19 +100,6 @@ impl Phi {
             }
         }
     }
-
-    /// The kernel stays until the session ends.
-    fn load_mover(&self, device: &Device, transfer: Transfer) -> Result<BindKernel> {
-        device.compile(
-            &device.request(device.adapter().isa, Source::Transfer(transfer)),
-            None,
-            &|| false,
-            |kernel, _| {
-                let code = self.load(kernel).ok_or_else(|| device.allocation_error())?;
-                Ok(BindKernel::new(code.address, code.bytes, kernel.info, SetUse::default()))
-            },
-        )
-    }
 }
 
 impl Backend for Phi {
@@ -128,8 +114,8 @@ impl Backend for Phi {
     fn start(&self, device: &Device) -> Result {
         // SAFETY: the backend is in its place, and stays there until it is stopped.
         unsafe { self.client.listen() }.then_some(()).ok_or(OUT_OF_MEMORY)?;
-        let copy = self.load_mover(device, Transfer::Copy(Unit::Word))?;
-        self.client.equip(copy, self.load_mover(device, Transfer::Fill(Unit::Word))?);
+        let copy = device.load_for_good(Transfer::Copy(Unit::Word))?;
+        self.client.equip(copy, device.load_for_good(Transfer::Fill(Unit::Word))?);
         Ok(())
     }
 

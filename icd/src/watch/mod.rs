@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use ash::vk;
 use scoria_core::abi::watch::{Board, Watch};
@@ -24,7 +24,7 @@ use scoria_core::spirv::{ExecutionModel, Origins};
 
 use crate::allocator::OUT_OF_MEMORY;
 use crate::settings::Settings;
-use crate::{Mapping, Result};
+use crate::{Mapping, Result, lock};
 use buffers::LiveBuffers;
 pub use profile::{Account, Profile, Row};
 pub use subject::{Subject, stage_name};
@@ -56,10 +56,6 @@ pub struct Watcher {
     buffers: Mutex<LiveBuffers>,
     undelivered: Mutex<Vec<Message>>,
     has_undelivered: AtomicBool,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Watcher {

@@ -12,7 +12,7 @@ use std::time::Duration;
 use scoria_core::engine::Activity;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::lock;
+use crate::lock;
 
 /// A profile's file is one of these for each account.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
@@ -107,7 +107,7 @@ impl Profile {
                 Activity::Dispatch | Activity::Kernel(_) => "dispatches".into(),
             };
             let mut by_activity = self.by_activity.write().unwrap_or_else(PoisonError::into_inner);
-            by_activity.entry(activity).or_insert(self.open(title, true)).clone()
+            by_activity.entry(activity).or_insert_with(|| self.open(title, true)).clone()
         });
         account.runs.fetch_add(1, Relaxed);
         account.run_nanoseconds.fetch_add(nanoseconds, Relaxed);

@@ -6,10 +6,10 @@ use ash::vk::{self, Handle};
 use scoria_core::abi::watch::{Finding, Watch};
 use scoria_core::spirv::{ExecutionModel, Origins};
 
-use super::{Account, lock};
+use super::Account;
 use crate::allocator::OUT_OF_MEMORY;
 use crate::compiler::fingerprint;
-use crate::{Mapping, Result};
+use crate::{Mapping, Result, lock};
 
 pub struct Subject {
     pub model: ExecutionModel,

@@ -12,7 +12,7 @@ use scoria_os_linux::host::window::{self, Fit, Pictures, Screen};
 use super::images::Images;
 use super::{MAX_IMAGES, Surface, lost};
 use crate::Result;
-use crate::api::{Queue, queue_error};
+use crate::api::{Queue, deadline_after, queue_error};
 use crate::boundary::refuse;
 
 const OUT_OF_DATE: vk::Result = vk::Result::ERROR_OUT_OF_DATE_KHR;
@@ -106,7 +106,7 @@ impl Presenter {
 
     /// An image that nothing uses any more.
     pub fn acquire(&self, timeout: u64) -> Result<usize> {
-        let deadline = if timeout >= i64::MAX as u64 { FOREVER } else { Host::now() + timeout };
+        let deadline = deadline_after(timeout);
         // Otherwise the thread is about to learn of any change, and the answer would wait behind its pixels.
         if self.state.lock().queued.is_empty() {
             self.ask(|screen| screen.fit().map(Some))?;

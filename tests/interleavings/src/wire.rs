@@ -20,10 +20,6 @@ pub trait CardLink {}
 
 impl CardLink for () {}
 
-pub fn pointer<T>(address: u64) -> *mut T {
-    std::ptr::with_exposed_provenance_mut(address as usize)
-}
-
 pub struct Engine<P: Platform>(Queue<P>);
 
 impl<P: Platform> Engine<P> {

@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use loom::sync::atomic::AtomicU64;
 use loom::thread;
-use scoria_interleavings::platform::{FOREVER, Mapping};
+use scoria_interleavings::platform::{FOREVER, Mapping, pointer};
 use scoria_interleavings::wire::inbox::Inbox;
 use scoria_interleavings::wire::outbox::Outbox;
 use scoria_interleavings::wire::protocol::{CardStatus, Label, RING_BYTES, RING_WORDS, Status, Tail};
-use scoria_interleavings::wire::{Fault, Link, Session, pointer};
+use scoria_interleavings::wire::{Fault, Link, Session};
 use scoria_interleavings::{Model, explore};
 
 const STREAM: [u64; 2] = [11, 12];

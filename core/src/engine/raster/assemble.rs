@@ -6,7 +6,7 @@ use core::ops::Range;
 use crate::abi::draw::{DrawState, SUBPIXEL_BITS};
 use crate::abi::raster::{BATCH_PRIMITIVES, Corners, GROUP_SIZE, VERTEX_BYTES, VertexIds};
 use crate::command::{BindIndexBuffer, Draw};
-use crate::engine::pointer;
+use crate::platform::pointer;
 
 const CACHE_ENTRIES: usize = 1024;
 

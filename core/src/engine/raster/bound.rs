@@ -9,9 +9,9 @@ use crate::abi::draw::{Counter, DrawState, MAX_VERTEX_BUFFERS, Role, Targets, Ve
 use crate::abi::raster::{BATCH_PRIMITIVES, Call, DEPTH_BITS, DrawArguments, Elements};
 use crate::abi::{BufferDescriptor, IMCI_BUFFER_ALIGNMENT, KernelArguments, MAX_DESCRIPTOR_SETS};
 use crate::command::{BindIndexBuffer, BindKernel, ClearTarget, Command, Draw, DrawIndirect, Link};
+use crate::engine::Engine;
 use crate::engine::crew::Leader;
-use crate::engine::{Engine, pointer};
-use crate::platform::Platform;
+use crate::platform::{Platform, pointer};
 
 /// Gives the arguments in which each set is at least as long as asked.
 pub type Arguments<'a> = &'a mut dyn FnMut([u32; MAX_DESCRIPTOR_SETS]) -> KernelArguments;

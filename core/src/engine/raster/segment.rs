@@ -6,7 +6,9 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::assemble::{Indices, Part, Topology};
 use super::geometry::Bench;
 use super::grid::{Grid, Tiles};
-use super::room::*;
+use super::room::{
+    Lists, MAX_BATCHES, MAX_DRAWS, MAX_GRID_WORDS, MAX_MARKS, MAX_PRIMITIVES, MAX_VERTICES, Room, address,
+};
 use super::tile::Easel;
 use crate::abi::draw::{Counter, Role, Targets};
 use crate::abi::raster::{Call, DrawArguments, GROUP_SIZE, VERTEX_BYTES};
@@ -14,8 +16,8 @@ use crate::abi::{GroupRun, KERNEL_ALIGNMENT};
 use crate::command::{BindKernel, ClearTarget, Count, Cycles};
 use crate::engine::crew::Leader;
 use crate::engine::share::Work;
-use crate::engine::{Activity, Engine, pointer};
-use crate::platform::Platform;
+use crate::engine::{Activity, Engine};
+use crate::platform::{Platform, pointer};
 use crate::queue::Query;
 use crate::storage::{Arena, List};
 
@@ -23,6 +25,8 @@ use crate::storage::{Arena, List};
 const BATCH_COST: Cycles = Cycles(600);
 const PRIMITIVE_COST: Cycles = Cycles(80);
 const TILE_COST: Cycles = Cycles(4_000);
+
+const ELEMENTS_OFFSET: u64 = core::mem::offset_of!(DrawArguments, elements) as u64;
 
 /// What the batches of one draw or clear share.
 #[derive(Clone, Copy)]
@@ -339,5 +343,3 @@ impl<'e, 's, P: Platform> Segment<'e, 's, P> {
         }
     }
 }
-
-const ELEMENTS_OFFSET: u64 = core::mem::offset_of!(DrawArguments, elements) as u64;

@@ -3,6 +3,7 @@
 //! A flag only caches a `Bool`, and forgets it at every label. A comparison with one user nearby is made there,
 //! straight into a flag.
 
+use super::integer::logic;
 use super::{Selector, floating, signed, unsigned, word};
 use crate::eu::machine::{Alu, Condition, Inst, Opcode, Operand, Place, Predicate, Ty};
 use crate::ir::{Class, Op, Type, Value};
@@ -90,7 +91,7 @@ impl Selector<'_, '_, '_> {
             self.emit(if predicate.inverted { Alu::Not } else { Alu::Mov }, dst, [flag_register(predicate.flag)]);
         } else {
             let sources = [inst.args[0], inst.args[1]].map(|operand| self.mask(operand));
-            self.emit_binary(super::integer::logic(inst.op), dst, sources);
+            self.emit_binary(logic(inst.op), dst, sources);
         }
     }
 

@@ -17,7 +17,7 @@ use core::cell::Cell;
 pub use code::prepare;
 use code::{Code, Step};
 
-use super::{Inst, Op, evaluate};
+use super::{Class, Inst, Op, evaluate};
 use crate::abi::{GroupRun, KernelArguments};
 
 /// Runs groups of a kernel that [`prepare`] made, as a [`crate::abi::KernelEntry`] would.
@@ -111,7 +111,7 @@ impl<'a> Group<'a> {
             Op::QuadShuffle => {
                 self.define(index, |i| [a, b][i / 2 % 2][i & !3 | (inst.imm as usize >> (i % 4 * 2) & 3)].get())
             }
-            op if op.class() == super::Class::Subgroup => self.communicate(index, step),
+            op if op.class() == Class::Subgroup => self.communicate(index, step),
             _ => self.define(index, |i| self.input(&inst, i as u32).into()),
         }
     }

@@ -174,8 +174,8 @@ impl Vectoriser<'_, '_> {
 
     fn load_alone(&mut self, load: Value) -> Value {
         let (b, inst, access) = (self.b, self.source[load], self.access_of(load));
-        let result = b.variable(inst.ty);
         let Some(stride) = likely_stride(&inst, self.uniformity) else { return self.gather(access, inst.stored) };
+        let result = b.variable(inst.ty);
         let (first, regular, flags) = self.test_stride(load, stride);
         let read_run = || {
             let start = self.strided_window(first, stride, inst.stored.bytes() as i32, 0);

@@ -4,8 +4,7 @@ use core::mem::offset_of;
 
 use super::Vectoriser;
 use super::predict::less_or_zero;
-use crate::abi::PAGE_BYTES;
-use crate::abi::{BufferDescriptor, DescriptorTable, KernelArguments, MAX_PUSH_CONSTANT_BYTES};
+use crate::abi::{BufferDescriptor, DescriptorTable, KernelArguments, MAX_PUSH_CONSTANT_BYTES, PAGE_BYTES};
 use crate::ir::{Access, Builder, Flags, Inst, Module, Op, Space, Type, Value};
 use crate::simd::Layout;
 use crate::simd::frame::Pointer;

@@ -1,7 +1,7 @@
 //! What belongs to one subgroup: its slots, and its lanes' private memory, interleaved word by word.
 
 use super::each_lane::FIRST_OPERAND;
-use super::{Pieces, Vectoriser};
+use super::{MAX_ROWS, Pieces, Vectoriser};
 use crate::ir::uniformity::{Shape, Uniformity};
 use crate::ir::{Builder, Flags, Module, Op, Space, Type, Value};
 use crate::simd::Layout;
@@ -76,7 +76,7 @@ impl Vectoriser<'_, '_> {
         let shape = self.uniformity.slot_shape(inst.imm as usize);
         let (row_starts, lanes) = self.record.slots[inst.imm as usize];
         let rows = self.row_pieces(shape) as i32;
-        let places: heapless::Vec<(Pointer, bool), { super::MAX_ROWS + 1 }> = (0..rows)
+        let places: heapless::Vec<(Pointer, bool), { MAX_ROWS + 1 }> = (0..rows)
             .map(|row| (self.record.at(b, row_starts + 8 * row), true))
             .chain(self.has_own_lanes(shape).then(|| (self.record.at(b, lanes), shape == Shape::Uniform)))
             .collect();

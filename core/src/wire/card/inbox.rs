@@ -5,9 +5,9 @@ use core::sync::atomic::fence;
 
 use super::Session;
 use crate::command::Cycles;
-use crate::platform::{FOREVER, Platform, spin_until};
+use crate::platform::{FOREVER, Platform, pointer, spin_until};
+use crate::wire::CardLink;
 use crate::wire::protocol::{Failure, News, RING_WORDS, Status, Tail, ring_place};
-use crate::wire::{CardLink, pointer};
 
 /// How long the card looks for more work before it tells the host of what is done, and then before it sleeps.
 const QUIET_NANOSECONDS: u64 = 20_000;

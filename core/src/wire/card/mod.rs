@@ -19,11 +19,11 @@ use zerocopy::IntoBytes;
 
 use super::protocol::{self, Failure, MAX_CODE_BYTES, Movers, News, Notice, RING_BYTES, Request, Status, Verb};
 use super::regions::Regions;
-use super::{CardLink, Fault, SECOND, is_host, pieces, pointer};
+use super::{CardLink, Fault, SECOND, is_host, pieces};
 use crate::abi::{PAGE_BYTES, Uses};
 use crate::command::BindKernel;
 use crate::engine::Engine;
-use crate::platform::{FOREVER, Mutex, Platform, Task};
+use crate::platform::{FOREVER, Mutex, Platform, Task, pointer};
 
 /// Memory for copies that neither start nor end in the client's memory on the card.
 const RELAY_BYTES: u64 = 1 << 20;

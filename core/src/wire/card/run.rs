@@ -10,9 +10,9 @@ use crate::command::{
     WriteEvent, WriteTimestamp,
 };
 use crate::engine::Walk;
-use crate::platform::{FOREVER, Mapping, Platform};
+use crate::platform::{FOREVER, Mapping, Platform, pointer};
 use crate::wire::protocol::{Failure, Label, MAX_STREAM_WORDS, RING_BYTES, Status};
-use crate::wire::{CardLink, SECOND, is_host, pointer};
+use crate::wire::{CardLink, SECOND, is_host};
 
 const SMALLEST_STREAM_BYTES: usize = 64 << 10;
 

@@ -11,9 +11,9 @@ use crate::abi::{
     BufferDescriptor, DescriptorTable, DescriptorUse, KernelArguments, MEMORY_PADDING, PAGE_BYTES, Touch, Uses,
 };
 use crate::command::{BindKernel, Cycles};
-use crate::platform::Platform;
+use crate::platform::{Platform, pointer};
 use crate::wire::protocol::Failure;
-use crate::wire::{CardLink, is_host, pointer};
+use crate::wire::{CardLink, is_host};
 
 const LINE_BYTES: u64 = MEMORY_PADDING as u64;
 /// A range this short is always worth copying.

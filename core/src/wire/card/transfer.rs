@@ -6,9 +6,9 @@ use super::{RELAY_BYTES, Session};
 use crate::abi::{BufferDescriptor, KernelArguments};
 use crate::command::{BindKernel, Command, CopyBytes, Dispatch, FillWords};
 use crate::engine::Walk;
-use crate::platform::Platform;
+use crate::platform::{Platform, pointer};
 use crate::wire::protocol::{Failure, Movers};
-use crate::wire::{CardLink, is_host, pieces, pointer};
+use crate::wire::{CardLink, is_host, pieces};
 
 /// Up to this many loads from the host's memory, or stores to it, are quicker than starting the DMA engine.
 const DIRECT_READS: u64 = 12;

@@ -14,10 +14,10 @@ use zerocopy::IntoBytes;
 use super::protocol::{
     self, Label, MAX_CODE_BYTES, MAX_STREAM_WORDS, Movers, News, Notice, RING_BYTES, Request, Status, Verb,
 };
-use super::{Fault, HostLink, SECOND, is_host, pointer, unmap};
+use super::{Fault, HostLink, SECOND, is_host, unmap};
 use crate::abi::{MEMORY_PADDING, PAGE_BYTES, Uses};
 use crate::command::{BindKernel, Cycles};
-use crate::platform::{FOREVER, Mutex, Platform};
+use crate::platform::{FOREVER, Mutex, Platform, pointer};
 use crate::queue::{Block, Coprocessor, Queue, Runner, next_stagger};
 
 /// A card that owes an answer and stays silent for this many seconds is lost.

@@ -3,8 +3,9 @@
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::fence;
 
+use crate::platform::pointer;
 use crate::wire::protocol::{Label, RING_WORDS, Status, Tail, ring_place};
-use crate::wire::{Fault, Link, pointer};
+use crate::wire::{Fault, Link};
 
 /// Counts are of words since the session began.
 pub struct Outbox {

@@ -6,8 +6,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 
-use scoria_core::abi::MEMORY_PADDING;
-use scoria_core::abi::PAGE_BYTES;
+use scoria_core::abi::{MEMORY_PADDING, PAGE_BYTES};
 use scoria_core::batch::{Hardware, Pool};
 
 use super::uapi::{self, CloseObject, CreateObject, GetMapOffset, Plain, Request, SetCaching, WrapMemory};
