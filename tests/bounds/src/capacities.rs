@@ -1,4 +1,4 @@
-//! The table in `docs/limits.md`: each capacity is there, and one more is refused by name, quickly and cheaply.
+//! The refusals in `docs/limits.md`: each capacity is there, and one more is refused by name, quickly and cheaply.
 
 use std::fmt::Write;
 use std::time::Duration;
@@ -74,6 +74,7 @@ const CAPACITIES: &[Capacity] = &[
     ),
     ("swapchain_images", |_| 32, &["32 images"], swapchain_images),
     ("vertex_attributes", |_| 32, &["location"], vertex_attributes),
+    ("vertex_buffers", |_| 32, &["binding"], vertex_buffers),
     ("varyings", |_| 32, &["locations"], varyings),
     ("clip_distances", |_| 8, &["clip or cull"], clip_distances),
     ("colour_outputs", |_| 8, &["colour"], colour_outputs),
@@ -301,13 +302,19 @@ fn links(gpu: &Gpu, vertex: Vec<u32>, fragment: Option<Vec<u32>>, streams: &[Str
     rendering.try_pipeline(0, &Graphics::new(vertex, fragment, streams, State::default()), &[]).map(drop)
 }
 
-fn stage(stage: &str, source: &str) -> Vec<u32> {
+pub fn stage(stage: &str, source: &str) -> Vec<u32> {
     shader::stage(stage, "vulkan1.2", &format!("#version 450\n{source}"))
 }
 
 fn vertex_attributes(gpu: &Gpu, count: u32) -> VkResult<()> {
     let source = format!("layout(location = {count} - 1) in vec4 last; void main() {{ gl_Position = last; }}");
     links(gpu, stage("vert", &source), None, &[Stream::per_vertex(4, &vec![(COLOUR, 0); count as usize])])
+}
+
+fn vertex_buffers(gpu: &Gpu, count: u32) -> VkResult<()> {
+    let mut streams = vec![Stream::per_vertex(4, &[]); count as usize - 1];
+    streams.push(Stream::per_vertex(4, &[(COLOUR, 0)]));
+    links(gpu, stage("vert", "layout(location = 0) in vec4 only; void main() { gl_Position = only; }"), None, &streams)
 }
 
 fn varyings(gpu: &Gpu, count: u32) -> VkResult<()> {

@@ -5,6 +5,7 @@ mod capacities;
 mod exhaustion;
 mod hazards;
 mod lifetimes;
+mod overflows;
 mod process;
 mod scene;
 mod surroundings;
@@ -21,5 +22,6 @@ fn main() -> ExitCode {
     surroundings::add(cases.subject("surroundings"));
     exhaustion::add(cases.subject("exhaustion"));
     capacities::add(cases.subject("capacities"));
+    overflows::add(cases.subject("overflows"));
     cases.run()
 }

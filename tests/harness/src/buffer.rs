@@ -205,6 +205,20 @@ impl Buffer<'_> {
         unsafe { self.handle.gpu.device.get_buffer_device_address(&info) }
     }
 
+    /// Asks for the address of a new buffer over the same memory, which lasts until the result is dropped.
+    pub fn addressed_alias(&self) -> Owned<'_, vk::Buffer> {
+        let (gpu, usage) = (self.handle.gpu, Usage::STORAGE_BUFFER | Usage::SHADER_DEVICE_ADDRESS);
+        // SAFETY: the memory is long enough, and was allocated for device addresses.
+        unsafe {
+            let alias =
+                gpu.device.create_buffer(&vk::BufferCreateInfo::default().size(self.size as u64).usage(usage), None);
+            let alias = gpu.own(alias.expect("vkCreateBuffer"), ash::Device::destroy_buffer);
+            gpu.device.bind_buffer_memory(*alias, *self.memory, 0).expect("vkBindBufferMemory");
+            gpu.device.get_buffer_device_address(&vk::BufferDeviceAddressInfo::default().buffer(*alias));
+            alias
+        }
+    }
+
     /// The whole buffer as a storage buffer.
     pub fn storage(&self) -> Binding {
         Binding::whole(vk::DescriptorType::STORAGE_BUFFER, *self.handle)

@@ -1,5 +1,6 @@
 //! Command buffers.
 
+use ash::khr::push_descriptor;
 use ash::vk;
 use zerocopy::{Immutable, IntoBytes};
 
@@ -113,6 +114,16 @@ impl Commands<'_> {
 
     pub fn bind_set(&mut self, index: u32, set: &DescriptorSet<'_>, dynamic_offsets: &[u32]) -> &mut Self {
         record!(self.cmd_bind_descriptor_sets(self.point, self.layout, index, &[set.handle], dynamic_offsets))
+    }
+
+    /// Pushes some bindings of set zero, from number `first` on.
+    pub fn push_set(&mut self, first: u32, bindings: &[Binding]) -> &mut Self {
+        let gpu = self.pool.gpu;
+        let writes = Vec::from_iter((first..).zip(bindings).map(|(index, binding)| binding.write(index)));
+        let api = push_descriptor::Device::new(gpu.api(), &gpu.device);
+        // SAFETY: the buffer is recording, and the writes point into `bindings`.
+        unsafe { api.cmd_push_descriptor_set(self.handle, self.point, self.layout, 0, &writes) };
+        self
     }
 
     pub fn push<T: IntoBytes + Immutable>(&mut self, offset: u32, values: &[T]) -> &mut Self {

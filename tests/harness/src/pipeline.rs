@@ -48,6 +48,12 @@ impl Binding {
         (self.ranges.len() + self.images.len() + self.texel_views.len()) as u32
     }
 
+    pub(crate) fn write(&self, index: u32) -> vk::WriteDescriptorSet<'_> {
+        let write = vk::WriteDescriptorSet::default().dst_binding(index).descriptor_type(self.kind);
+        let write = write.buffer_info(&self.ranges).image_info(&self.images).texel_buffer_view(&self.texel_views);
+        write.descriptor_count(self.count())
+    }
+
     /// Moves the samplers from the descriptors to the set's layout.
     pub fn immutable(mut self) -> Self {
         self.immutable_samplers = self.images.iter_mut().map(|image| std::mem::take(&mut image.sampler)).collect();
@@ -104,7 +110,19 @@ impl Binding {
     }
 }
 
-/// A descriptor set with its own layout and pool.
+fn slot((index, binding): (u32, &Binding)) -> vk::DescriptorSetLayoutBinding<'_> {
+    let mut slot = vk::DescriptorSetLayoutBinding::default().binding(index).descriptor_type(binding.kind);
+    if !binding.immutable_samplers.is_empty() {
+        slot = slot.immutable_samplers(&binding.immutable_samplers);
+    }
+    let stages = match binding.kind {
+        vk::DescriptorType::INPUT_ATTACHMENT => Stages::FRAGMENT,
+        _ => Stages::COMPUTE | Stages::VERTEX | Stages::FRAGMENT,
+    };
+    slot.descriptor_count(binding.upper_bound.unwrap_or(binding.count())).stage_flags(stages)
+}
+
+/// A descriptor set with its own layout and pool, or only the layout if it is pushed.
 pub struct DescriptorSet<'g> {
     pub(crate) handle: vk::DescriptorSet,
     pool: Owned<'g, vk::DescriptorPool>,
@@ -114,10 +132,7 @@ pub struct DescriptorSet<'g> {
 impl DescriptorSet<'_> {
     /// Points binding `index`, from array element `element` on, at other resources.
     pub fn update(&self, index: u32, element: u32, binding: &Binding) {
-        let place = vk::WriteDescriptorSet::default().dst_set(self.handle).dst_binding(index);
-        let write = place.dst_array_element(element).descriptor_type(binding.kind).buffer_info(&binding.ranges);
-        let write = write.image_info(&binding.images).texel_buffer_view(&binding.texel_views);
-        let write = write.descriptor_count(binding.count());
+        let write = binding.write(index).dst_set(self.handle).dst_array_element(element);
         // SAFETY: the set is alive, and `write` points into `binding`.
         unsafe { self.pool.gpu.device.update_descriptor_sets(&[write], &[]) };
     }
@@ -170,17 +185,6 @@ pub(crate) fn stages_at(point: vk::PipelineBindPoint) -> Stages {
 impl Gpu {
     /// A set whose bindings are numbered from zero.
     pub fn descriptor_set(&self, bindings: &[Binding]) -> DescriptorSet<'_> {
-        fn slot((index, binding): (u32, &Binding)) -> vk::DescriptorSetLayoutBinding<'_> {
-            let mut slot = vk::DescriptorSetLayoutBinding::default().binding(index).descriptor_type(binding.kind);
-            if !binding.immutable_samplers.is_empty() {
-                slot = slot.immutable_samplers(&binding.immutable_samplers);
-            }
-            let stages = match binding.kind {
-                vk::DescriptorType::INPUT_ATTACHMENT => Stages::FRAGMENT,
-                _ => Stages::COMPUTE | Stages::VERTEX | Stages::FRAGMENT,
-            };
-            slot.descriptor_count(binding.upper_bound.unwrap_or(binding.count())).stage_flags(stages)
-        }
         let slots: Vec<_> = (0..).zip(bindings).map(slot).collect();
         let sizes: Vec<_> = slots
             .iter()
@@ -217,6 +221,21 @@ impl Gpu {
             }
         }
         set
+    }
+
+    /// For [`crate::Commands::push_set`]. It needs `VK_KHR_push_descriptor`.
+    pub fn pushed_set(&self, bindings: &[Binding]) -> DescriptorSet<'_> {
+        let slots: Vec<_> = (0..).zip(bindings).map(slot).collect();
+        let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&slots);
+        let info = info.flags(vk::DescriptorSetLayoutCreateFlags::PUSH_DESCRIPTOR_KHR);
+        // SAFETY: the description points into `slots` and `bindings`.
+        let layout =
+            unsafe { self.device.create_descriptor_set_layout(&info, None) }.expect("vkCreateDescriptorSetLayout");
+        DescriptorSet {
+            handle: vk::DescriptorSet::null(),
+            pool: self.own(vk::DescriptorPool::null(), ash::Device::destroy_descriptor_pool),
+            layout: self.own(layout, ash::Device::destroy_descriptor_set_layout),
+        }
     }
 
     /// A pipeline for sets laid out as `sets` are.

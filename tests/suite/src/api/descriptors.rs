@@ -22,6 +22,27 @@ pub fn add(cases: &mut Cases) {
     }
     add_functions!(cases => dynamic_offsets, several_sets, updates_and_copies, aliased_bindings);
     add_functions!(cases => push_constants, narrow_push_constants);
+    cases.add("pushed_descriptors", pushed_descriptors).needs(vk::KHR_PUSH_DESCRIPTOR_NAME);
+}
+
+/// Each dispatch has what was pushed before it, and a push leaves the other bindings as they were.
+fn pushed_descriptors(gpu: &Gpu) {
+    let source = "layout(local_size_x = 20) in;
+        layout(binding = 0) buffer Sums { uint sums[]; };
+        layout(binding = 1) buffer Terms { uint terms[]; };
+        void main() { sums[gl_LocalInvocationID.x] += terms[gl_LocalInvocationID.x]; }";
+    let terms = [(); 2].map(|()| random_words(20));
+    let (inputs, sums) = (terms.each_ref().map(|words| gpu.upload(words)), [(); 2].map(|()| gpu.zeroed(4 * 20)));
+    let first = [sums[0].storage(), inputs[0].storage()];
+    let set = gpu.pushed_set(&first);
+    let pipeline = gpu.pipeline(&glsl::compile(gpu, source), &[&set]);
+    gpu.run(|commands| {
+        commands.bind(&pipeline, &[]).push_set(0, &first).dispatch([1; 3]).barrier();
+        commands.push_set(1, &[inputs[1].storage()]).dispatch([1; 3]);
+        commands.push_set(0, &[sums[1].storage()]).dispatch([1; 3]);
+    });
+    assert_same(&sums[0].read(), &Vec::from_iter((0..20).map(|i| terms[0][i].wrapping_add(terms[1][i]))), "first sums");
+    assert_same(&sums[1].read(), &terms[1], "second sums");
 }
 
 fn array(gpu: &Gpu, code: &str, index: Element) {

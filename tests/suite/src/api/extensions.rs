@@ -12,7 +12,9 @@ use crate::glsl;
 pub fn add(cases: &mut Cases) {
     add_functions!(cases => variable_descriptor_counts, foreign_cache_data_is_ignored);
     cases.add("long_sets_cost_what_is_written", long_sets_cost_what_is_written).scoria_only();
-    cases.add("end_of_the_longest_range", end_of_the_longest_range).scoria_only();
+    for (name, excess) in [("end_of_the_longest_range", 0), ("a_longer_range_is_cut_short", 4)] {
+        cases.add(name, move |gpu| end_of_the_longest_range(gpu, excess)).scoria_only();
+    }
     cases.add("null_buffers", null_buffers).robust().needs(vk::EXT_ROBUSTNESS2_NAME);
     cases.add("null_image_queries", null_image_queries).robust().needs(vk::EXT_ROBUSTNESS2_NAME);
     // The validation layers may be older than these two.
@@ -74,7 +76,7 @@ fn long_sets_cost_what_is_written(gpu: &Gpu) {
     }
 }
 
-fn end_of_the_longest_range(gpu: &Gpu) {
+fn end_of_the_longest_range(gpu: &Gpu, excess: usize) {
     const BYTES: usize = 1 << 31;
     let source = "layout(local_size_x = 32) in;
         layout(binding = 0) coherent buffer Long { uint words[]; };
@@ -87,7 +89,7 @@ fn end_of_the_longest_range(gpu: &Gpu) {
             results[i] = words[first + (i ^ 5)];
         }";
     assert!(gpu.properties.limits.max_storage_buffer_range as usize >= BYTES);
-    let long = gpu.allocate(Memory::Device, BYTES);
+    let long = gpu.allocate(Memory::Device, BYTES + excess);
     require(long.is_ok(), "2 GiB of memory");
     let (long, results) = (long.unwrap(), gpu.zeroed(4 * 32));
     gpu.compute(&glsl::compile(gpu, source), &[long.storage(), results.storage()], &[], [1; 3]);
