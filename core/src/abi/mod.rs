@@ -39,6 +39,7 @@ pub struct BufferDescriptor {
     pub size: u64,
 }
 
+pub const DESCRIPTOR_BYTES: u32 = size_of::<BufferDescriptor>() as u32;
 /// An image, a texel buffer or a sampler takes this many [`BufferDescriptor`]s of a set.
 pub const BUFFERS_PER_IMAGE: u32 = 4;
 

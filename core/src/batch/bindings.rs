@@ -4,10 +4,10 @@ use zerocopy::{FromZeros, IntoBytes};
 
 use super::chunks::{Chunks, STATE_ALIGNMENT};
 use crate::abi::{
-    BufferDescriptor, DescriptorTable, MAX_BUFFER_RANGE, MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS,
+    BufferDescriptor, DESCRIPTOR_BYTES, DescriptorTable, MAX_BUFFER_RANGE, MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS,
     MAX_PUSH_CONSTANT_BYTES,
 };
-use crate::command::{BindKernel, DESCRIPTOR_BYTES};
+use crate::command::BindKernel;
 use crate::platform::pointer;
 
 #[derive(Clone, Copy, FromZeros)]

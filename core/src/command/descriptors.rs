@@ -3,9 +3,10 @@
 //! A set's memory is the table of buffer descriptors that kernels read, then its dynamic buffers, then the bytes of
 //! its inline uniform blocks.
 
-use crate::abi::{BUFFERS_PER_IMAGE, BufferBinding, BufferDescriptor, DescriptorTable, MAX_BUFFER_RANGE};
+use crate::abi::{
+    BUFFERS_PER_IMAGE, BufferBinding, BufferDescriptor, DESCRIPTOR_BYTES, DescriptorTable, MAX_BUFFER_RANGE,
+};
 
-pub const DESCRIPTOR_BYTES: u32 = size_of::<BufferDescriptor>() as u32;
 /// Of a set's memory and of each inline block in it: the most that any device asks of a buffer.
 pub const SET_ALIGNMENT: u32 = 64;
 

@@ -2,14 +2,14 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use super::{Cycles, DESCRIPTOR_BYTES};
+use super::Cycles;
 use crate::abi::draw::{
     Counter, DrawState, MAX_VERTEX_BUFFERS, MAX_VIEWPORTS, Rectangle, Role, TARGETS, Targets, Varyings, VertexBuffer,
     Viewport,
 };
 use crate::abi::{
-    BufferBinding, BufferDescriptor, DescriptorTable, KernelInfo, MAX_BUFFER_RANGE, MAX_DESCRIPTOR_SETS,
-    MAX_DYNAMIC_BUFFERS, MAX_PUSH_CONSTANT_BYTES,
+    BufferBinding, BufferDescriptor, DESCRIPTOR_BYTES, DescriptorTable, KernelInfo, MAX_BUFFER_RANGE,
+    MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS, MAX_PUSH_CONSTANT_BYTES,
 };
 
 pub trait Record: IntoBytes + Immutable {

@@ -5,7 +5,7 @@ use std::vec::Vec;
 use zerocopy::IntoBytes;
 
 use super::*;
-use crate::abi::MAX_PUSH_CONSTANT_BYTES;
+use crate::abi::{DESCRIPTOR_BYTES, MAX_PUSH_CONSTANT_BYTES};
 
 /// Holds at most the vector's first capacity.
 impl Storage for Vec<u64> {

@@ -9,8 +9,7 @@ use super::{Refusal, Width};
 use crate::abi::gen9::{
     Entry, Header, MAX_SCRATCH_BYTES, MAX_SURFACES, Parameter, Part, REGISTER_BYTES, Surface, Target,
 };
-use crate::abi::{DescriptorTable, MAX_PUSH_CONSTANT_BYTES};
-use crate::command::DESCRIPTOR_BYTES;
+use crate::abi::{DESCRIPTOR_BYTES, DescriptorTable, MAX_PUSH_CONSTANT_BYTES};
 use crate::ir::{Class, Inst, Interface, Module, Op, Space, Type, Value};
 use crate::storage::{Exhausted, List};
 

@@ -3,8 +3,10 @@
 use core::ops::Range;
 
 use ash::vk;
-use scoria_core::abi::{BufferBinding, MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS, MAX_PUSH_CONSTANT_BYTES};
-use scoria_core::command::{Binding, DESCRIPTOR_BYTES, DescriptorKind, SetSize};
+use scoria_core::abi::{
+    BufferBinding, DESCRIPTOR_BYTES, MAX_DESCRIPTOR_SETS, MAX_DYNAMIC_BUFFERS, MAX_PUSH_CONSTANT_BYTES,
+};
+use scoria_core::command::{Binding, DescriptorKind, SetSize};
 use scoria_core::kernels::image::{ImageBinding, ImageDescriptor};
 
 use super::{Device, Sampler, SamplerPart};

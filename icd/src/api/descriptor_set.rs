@@ -5,8 +5,8 @@
 use core::mem::MaybeUninit;
 
 use ash::vk;
-use scoria_core::abi::BufferDescriptor;
-use scoria_core::command::{Binding, DESCRIPTOR_BYTES, DynamicBuffer, SET_ALIGNMENT, SetSize};
+use scoria_core::abi::{BufferDescriptor, DESCRIPTOR_BYTES};
+use scoria_core::command::{Binding, DynamicBuffer, SET_ALIGNMENT, SetSize};
 
 use super::{Device, SetLayout};
 use crate::Result;

@@ -4,9 +4,10 @@ use core::ops::Range;
 use core::slice::Iter;
 
 use ash::vk;
+use scoria_core::abi::DESCRIPTOR_BYTES;
 use scoria_core::command::drawing::Rendering;
 use scoria_core::command::{
-    BindDynamicBuffers, CopyBytes, DESCRIPTOR_BYTES, Dispatch, DispatchIndirect, FillWords, PushConstants, WriteBytes,
+    BindDynamicBuffers, CopyBytes, Dispatch, DispatchIndirect, FillWords, PushConstants, WriteBytes,
 };
 use zerocopy::IntoBytes;
 
