@@ -133,10 +133,14 @@ fn waiting_messages(gpu: &Gpu) {
 fn buffers_with_addresses(gpu: &Gpu) {
     let [filler, last, excess] = [(); 3].map(|()| gpu.zeroed(4));
     let _others = Vec::from_iter((1..1 << 20).map(|_| filler.addressed_alias()));
-    let source = "layout(local_size_x = 1) in;
-        layout(buffer_reference) buffer Far { uint word; };
-        layout(push_constant) uniform Params { Far far; };
-        void main() { far.word = 1; }";
+    // A place is reported once for each device, so each seed has a shader of its own.
+    let source = &format!(
+        "layout(local_size_x = 1) in;
+        layout(buffer_reference) buffer Far {{ uint word; }};
+        layout(push_constant) uniform Params {{ Far far; }};
+        void main() {{ far.word = {}u; }}",
+        fastrand::u32(..)
+    );
     for (buffer, reports) in [(last, 0), (excess, 1)].iter() {
         let address = buffer.address();
         gpu.compute(&glsl::compile(gpu, source), &[], &[address as u32, (address >> 32) as u32], [1; 3]);
