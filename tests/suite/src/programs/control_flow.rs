@@ -13,7 +13,7 @@ pub fn add(cases: &mut Cases) {
 fn branches(cases: &mut Cases) {
     let arms: String = (0..900).map(|case| format!("case {case}: r = x * {case}u + FIRST; break;\n")).collect();
     let source = format!("uint f(uint x) {{ uint r = 1; switch (x) {{ {arms} }} return r; }}");
-    program(cases, "long_switch", source.leak(), |at| if at.x < 900 { at.x * at.x + at.group[0] } else { 1 });
+    program(cases, "long_switch", &source, |at| if at.x < 900 { at.x * at.x + at.group[0] } else { 1 });
 
     let source = "uint f(uint x) {
         uint r = 1;

@@ -62,9 +62,11 @@ impl Invocation<'_> {
 type Reference = fn(Invocation<'_>) -> u32;
 
 /// Checks a program as glslang leaves it, with variables and calls, and as spirv-opt does, with phis.
-fn program(cases: &mut Cases, name: &str, source: &'static str, reference: Reference) {
+fn program(cases: &mut Cases, name: &str, source: &str, reference: Reference) {
+    let source = source.to_owned();
     let compile = move |gpu: &Gpu| glsl::compile(gpu, &format!("{FRAME}{source}"));
-    cases.add(name, move |gpu| check(gpu, &compile(gpu), reference));
+    let plain = compile.clone();
+    cases.add(name, move |gpu| check(gpu, &plain(gpu), reference));
     cases.add(format!("{name}::optimised"), move |gpu| check(gpu, &shader::optimised(&compile(gpu)), reference));
 }
 
