@@ -3,6 +3,7 @@
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::ptr::{self, NonNull};
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::thread;
@@ -29,6 +30,18 @@ pub struct Tally {
     /// While a test sets the first, sharing and unsharing take as long as gigabytes would. They then set the second.
     pub must_stall: AtomicBool,
     pub has_stalled: AtomicBool,
+    /// The address and size of each range that the host has mapped, which [`Shared`] leaves in place.
+    host_pages: Mutex<Vec<(u64, u64)>>,
+}
+
+impl Drop for Tally {
+    fn drop(&mut self) {
+        for &(address, bytes) in self.host_pages.get_mut().unwrap().iter() {
+            let start = NonNull::new(ptr::with_exposed_provenance_mut(address as usize)).unwrap();
+            // SAFETY: both ends are gone, and neither has unmapped these pages.
+            unsafe { base::unmap(start, bytes as usize) }
+        }
+    }
 }
 
 impl Tally {
@@ -107,7 +120,7 @@ unsafe impl Link for End<'_> {
 // SAFETY: these are the driver's own mappings.
 unsafe impl HostLink for End<'_> {
     fn map(&self, bytes: u64) -> Option<u64> {
-        map_for_card(bytes)
+        map_for_card(bytes).inspect(|&address| self.tally.host_pages.lock().unwrap().push((address, bytes)))
     }
 
     fn is_inherited(&self) -> bool {

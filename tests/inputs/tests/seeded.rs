@@ -1,6 +1,8 @@
 //! Each fuzz target's check, briefly, on random bytes.
 
-use std::env;
+use std::{env, fs};
+
+use scoria_core::abi::HOST_MEMORY;
 
 use scoria_inputs::{batches, cache, commands, messages};
 
@@ -21,6 +23,11 @@ fn any_words_as_commands() {
 #[test]
 fn any_messages_on_the_link() {
     inputs(90).for_each(|bytes| messages::check(&bytes));
+    // A fuzzer would run out of mappings.
+    for line in fs::read_to_string("/proc/self/maps").unwrap().lines() {
+        let start = u64::from_str_radix(line.split_once('-').unwrap().0, 16).unwrap();
+        assert!(!HOST_MEMORY.contains(&start), "{line} is still mapped");
+    }
 }
 
 #[test]
