@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::ptr;
-use std::sync::{Mutex, OnceLock};
+use std::ptr::{self, NonNull};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
+use rustix::mm::{self, MapFlags, ProtFlags};
 use scoria_core::abi::{BufferDescriptor, Isa, KernelInfo, PAGE_BYTES};
 use scoria_core::batch::{CHUNK_BYTES, Context, Device, FENCES, Family, Hardware, Loss, Pool, TRANSFERS};
 use scoria_core::command::{
@@ -21,6 +22,8 @@ use crate::Choices;
 use crate::stream::{Stream, record};
 
 const BUFFER_BYTES: u64 = 1 << 28;
+/// Where the objects go. Any count or size can equal the high half of an address, but none reaches these low halves.
+const ADDRESSES: Range<u64> = 0x1bb3_9000_0000..0x1bb3_f000_0000;
 const MAX_COMMANDS: usize = 256;
 const FAMILIES: [Family; 3] = [Family::Skylake, Family::Broxton, Family::IceLake];
 
@@ -46,7 +49,18 @@ fn pointer<T>(address: u64) -> *mut T {
 
 impl State {
     fn map(&mut self, bytes: u64) -> Option<u64> {
-        Some(self.objects.push_mut(Mapping::new(bytes.next_multiple_of(PAGE_BYTES) as usize)?).address())
+        // The page between two objects keeps an address past one from being in the next.
+        let start =
+            self.objects.last().map_or(ADDRESSES.start, |last| last.address() + last.bytes() as u64 + PAGE_BYTES);
+        let bytes = bytes.next_multiple_of(PAGE_BYTES) as usize;
+        assert!(ADDRESSES.contains(&(start + bytes as u64)), "the device takes too much memory");
+        let flags = MapFlags::PRIVATE | MapFlags::NORESERVE | MapFlags::FIXED_NOREPLACE;
+        // SAFETY: this replaces no other mapping, and nothing else has the new one.
+        self.objects.push(unsafe {
+            let mapped = mm::mmap_anonymous(pointer(start), bytes, ProtFlags::READ | ProtFlags::WRITE, flags).unwrap();
+            Mapping::from_raw(NonNull::new(mapped.cast())?, bytes)
+        });
+        Some(start)
     }
 
     fn object_at(&self, address: u64) -> Option<Range<u64>> {
@@ -92,7 +106,7 @@ unsafe impl Context for Examiner {
             let words = unsafe { std::slice::from_raw_parts_mut(pointer::<u32>(chunk), CHUNK_BYTES as usize / 4) };
             for (place, pair) in (chunk..).step_by(4).zip(words.windows(2)) {
                 let value = u64::from(pair[1]) << 32 | u64::from(pair[0]);
-                let is_address = pair[1] != 0 && state.object_at(value).is_some();
+                let is_address = state.object_at(value).is_some();
                 let relocation = state.relocations.remove(&place);
                 assert_eq!(relocation, is_address.then_some(value), "{value:#x} at byte {}", place - chunk);
                 state.relocated += usize::from(is_address);
@@ -142,7 +156,7 @@ fn transfer_kernels(family: usize) -> &'static Kernels {
     KERNELS[family].get_or_init(|| TRANSFERS.map(compile))
 }
 
-/// No data comes from the choices, so that nothing but an address looks like one.
+/// Only sizes and counts come from the choices, so that nothing but an address looks like one.
 fn add_command(stream: &mut Stream, choices: &mut Choices, buffer: u64, kernels: &[BindKernel]) {
     let bytes = choices.size(26);
     let [source, destination] = [0, BUFFER_BYTES / 2].map(|half| buffer + half + choices.size(26));
@@ -167,6 +181,8 @@ fn add_command(stream: &mut Stream, choices: &mut Choices, buffer: u64, kernels:
 
 /// Gives the number of relocations.
 pub fn check(bytes: &[u8]) -> usize {
+    static ADDRESSES_IN_USE: Mutex<()> = Mutex::new(());
+    let _turn = ADDRESSES_IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
     let mut choices = Choices::new(bytes);
     let family = choices.one_of(&[0, 1, 2]);
     let device =

@@ -36,6 +36,12 @@ fn any_streams_as_batches() {
 }
 
 #[test]
+fn a_count_that_equals_half_an_address_is_not_relocated() {
+    let bytes = [0x20, 0xf5, 0x11, 0, 0x1b, 0xb3, 0x08, 0xff, 0xff, 0xff, 0xe0, 0, 0, 0x06, 0x02, 0xff];
+    assert!(batches::check(&bytes) > 0);
+}
+
+#[test]
 fn any_bytes_as_a_pipeline_cache() {
     // SAFETY: that is the driver's function.
     inputs(50).for_each(|bytes| unsafe { cache::check(vulkan_scoria::vk_icdGetInstanceProcAddr, &bytes) });
