@@ -46,3 +46,11 @@ fn any_workspace_gives_the_same_bytes_or_says_that_it_is_too_small() {
         }
     }
 }
+
+/// No test can afford a shader that really needs 8 GiB, so this takes the error of a small one for it.
+#[test]
+fn a_workspace_grows_to_eight_gibibytes_and_no_further() {
+    const LIMIT: usize = 8 << 30;
+    let Err(error) = Compiled::within(&Program::whole(0).text, ISAS[0], 0) else { panic!("it needed no workspace") };
+    assert_eq!([LIMIT - 1, LIMIT].map(|bytes| error.larger_workspace(bytes)), [Some(LIMIT), None]);
+}

@@ -75,8 +75,12 @@ pub fn on_any_device(options: &[&str], test: impl FnOnce()) {
     with_driver(options, &[], test).map(passed);
 }
 
+pub fn is_full_run() -> bool {
+    env::var_os("SCORIA_TEST_FULL").is_some_and(|value| value == "1")
+}
+
 pub fn seeds() -> Range<u64> {
-    0..if env::var_os("SCORIA_TEST_FULL").is_some_and(|value| value == "1") { 40 } else { 4 }
+    0..if is_full_run() { 40 } else { 4 }
 }
 
 pub fn scoria(arguments: &[&str]) -> Command {

@@ -12,7 +12,7 @@ use scoria_os_linux::base;
 use scoria_os_linux::host::{daemon, deployment, phi};
 use scoria_os_linux::scif::{Address, Endpoint};
 use scoria_phi_tests::work::{Dispatch, RoundTrip, Running, assert_works, finish, open, promptly};
-use scoria_phi_tests::{cause, eventually, on_card, report, scoria, seeds, this_test, with_driver};
+use scoria_phi_tests::{cause, eventually, is_full_run, on_card, report, scoria, seeds, this_test, with_driver};
 
 const LOST: Result<(), vk::Result> = Err(vk::Result::ERROR_DEVICE_LOST);
 const FULL: vk::Result = vk::Result::ERROR_OUT_OF_DEVICE_MEMORY;
@@ -153,6 +153,32 @@ fn a_full_card_refuses_and_recovers() {
         greedy.run(|commands| _ = commands.fill(&last, 0, vk::WHOLE_SIZE, 9));
         assert!(last.read::<u32>().iter().all(|&word| word == 9));
     });
+}
+
+/// The limit is half of the card's free memory, up to 4 GiB. Only the full run has room for that much twice.
+#[test]
+fn the_longest_command_buffer_runs_and_a_longer_one_loses_the_device() {
+    const UPDATE_WORDS: usize = 1 << 14;
+    // A memory, the updates of 64 KiB that fit with their headers, those that do not, and what the log says.
+    let cards = [("--memory=256", 1 << 10, 1 << 11, "no memory"), ("--memory=16384", 65_500, 1 << 16, "the 4 GiB")];
+    let (memory, fitting, too_many, cause) = cards[usize::from(is_full_run())];
+    let errors = on_card(&[memory], || {
+        let gpu = open().unwrap();
+        let target = gpu.allocate(Memory::Device, 4 * UPDATE_WORDS).unwrap();
+        let update = |count: u32| {
+            let commands = gpu.record(|commands| {
+                (1..=count).for_each(|number| _ = commands.barrier().update(&target, 0, &[number; UPDATE_WORDS]));
+            });
+            let fence = gpu.fence();
+            gpu.try_submit(&Submission::of(&commands), Some(&fence)).and_then(|()| fence.try_wait(Duration::MAX))
+        };
+        assert_eq!(update(fitting), Ok(()));
+        assert_eq!(target.read::<u32>(), [fitting; UPDATE_WORDS]);
+        assert_eq!(update(too_many), LOST);
+        assert_stays_lost(&gpu);
+        assert_works(&open().unwrap());
+    });
+    assert!(errors.is_none_or(|errors| errors.contains(cause)));
 }
 
 #[test]

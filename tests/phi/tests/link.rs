@@ -139,7 +139,7 @@ fn a_device_leaves_nothing_on_the_card() {
 }
 
 #[test]
-fn as_many_small_allocations_as_are_advertised_work_and_are_given_back() {
+fn more_small_allocations_than_are_advertised_work_and_are_given_back() {
     on_card(&[], || {
         let gpu = open().unwrap();
         let before = report();
@@ -157,6 +157,7 @@ fn as_many_small_allocations_as_are_advertised_work_and_are_given_back() {
             }
         });
         assert!((0..).zip(&buffers).all(|(value, [_, on_host])| on_host.read::<u32>() == [value; 16]));
+        assert_works(&gpu);
         drop(buffers);
         eventually(|| report().windows <= before.windows + 10);
     });
