@@ -6,7 +6,8 @@
 use core::mem::offset_of;
 
 use super::ranges::{address_of, first_byte};
-use super::report::Site;
+use super::report::{Earliest, Site};
+use super::run::{MAX_PARTS, Run};
 use crate::abi::BufferDescriptor;
 use crate::abi::watch::{Board, Fault, VISIT_PERIOD};
 use crate::ir::{Access, Builder, Flags, Inst, Module, Op, Space, Type, Value};
@@ -63,32 +64,39 @@ impl Visits {
         })
     }
 
-    /// Makes an access that is in range.
-    pub fn access(&self, site: &Site, inst: &Inst) -> Value {
-        let b = site.b;
+    /// Works out what the accesses of a buffer have in common. It comes before any branch, so that they can share it.
+    pub fn prepare<'a, 'w>(&self, site: &Site<'a, 'w>, run: &'a Run) -> Option<Visit<'a, 'w>> {
+        let (b, inst) = (site.b, run.first());
         if inst.flags.intersects(Flags::VOLATILE | Flags::READ_ONLY) {
-            return b.append(*inst);
+            return None;
         }
-        let cell = Cell::of(site, inst);
-        b.when(if inst.op == Op::Store { b.bool(true) } else { self.may_be_written(b, inst.access()) }, || {
-            cell.visit(inst)
-        });
-        let result = b.append(*inst);
-        // Groups that store in the same step have not seen each other's cells.
-        if inst.op == Op::Store && self.has_small_groups && inst.stored >= Type::B32 {
-            let (other, _, is_current) = cell.read();
-            cell.report(inst, b.and(is_current, b.ne(other, cell.group)), other);
-        }
-        result
+        let is_store = inst.op == Op::Store;
+        let is_needed = if is_store { b.bool(true) } else { self.may_be_written(b, inst.access()) };
+        Some(Visit::new(site, run, is_needed, is_store && self.has_small_groups && inst.stored >= Type::B32))
     }
 }
 
-struct Cell<'a, 'w> {
+/// What a cell held.
+#[derive(Clone, Copy)]
+struct Cell {
+    group: Value,
+    bytes: Value,
+    /// Whether it speaks of this word and this dispatch.
+    is_current: Value,
+}
+
+/// A run's use of its cells, which are one for each part.
+pub struct Visit<'a, 'w> {
     site: Site<'a, 'w>,
+    run: &'a Run,
+    is_needed: Value,
+    /// Groups that store in the same step have not seen each other's cells.
+    looks_again: bool,
+    /// The first cell.
     at: Access,
-    /// Its high half, with no bytes.
+    /// A cell's high half, with no bytes.
     key: Value,
-    /// Those that the access reaches, as `READ` has them.
+    /// Those that a part reaches, as `READ` has them.
     bytes: Value,
     /// For the report.
     offset: Value,
@@ -97,9 +105,9 @@ struct Cell<'a, 'w> {
     groups: Value,
 }
 
-impl<'a, 'w> Cell<'a, 'w> {
-    fn of(site: &Site<'a, 'w>, inst: &Inst) -> Self {
-        let (b, access) = (site.b, inst.access());
+impl<'a, 'w> Visit<'a, 'w> {
+    fn new(site: &Site<'a, 'w>, run: &'a Run, is_needed: Value, looks_again: bool) -> Self {
+        let (b, inst, access) = (site.b, run.first(), run.first().access());
         let [first_group, groups, group_zero, era] = [
             offset_of!(Board, first_group),
             offset_of!(Board, groups),
@@ -124,49 +132,90 @@ impl<'a, 'w> Cell<'a, 'w> {
         let tag = b.resize(b.ushr(start, VISIT_PERIOD.ilog2()), Type::B32, false);
         let key = b.shl(b.add(b.shl(era, TAG_BITS), tag), BYTES.count_ones());
         let at = Access { scale: 2, ..Access::new(Space::Address, table, word) };
-        Self { site: *site, at, key, bytes, offset, group, first_group, groups }
+        Self { site: *site, run, is_needed, looks_again, at, key, bytes, offset, group, first_group, groups }
     }
 
-    /// Its group, its bytes, and whether it speaks of this word and this dispatch.
-    fn read(&self) -> (Value, Value, Value) {
+    /// Makes a run that is in range.
+    pub fn make(&self) -> Value {
         let b = self.site.b;
-        let [group, high] = b.halves(b.load(Type::B64, self.at));
-        let bytes = b.xor(high, self.key);
-        (group, bytes, b.and(b.ule(bytes, BYTES), b.ule(b.sub(group, self.first_group), self.groups)))
+        b.when(self.is_needed, || self.update_cells());
+        if self.looks_again {
+            self.report(&self.read_cells(), |cell| self.is_others(cell));
+        }
+        if self.run.first().op == Op::Store { Value::NONE } else { self.run.make(b) }
     }
 
-    fn report(&self, inst: &Inst, is_race: Value, other: Value) {
+    /// From the first part to each, in bytes.
+    fn distances(&self) -> impl Iterator<Item = i32> {
+        (0..self.run.bytes() as i32).step_by(self.run.first().stored.bytes() as usize)
+    }
+
+    fn read_cells(&self) -> heapless::Vec<Cell, MAX_PARTS> {
         let b = self.site.b;
-        b.seldom(is_race, || {
-            // Nobody can tell when a value is written that is there already.
-            let matters = match inst.op {
-                Op::Store => b.ne(b.load(inst.stored, inst.access()), inst.args[2]),
-                _ => b.bool(true),
-            };
-            let number = b.sub(other, self.first_group);
-            self.site
-                .report(Fault::GroupRace, matters, || [self.offset, b.select(b.ult(number, self.groups), number, -1)]);
+        let read = |distance: i32| {
+            let [group, high] = b.halves(b.load(Type::B64, self.at.displaced(2 * distance)));
+            let bytes = b.xor(high, self.key);
+            let is_current = b.and(b.ule(bytes, BYTES), b.ule(b.sub(group, self.first_group), self.groups));
+            Cell { group, bytes, is_current }
+        };
+        self.distances().map(read).collect()
+    }
+
+    fn is_others(&self, cell: Cell) -> Value {
+        self.site.b.and(cell.is_current, self.site.b.ne(cell.group, self.group))
+    }
+
+    fn report(&self, cells: &[Cell], is_race: impl Fn(Cell) -> Value) {
+        let b = self.site.b;
+        b.seldom(cells.iter().fold(b.bool(false), |any, &cell| b.or(any, is_race(cell))), || {
+            let mut earliest = Earliest::new(b);
+            for ((&cell, part), distance) in cells.iter().zip(self.run.parts()).zip(self.distances()) {
+                // Nobody can tell when a value is written that is there already.
+                let matters = match part.op {
+                    Op::Store => b.ne(b.load(part.stored, part.access()), part.args[2]),
+                    _ => b.bool(true),
+                };
+                let number = b.sub(cell.group, self.first_group);
+                let other = b.select(b.ult(number, self.groups), number, -1);
+                earliest.add(b, b.and(is_race(cell), matters), [b.add(self.offset, distance), other]);
+            }
+            earliest.report(&self.site, Fault::GroupRace);
         });
     }
 
-    fn visit(&self, inst: &Inst) {
-        let (b, (other, before, is_current)) = (self.site.b, self.read());
-        let (as_written, is_own) = (b.shl(self.bytes, 4), b.eq(other, self.group));
-        let is_others = b.and(is_current, b.not(is_own));
-        let clashing = if inst.op == Op::Store { b.or(as_written, self.bytes) } else { as_written };
-        self.report(inst, b.and(is_others, b.ne(b.and(before, clashing), 0)), other);
-        let own = b.select(b.and(is_current, is_own), before, 0);
-        let (group, bytes) = match inst.op {
-            Op::Store => (self.group, b.or(own, as_written)),
-            Op::Load => {
-                let read_by_both = b.select(is_others, b.and(before, self.bytes), 0);
-                let (is_shared, several) = (b.ne(read_by_both, 0), b.add(self.first_group, self.groups));
-                (b.select(is_shared, several, self.group), b.select(is_shared, read_by_both, b.or(own, self.bytes)))
+    /// It makes a store too, and first: another thread that finds the cell must also find the value.
+    fn update_cells(&self) {
+        let (b, op, cells) = (self.site.b, self.run.first().op, self.read_cells());
+        let as_written = b.shl(self.bytes, 4);
+        let clashing = if op == Op::Store { b.or(as_written, self.bytes) } else { as_written };
+        self.report(&cells, |cell| b.and(self.is_others(cell), b.ne(b.and(cell.bytes, clashing), 0)));
+        let updated = |cell: Cell| {
+            let own = b.select(b.and(cell.is_current, b.eq(cell.group, self.group)), cell.bytes, 0);
+            if op == Op::Store {
+                return (self.group, b.or(own, as_written));
             }
-            _ => return,
+            let read_by_both = b.select(self.is_others(cell), b.and(cell.bytes, self.bytes), 0);
+            let (is_shared, several) = (b.ne(read_by_both, 0), b.add(self.first_group, self.groups));
+            (b.select(is_shared, several, self.group), b.select(is_shared, read_by_both, b.or(own, self.bytes)))
         };
-        // Threads that only read a word should not fight over its cell.
-        let is_same = b.and(is_current, b.and(b.eq(group, other), b.eq(bytes, before)));
-        b.when(b.not(is_same), || b.store(self.at, b.join(group, b.or(self.key, bytes))));
+        let write = || {
+            for (&cell, distance) in cells.iter().zip(self.distances()) {
+                let (group, bytes) = updated(cell);
+                b.store(self.at.displaced(2 * distance), b.join(group, b.or(self.key, bytes)));
+            }
+        };
+        let is_same = |cell: Cell| {
+            let (group, bytes) = updated(cell);
+            b.and(cell.is_current, b.and(b.eq(group, cell.group), b.eq(bytes, cell.bytes)))
+        };
+        match op {
+            Op::Store => {
+                self.run.make(b);
+                write();
+            }
+            // Threads that only read a word should not fight over its cell.
+            Op::Load => b.when(b.not(cells.iter().fold(b.bool(true), |all, &cell| b.and(all, is_same(cell)))), write),
+            _ => {}
+        }
     }
 }

@@ -1,8 +1,9 @@
-//! Accesses outside their memory. Such an access is left out, and gives zero.
+//! Accesses outside their memory. Such an access is left out, and gives zero, unless it is a harmless load.
 
 use core::mem::offset_of;
 
 use super::report::Site;
+use super::run::{Run, needs_no_guard};
 use crate::abi::watch::{Board, Fault, Finding};
 use crate::ir::{Access, Builder, Flags, Inst, Type, Value};
 
@@ -28,10 +29,14 @@ pub fn first_byte(b: &Builder, inst: &Inst) -> Value {
 }
 
 /// For memory of this many `bytes`.
-pub fn within(site: &Site, inst: &Inst, fault: Fault, bytes: Value, access: impl FnOnce() -> Value) -> Value {
-    let (b, offset, last) = (site.b, first_byte(site.b, inst), inst.stored.bytes() - 1);
-    let fits = b.ult(offset, b.sub(b.umax(bytes, last), last));
-    only_if(b, fits, inst.ty, access, || site.report(fault, b.bool(true), || [offset, bytes]))
+pub fn within(site: &Site, run: &Run, fault: Fault, bytes: Value, access: impl FnOnce() -> Value) -> Value {
+    let (b, first) = (site.b, run.first());
+    let offset = first_byte(b, first);
+    let fits = |length: u32| b.ult(offset, b.sub(b.umax(bytes, length - 1), length - 1));
+    let part_outside =
+        || b.select(fits(first.stored.bytes()), b.add(offset, run.bytes() - first.stored.bytes()), offset);
+    let ty = if needs_no_guard(first) { Type::Void } else { first.ty };
+    only_if(b, fits(run.bytes()), ty, access, || site.report(fault, b.bool(true), || [part_outside(), bytes]))
 }
 
 pub fn address_of(b: &Builder, Access { handle, offset, displacement, scale, .. }: Access) -> Value {

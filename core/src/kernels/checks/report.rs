@@ -71,3 +71,24 @@ impl<'a, 'w> Site<'a, 'w> {
         }
     }
 }
+
+/// The first of several candidates for one finding that is wrong.
+pub struct Earliest {
+    is_wrong: Value,
+    numbers: [Value; 2],
+}
+
+impl Earliest {
+    pub fn new(b: &Builder) -> Self {
+        Self { is_wrong: b.bool(false), numbers: [b.u32(0); 2] }
+    }
+
+    pub fn add(&mut self, b: &Builder, is_wrong: Value, numbers: [Value; 2]) {
+        self.numbers = [0, 1].map(|index| b.select(self.is_wrong, self.numbers[index], numbers[index]));
+        self.is_wrong = b.or(self.is_wrong, is_wrong);
+    }
+
+    pub fn report(&self, site: &Site, fault: Fault) {
+        site.report(fault, self.is_wrong, || self.numbers);
+    }
+}

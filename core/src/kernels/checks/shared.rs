@@ -4,7 +4,8 @@
 //! last read: how many barriers the invocation had passed, and which it was.
 
 use super::ranges::first_byte;
-use super::report::Site;
+use super::report::{Earliest, Site};
+use super::run::{self, Run};
 use crate::abi::watch::Fault;
 use crate::ir::{Access, Builder, Class, Flags, Inst, Module, Op, Space, Type, Value, Variable};
 
@@ -36,6 +37,15 @@ pub struct Shadow {
     invocations: u32,
     stamp: Variable,
     barriers: Variable,
+}
+
+/// The stamps that an access finds in a cell, and what they mean for it.
+struct Cell {
+    written: Value,
+    read: Value,
+    meets_write: Value,
+    is_race: Value,
+    is_unwritten: Value,
 }
 
 fn is_atomic(inst: &Inst) -> bool {
@@ -111,47 +121,58 @@ impl Shadow {
         site.report(Fault::Barrier, b.ne(found, signature), || [b.urem(next, self.invocations), b.u32(0)]);
     }
 
-    /// Makes an access that is in range.
-    pub fn access(&self, site: &Site, inst: &Inst) -> Value {
-        let (b, access, stamp) = (site.b, inst.access(), site.b.get(self.stamp));
-        let (offset, spread) = (first_byte(b, inst), 4 / self.cell_bytes);
+    /// Makes a run that is in range.
+    pub fn access(&self, site: &Site, run: &Run) -> Value {
+        let (b, inst, stamp) = (site.b, run.first(), site.b.get(self.stamp));
+        let (access, spread) = (inst.access(), 4 / self.cell_bytes);
         let cell = |table: u32, number: u32| {
             let start = table.wrapping_add((access.displacement as u32).wrapping_mul(spread)).wrapping_add(4 * number);
             Access::new(Space::Shared, Value::NONE, b.mul(access.offset, spread)).displaced(start as i32)
         };
         let race = if self.actors == Actors::Subgroups { Fault::SubgroupRace } else { Fault::SharedRace };
         let is_others = |other| b.ult(b.sub(b.xor(other, stamp), 1), ATOMIC - 1);
-        let held = || b.load(inst.stored, Access { flags: Flags::VOLATILE, ..access });
-        for number in 0..inst.stored.bytes() / self.cell_bytes {
+        let held = |part: &Inst| b.load(part.stored, Access { flags: Flags::VOLATILE, ..part.access() });
+        let inspect = |number| {
             let [written, read] = [self.writes, self.reads].map(|table| b.load(Type::B32, cell(table, number)));
             // Atomics do not race with each other, so they leave the flag in the way.
-            let mut is_race = is_others(if is_atomic(inst) { written } else { b.and(written, !ATOMIC) });
-            let other = b.select(is_race, written, read);
-            if inst.op != Op::Load {
-                is_race = b.or(is_race, is_others(read));
-            }
+            let meets_write = is_others(if is_atomic(inst) { written } else { b.and(written, !ATOMIC) });
+            let is_race = b.or(meets_write, b.and(is_others(read), inst.op != Op::Load));
             let is_unwritten = b.and(b.eq(written, 0), !matches!(inst.op, Op::Store | Op::Exchange));
-            b.seldom(b.or(is_race, is_unwritten), || {
-                // Nobody can tell when a value is written that is there already.
-                let is_harmless = match inst.op {
-                    Op::Store => b.and(b.ne(written, 0), b.eq(held(), inst.args[2])),
-                    _ => b.bool(false),
-                };
-                site.report(race, b.and(is_race, b.not(is_harmless)), || [offset, b.and(other, ACTOR | SEVERAL)]);
-                site.report(Fault::Unwritten, is_unwritten, || [offset, b.u32(0)]);
-            });
+            Cell { written, read, meets_write, is_race, is_unwritten }
+        };
+        let cells: heapless::Vec<Cell, { run::MAX_BYTES }> = (0..run.bytes() / self.cell_bytes).map(inspect).collect();
+        let cells_in_part = inst.stored.bytes() / self.cell_bytes;
+        b.seldom(
+            cells.iter().fold(b.bool(false), |any, cell| b.or(any, b.or(cell.is_race, cell.is_unwritten))),
+            || {
+                let (mut racing, mut unwritten) = (Earliest::new(b), Earliest::new(b));
+                for (number, cell) in (0..).zip(&cells) {
+                    let part = &run.parts()[(number / cells_in_part) as usize];
+                    // Nobody can tell when a value is written that is there already.
+                    let is_harmless = match part.op {
+                        Op::Store => b.and(b.ne(cell.written, 0), b.eq(held(part), part.args[2])),
+                        _ => b.bool(false),
+                    };
+                    let other = b.and(b.select(cell.meets_write, cell.written, cell.read), ACTOR | SEVERAL);
+                    racing.add(b, b.and(cell.is_race, b.not(is_harmless)), [first_byte(b, part), other]);
+                    unwritten.add(b, cell.is_unwritten, [first_byte(b, part), b.u32(0)]);
+                }
+                racing.report(site, race);
+                unwritten.report(site, Fault::Unwritten);
+            },
+        );
+        for (number, &Cell { read, .. }) in (0..).zip(&cells) {
             if inst.op != Op::Load {
                 b.store(cell(self.writes, number), b.or(stamp, if is_atomic(inst) { ATOMIC } else { 0 }));
             } else if !is_atomic(inst) {
                 b.store(cell(self.reads, number), b.select(is_others(read), b.or(stamp, SEVERAL), stamp));
             }
         }
-        let result = b.append(*inst);
+        let result = run.make(b);
         // Invocations that store in the same step have not seen each other's stamps.
         if inst.op == Op::Store && !is_atomic(inst) && self.actors == Actors::Invocations {
-            site.report(race, b.ne(held(), inst.args[2]), || {
-                [offset, b.and(b.load(Type::B32, cell(self.writes, 0)), ACTOR)]
-            });
+            let is_lost = run.parts().iter().fold(b.bool(false), |any, part| b.or(any, b.ne(held(part), part.args[2])));
+            site.report(race, is_lost, || [first_byte(b, inst), b.and(b.load(Type::B32, cell(self.writes, 0)), ACTOR)]);
         }
         result
     }

@@ -15,12 +15,16 @@ const FRAME: &str = r#"#version 460
 layout(local_size_x = 64) in;
 layout(binding = 0) buffer Results { uint results[]; };
 layout(binding = 0) buffer Bytes { uint8_t bytes[]; };
+layout(binding = 0) buffer Quads { uvec4 quads[]; };
+struct Trio { uint a, b, c; };
+layout(binding = 0) buffer Trios { uint skipped[251]; Trio fitting, straddling; };
 layout(binding = 0) readonly buffer Alias { uint alias[]; };
 layout(binding = 1, r32ui) uniform uimage2D picture;
 layout(buffer_reference) buffer Far { uint words[]; };
 layout(push_constant) uniform Params { Far far; };
 shared uint tile[64];
 shared uint total;
+shared uvec4 wide[64];
 shared uint8_t small[64];
 void main() {
 uint own = gl_LocalInvocationID.x, id = gl_GlobalInvocationID.x;
@@ -107,6 +111,38 @@ const PLANTED: &[Planted] = &[
         "if (own < @) tile[own] = 1; barrier(); results[id] = tile[own];",
         ["63", "64"],
         &["uninitialised", "(63, 0, 0)"],
+    ),
+    // In each of these, only the last word of a structure or a vector is at fault.
+    (
+        "structure_write",
+        "if (id == 0) @ = Trio(1, 2, 3);",
+        ["straddling", "fitting"],
+        &["out of range", "writes", "1024"],
+    ),
+    (
+        "structure_read",
+        "if (id == 0) { Trio t = @; results[0] = t.a + t.b + t.c; }",
+        ["straddling", "fitting"],
+        &["out of range", "reads", "1024"],
+    ),
+    (
+        "vector_neighbour",
+        "wide[own] = uvec4(0); barrier(); wide[own].w = id + 1; @ uvec4 v = wide[own ^ 32]; results[id] = v.x + v.y + v.z + v.w;",
+        ["", "barrier();"],
+        &["data race", "`wide`"],
+    ),
+    ("vector_writers", "if (own < 2) wide[0] = uvec4(1, 2, 3, @);", ["own", "4"], &["data race", "writes `wide`"]),
+    (
+        "vector_unwritten",
+        "wide[own].@ = id.xxxx.@; uvec4 v = wide[own]; results[id] = v.x + v.y + v.z + v.w;",
+        ["xyz", "xyzw"],
+        &["uninitialised", "`wide`"],
+    ),
+    (
+        "vector_groups",
+        "if (own == 0) quads[0] = uvec4(1, 2, 3, @);",
+        ["id", "4"],
+        &["data race", "writes `quads`", "byte 12"],
     ),
     (
         "early_return",
