@@ -5,7 +5,7 @@ use core::mem::offset_of;
 use super::report::Site;
 use super::run::{Run, needs_no_guard};
 use crate::abi::watch::{Board, Fault, Finding};
-use crate::ir::{Access, Builder, Flags, Inst, Type, Value};
+use crate::ir::{Access, Builder, Flags, Inst, Space, Type, Value};
 
 fn only_if(b: &Builder, is_good: Value, ty: Type, access: impl FnOnce() -> Value, otherwise: impl FnOnce()) -> Value {
     let (done, gives) = (b.begin_block(), ty != Type::Void);
@@ -36,7 +36,13 @@ pub fn within(site: &Site, run: &Run, fault: Fault, bytes: Value, access: impl F
     let part_outside =
         || b.select(fits(first.stored.bytes()), b.add(offset, run.bytes() - first.stored.bytes()), offset);
     let ty = if needs_no_guard(first) { Type::Void } else { first.ty };
-    only_if(b, fits(run.bytes()), ty, access, || site.report(fault, b.bool(true), || [part_outside(), bytes]))
+    only_if(b, fits(run.bytes()), ty, access, || {
+        site.report(fault, b.bool(true), || [part_outside(), bytes]);
+        // Some parts may fit, and a buffer drops the rest by itself.
+        if first.space == Space::Buffer && run.parts().len() > 1 {
+            run.make(b);
+        }
+    })
 }
 
 pub fn address_of(b: &Builder, Access { handle, offset, displacement, scale, .. }: Access) -> Value {

@@ -171,8 +171,15 @@ impl Shadow {
         let result = run.make(b);
         // Invocations that store in the same step have not seen each other's stamps.
         if inst.op == Op::Store && !is_atomic(inst) && self.actors == Actors::Invocations {
-            let is_lost = run.parts().iter().fold(b.bool(false), |any, part| b.or(any, b.ne(held(part), part.args[2])));
-            site.report(race, is_lost, || [first_byte(b, inst), b.and(b.load(Type::B32, cell(self.writes, 0)), ACTOR)]);
+            let is_lost = |part: &Inst| b.ne(held(part), part.args[2]);
+            b.seldom(run.parts().iter().fold(b.bool(false), |any, part| b.or(any, is_lost(part))), || {
+                let mut lost = Earliest::new(b);
+                for (number, part) in (0..).zip(run.parts()) {
+                    let other = b.and(b.load(Type::B32, cell(self.writes, number * cells_in_part)), ACTOR);
+                    lost.add(b, is_lost(part), [first_byte(b, part), other]);
+                }
+                lost.report(site, race);
+            });
         }
         result
     }

@@ -26,6 +26,7 @@ shared uint tile[64];
 shared uint total;
 shared uvec4 wide[64];
 shared uint8_t small[64];
+uint sum(uvec4 v) { return v.x + v.y + v.z + v.w; }
 void main() {
 uint own = gl_LocalInvocationID.x, id = gl_GlobalInvocationID.x;
 #line 100 "planted.comp"
@@ -127,14 +128,19 @@ const PLANTED: &[Planted] = &[
     ),
     (
         "vector_neighbour",
-        "wide[own] = uvec4(0); barrier(); wide[own].w = id + 1; @ uvec4 v = wide[own ^ 32]; results[id] = v.x + v.y + v.z + v.w;",
+        "wide[own] = uvec4(0); barrier(); wide[own].w = id + 1; @ results[id] = sum(wide[own ^ 32]);",
         ["", "barrier();"],
         &["data race", "`wide`"],
     ),
-    ("vector_writers", "if (own < 2) wide[0] = uvec4(1, 2, 3, @);", ["own", "4"], &["data race", "writes `wide`"]),
+    (
+        "vector_writers",
+        "if (own < 2) wide[0] = uvec4(1, 2, 3, @);",
+        ["own", "4"],
+        &["data race", "writes `wide` at byte 12"],
+    ),
     (
         "vector_unwritten",
-        "wide[own].@ = id.xxxx.@; uvec4 v = wide[own]; results[id] = v.x + v.y + v.z + v.w;",
+        "wide[own].@ = id.xxxx.@; results[id] = sum(wide[own]);",
         ["xyz", "xyzw"],
         &["uninitialised", "`wide`"],
     ),
@@ -168,6 +174,7 @@ pub fn add(cases: &mut Cases) {
         };
         cases.add(name, case).checked();
     }
+    cases.add("straddling_store", straddling_store).checked();
     cases.add("destroyed_buffer", destroyed_buffer).checked();
     cases.add("vertices_and_pixels", vertices_and_pixels).checked();
 }
@@ -196,6 +203,15 @@ fn run_with(gpu: &Gpu, spirv: &[u32], address: u64) -> Vec<String> {
         gpu.run(|commands| _ = commands.bind(&pipeline, &[&set]).push(0, &[address]).dispatch([GROUPS, 1, 1]));
     }
     gpu.take_messages()
+}
+
+/// The checks change no result: the words that are in range are written, as they are without them.
+fn straddling_store(gpu: &Gpu) {
+    let results = gpu.zeroed(4 * WORDS);
+    let spirv = compile("comp", "-g", &format!("{FRAME}if (id == 0) straddling = Trio(1, 2, 3); }}"));
+    let image = gpu.image(image_info(vk::Format::R32_UINT, [1; 3]));
+    gpu.compute(&spirv, &[results.storage(), image.view(vk::ImageViewType::TYPE_2D).storage()], &[0; 2], [1; 3]);
+    assert_eq!((gpu.take_messages().len(), &results.read::<u32>()[WORDS - 2..]), (1, &[1, 2][..]));
 }
 
 fn destroyed_buffer(gpu: &Gpu) {
