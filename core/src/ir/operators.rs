@@ -165,6 +165,14 @@ impl Builder<'_> {
         self.store(Access::new(Space::Private, variable.local, self.u32(0)), value.value(self, variable.ty));
     }
 
+    pub fn any_of(&self, truths: impl Iterator<Item = Value>) -> Value {
+        truths.fold(self.bool(false), |any, truth| self.or(any, truth))
+    }
+
+    pub fn all_of(&self, truths: impl Iterator<Item = Value>) -> Value {
+        truths.fold(self.bool(true), |all, truth| self.and(all, truth))
+    }
+
     pub fn jump_if(&self, condition: Value, block: Label) {
         self.begin_if(condition, Flags::empty());
         self.jump(block);

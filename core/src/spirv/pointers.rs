@@ -361,7 +361,7 @@ impl Translator<'_, '_, '_> {
             return self
                 .define(operation, &[b.resize(elements, self.result_width_of(operation, Number::Integer)?, true)]);
         }
-        let equal = xs.zip(ys).fold(b.bool(true), |equal, (x, y)| b.and(equal, b.eq(self.scalars[x], self.scalars[y])));
+        let equal = b.all_of(xs.zip(ys).map(|(x, y)| b.eq(self.scalars[x], self.scalars[y])));
         self.define(operation, &[if operation.op == Spv::PtrEqual { equal } else { b.not(equal) }])
     }
 }

@@ -2,8 +2,8 @@
 
 use std::mem;
 
-use scoria_harness::{Fence, Gpu, Memory, Options, Submission, vk};
-use scoria_suite::case::{assert_same, is_full_run, is_on_a_model, require};
+use scoria_harness::{Fence, Gpu, Memory, Options, Submission, is_full_run, vk};
+use scoria_suite::case::{assert_same, is_on_a_model, require};
 use scoria_suite::glsl;
 
 pub fn new_gpu() -> Gpu {

@@ -28,5 +28,5 @@ pub use drawing::Queries;
 pub use gpu::{Features, Gpu, Options, Owned};
 pub use image::{Image, ImageView, Sampler, TexelView, image_info, target_info};
 pub use pipeline::{Binding, DescriptorSet, Pipeline, Specialisation};
-pub use slice::is_in_slice;
+pub use slice::{is_full_run, is_in_slice};
 pub use sync::{Event, Fence, Semaphore, Submission, Timestamps};

@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use std::process::{self, Command};
 use std::{env, thread};
 
+use scoria_harness::is_full_run;
+
 const ANV_MANIFEST: &str = "/usr/share/vulkan/icd.d/intel_icd.x86_64.json";
 const OPENCL_MANIFEST: &str = "/etc/OpenCL/vendors/intel.icd";
 /// Set in the copy of a test that runs on the model.
@@ -86,8 +88,4 @@ impl Driver {
             panic!("{errors}");
         }
     }
-}
-
-pub fn is_full_run() -> bool {
-    env::var_os("SCORIA_TEST_FULL").is_some_and(|value| value == "1")
 }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use scoria_bench::kernels::{BASIC_KERNELS, Size};
-use scoria_harness::{Gpu, Options, Submission, shader, vk};
+use scoria_harness::{Gpu, Options, Submission, is_full_run, shader, vk};
+use scoria_intel_tests::Driver;
 use scoria_intel_tests::kernels::Prepared;
-use scoria_intel_tests::{Driver, is_full_run};
 
 const PARTS: [&str; 4] = ["--part=skylake", "--part=broxton", "--part=geminilake", "--part=icelake"];
 const STALE: &str = "stale data";

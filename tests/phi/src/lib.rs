@@ -11,6 +11,7 @@ use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
+use scoria_harness::is_full_run;
 use scoria_model_scif::{Action, Link, Report};
 
 /// Set in the copy of a test that runs on the model.
@@ -73,10 +74,6 @@ pub fn on_card(options: &[&str], test: impl FnOnce()) -> Option<String> {
 /// As [`on_card`], where Vulkan offers what it does by default.
 pub fn on_any_device(options: &[&str], test: impl FnOnce()) {
     with_driver(options, &[], test).map(passed);
-}
-
-pub fn is_full_run() -> bool {
-    env::var_os("SCORIA_TEST_FULL").is_some_and(|value| value == "1")
 }
 
 pub fn seeds() -> Range<u64> {

@@ -6,13 +6,13 @@ use std::{env, fs, thread};
 
 use scoria_core::wire::Channel;
 use scoria_core::wire::handshake::{Challenge, Hello, Proof, Verdict};
-use scoria_harness::{Gpu, Memory, Submission, vk};
+use scoria_harness::{Gpu, Memory, Submission, is_full_run, vk};
 use scoria_model_scif::{Action, Fault, Side};
 use scoria_os_linux::base;
 use scoria_os_linux::host::{daemon, deployment, phi};
 use scoria_os_linux::scif::{Address, Endpoint};
 use scoria_phi_tests::work::{Dispatch, RoundTrip, Running, assert_works, finish, open, promptly};
-use scoria_phi_tests::{cause, eventually, is_full_run, on_card, report, scoria, seeds, this_test, with_driver};
+use scoria_phi_tests::{cause, eventually, on_card, report, scoria, seeds, this_test, with_driver};
 
 const LOST: Result<(), vk::Result> = Err(vk::Result::ERROR_DEVICE_LOST);
 const FULL: vk::Result = vk::Result::ERROR_OUT_OF_DEVICE_MEMORY;

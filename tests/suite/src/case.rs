@@ -7,7 +7,7 @@ use std::fmt::{Debug, Display};
 use std::process::{self, Command, ExitCode};
 
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
-use scoria_harness::{Gpu, Memory, Options, Placement, extended_state, is_in_slice, vk};
+use scoria_harness::{Gpu, Memory, Options, Placement, extended_state, is_full_run, is_in_slice, vk};
 
 /// Names the one case to run in this process. Set it by hand to run a case under a debugger.
 const CASE_VARIABLE: &str = "SCORIA_TEST_CASE";
@@ -202,10 +202,6 @@ macro_rules! add_functions {
     }};
 }
 pub use add_functions;
-
-pub fn is_full_run() -> bool {
-    env::var_os("SCORIA_TEST_FULL").is_some_and(|value| value == "1")
-}
 
 fn seed_count() -> u64 {
     if is_full_run() { 8 } else { 1 }

@@ -57,11 +57,11 @@ impl Visits {
     fn may_be_written(&self, b: &Builder, access: Access) -> Value {
         let (Some(written), Space::Buffer) = (&self.written, access.space) else { return b.bool(true) };
         let [start, end] = bounds_of(b, access.handle);
-        written.iter().fold(b.bool(false), |so_far, &(mut buffer, element)| {
+        b.any_of(written.iter().map(|&(mut buffer, element)| {
             buffer.args[0] = b.u32(element);
             let [other_start, other_end] = bounds_of(b, b.emit(buffer));
-            b.or(so_far, b.and(b.ult(start, other_end), b.ult(other_start, end)))
-        })
+            b.and(b.ult(start, other_end), b.ult(other_start, end))
+        }))
     }
 
     /// Works out what the accesses of a buffer have in common. It comes before any branch, so that they can share it.
@@ -84,6 +84,8 @@ struct Cell {
     /// Whether it speaks of this word and this dispatch.
     is_current: Value,
 }
+
+type Cells = heapless::Vec<Cell, MAX_PARTS>;
 
 /// A run's use of its cells, which are one for each part.
 pub struct Visit<'a, 'w> {
@@ -137,12 +139,22 @@ impl<'a, 'w> Visit<'a, 'w> {
 
     /// Makes a run that is in range.
     pub fn make(&self) -> Value {
-        let b = self.site.b;
-        b.when(self.is_needed, || self.update_cells());
-        if self.looks_again {
-            self.report(&self.read_cells(), |cell| self.is_others(cell));
+        let (b, op) = (self.site.b, self.run.first().op);
+        if op == Op::Store {
+            self.store();
+            return Value::NONE;
         }
-        if self.run.first().op == Op::Store { Value::NONE } else { self.run.make(b) }
+        b.when(self.is_needed, || {
+            let cells = self.check_cells(self.as_written());
+            if op == Op::Load {
+                self.note_reads(&cells);
+            }
+        });
+        self.run.make(b)
+    }
+
+    fn as_written(&self) -> Value {
+        self.site.b.shl(self.bytes, 4)
     }
 
     /// From the first part to each, in bytes.
@@ -150,7 +162,7 @@ impl<'a, 'w> Visit<'a, 'w> {
         (0..self.run.bytes() as i32).step_by(self.run.first().stored.bytes() as usize)
     }
 
-    fn read_cells(&self) -> heapless::Vec<Cell, MAX_PARTS> {
+    fn read_cells(&self) -> Cells {
         let b = self.site.b;
         let read = |distance: i32| {
             let [group, high] = b.halves(b.load(Type::B64, self.at.displaced(2 * distance)));
@@ -167,7 +179,7 @@ impl<'a, 'w> Visit<'a, 'w> {
 
     fn report(&self, cells: &[Cell], is_race: impl Fn(Cell) -> Value) {
         let b = self.site.b;
-        b.seldom(cells.iter().fold(b.bool(false), |any, &cell| b.or(any, is_race(cell))), || {
+        b.seldom(b.any_of(cells.iter().map(|&cell| is_race(cell))), || {
             let mut earliest = Earliest::new(b);
             for ((&cell, part), distance) in cells.iter().zip(self.run.parts()).zip(self.distances()) {
                 // Nobody can tell when a value is written that is there already.
@@ -183,39 +195,50 @@ impl<'a, 'w> Visit<'a, 'w> {
         });
     }
 
-    /// It makes a store too, and first: another thread that finds the cell must also find the value.
-    fn update_cells(&self) {
-        let (b, op, cells) = (self.site.b, self.run.first().op, self.read_cells());
-        let as_written = b.shl(self.bytes, 4);
-        let clashing = if op == Op::Store { b.or(as_written, self.bytes) } else { as_written };
+    /// Reads the cells, and reports one in which another group has any of the `clashing` bytes.
+    fn check_cells(&self, clashing: Value) -> Cells {
+        let (b, cells) = (self.site.b, self.read_cells());
         self.report(&cells, |cell| b.and(self.is_others(cell), b.ne(b.and(cell.bytes, clashing), 0)));
-        let updated = |cell: Cell| {
-            let own = b.select(b.and(cell.is_current, b.eq(cell.group, self.group)), cell.bytes, 0);
-            if op == Op::Store {
-                return (self.group, b.or(own, as_written));
-            }
+        cells
+    }
+
+    fn own_bytes(&self, cell: Cell) -> Value {
+        let b = self.site.b;
+        b.select(b.and(cell.is_current, b.eq(cell.group, self.group)), cell.bytes, 0)
+    }
+
+    /// Takes a group and its bytes for each cell.
+    fn write_cells(&self, contents: impl Iterator<Item = (Value, Value)>) {
+        let b = self.site.b;
+        for ((group, bytes), distance) in contents.zip(self.distances()) {
+            b.store(self.at.displaced(2 * distance), b.join(group, b.or(self.key, bytes)));
+        }
+    }
+
+    fn store(&self) {
+        let b = self.site.b;
+        let cells = self.check_cells(b.or(self.as_written(), self.bytes));
+        // This comes first, since another thread that finds the cell must also find the value.
+        self.run.make(b);
+        self.write_cells(cells.iter().map(|&cell| (self.group, b.or(self.own_bytes(cell), self.as_written()))));
+        if self.looks_again {
+            self.report(&self.read_cells(), |cell| self.is_others(cell));
+        }
+    }
+
+    fn note_reads(&self, cells: &[Cell]) {
+        let b = self.site.b;
+        let updated = |&cell: &Cell| {
             let read_by_both = b.select(self.is_others(cell), b.and(cell.bytes, self.bytes), 0);
             let (is_shared, several) = (b.ne(read_by_both, 0), b.add(self.first_group, self.groups));
-            (b.select(is_shared, several, self.group), b.select(is_shared, read_by_both, b.or(own, self.bytes)))
+            let own = b.or(self.own_bytes(cell), self.bytes);
+            (b.select(is_shared, several, self.group), b.select(is_shared, read_by_both, own))
         };
-        let write = || {
-            for (&cell, distance) in cells.iter().zip(self.distances()) {
-                let (group, bytes) = updated(cell);
-                b.store(self.at.displaced(2 * distance), b.join(group, b.or(self.key, bytes)));
-            }
-        };
-        let is_same = |cell: Cell| {
+        let is_same = |cell: &Cell| {
             let (group, bytes) = updated(cell);
             b.and(cell.is_current, b.and(b.eq(group, cell.group), b.eq(bytes, cell.bytes)))
         };
-        match op {
-            Op::Store => {
-                self.run.make(b);
-                write();
-            }
-            // Threads that only read a word should not fight over its cell.
-            Op::Load => b.when(b.not(cells.iter().fold(b.bool(true), |all, &cell| b.and(all, is_same(cell)))), write),
-            _ => {}
-        }
+        // Threads that only read a word should not fight over its cell.
+        b.when(b.not(b.all_of(cells.iter().map(is_same))), || self.write_cells(cells.iter().map(updated)));
     }
 }

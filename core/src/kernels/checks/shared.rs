@@ -142,25 +142,22 @@ impl Shadow {
         };
         let cells: heapless::Vec<Cell, { run::MAX_BYTES }> = (0..run.bytes() / self.cell_bytes).map(inspect).collect();
         let cells_in_part = inst.stored.bytes() / self.cell_bytes;
-        b.seldom(
-            cells.iter().fold(b.bool(false), |any, cell| b.or(any, b.or(cell.is_race, cell.is_unwritten))),
-            || {
-                let (mut racing, mut unwritten) = (Earliest::new(b), Earliest::new(b));
-                for (number, cell) in (0..).zip(&cells) {
-                    let part = &run.parts()[(number / cells_in_part) as usize];
-                    // Nobody can tell when a value is written that is there already.
-                    let is_harmless = match part.op {
-                        Op::Store => b.and(b.ne(cell.written, 0), b.eq(held(part), part.args[2])),
-                        _ => b.bool(false),
-                    };
-                    let other = b.and(b.select(cell.meets_write, cell.written, cell.read), ACTOR | SEVERAL);
-                    racing.add(b, b.and(cell.is_race, b.not(is_harmless)), [first_byte(b, part), other]);
-                    unwritten.add(b, cell.is_unwritten, [first_byte(b, part), b.u32(0)]);
-                }
-                racing.report(site, race);
-                unwritten.report(site, Fault::Unwritten);
-            },
-        );
+        b.seldom(b.any_of(cells.iter().map(|cell| b.or(cell.is_race, cell.is_unwritten))), || {
+            let (mut racing, mut unwritten) = (Earliest::new(b), Earliest::new(b));
+            for (number, cell) in (0..).zip(&cells) {
+                let part = &run.parts()[(number / cells_in_part) as usize];
+                // Nobody can tell when a value is written that is there already.
+                let is_harmless = match part.op {
+                    Op::Store => b.and(b.ne(cell.written, 0), b.eq(held(part), part.args[2])),
+                    _ => b.bool(false),
+                };
+                let other = b.and(b.select(cell.meets_write, cell.written, cell.read), ACTOR | SEVERAL);
+                racing.add(b, b.and(cell.is_race, b.not(is_harmless)), [first_byte(b, part), other]);
+                unwritten.add(b, cell.is_unwritten, [first_byte(b, part), b.u32(0)]);
+            }
+            racing.report(site, race);
+            unwritten.report(site, Fault::Unwritten);
+        });
         for (number, &Cell { read, .. }) in (0..).zip(&cells) {
             if inst.op != Op::Load {
                 b.store(cell(self.writes, number), b.or(stamp, if is_atomic(inst) { ATOMIC } else { 0 }));
@@ -172,7 +169,7 @@ impl Shadow {
         // Invocations that store in the same step have not seen each other's stamps.
         if inst.op == Op::Store && !is_atomic(inst) && self.actors == Actors::Invocations {
             let is_lost = |part: &Inst| b.ne(held(part), part.args[2]);
-            b.seldom(run.parts().iter().fold(b.bool(false), |any, part| b.or(any, is_lost(part))), || {
+            b.seldom(b.any_of(run.parts().iter().map(is_lost)), || {
                 let mut lost = Earliest::new(b);
                 for (number, part) in (0..).zip(run.parts()) {
                     let other = b.and(b.load(Type::B32, cell(self.writes, number * cells_in_part)), ACTOR);

@@ -257,7 +257,7 @@ impl Filter<'_, '_> {
         let b = self.view.b;
         let unfiltered = |index| Line { index, is_outside: b.bool(false) };
         let lines: [Line; 3] = from_fn(|axis| if axis < self.axes { line(axis) } else { unfiltered(b.u32(0)) });
-        let is_outside = lines.iter().fold(b.bool(false), |any, line| b.or(any, line.is_outside));
+        let is_outside = b.any_of(lines.iter().map(|line| line.is_outside));
         let [x, y, z] = lines.map(|line| line.index);
         if let Some(face) = self.face {
             // There is no texel at a corner, so any will do.

@@ -197,7 +197,7 @@ impl<'a, 'w> Call<'a, 'w> {
         // Whatever is zero or clamped is inside any view, or else the view has no texels to reach.
         let tests = position.into_iter().zip(level.size).chain([(number, view.levels()), (sample, b.u32(SAMPLES))]);
         let tests = tests.filter(|&(index, count)| b.as_constant(index) != Some(0) && !is_clamped(b, index, count));
-        let is_inside = tests.fold(b.bool(true), |so_far, (index, count)| b.and(so_far, b.ult(index, count)));
+        let is_inside = b.all_of(tests.map(|(index, count)| b.ult(index, count)));
         if is_multisampled {
             position[2] = b.add(b.mul(position[2], SAMPLES), sample);
         }

@@ -126,6 +126,6 @@ fn compare(b: &Builder, op: Value, [less, at_most, equal]: [Op; 3], new: Value, 
         Some(5) => b.not(cases[1]),
         Some(6) => b.binary(at_most, old, new),
         Some(7) => b.bool(true),
-        _ => (0..3).fold(b.bool(false), |any, bit| b.or(any, b.and(cases[bit], b.ne(b.and(op, 1u32 << bit), 0)))),
+        _ => b.any_of((0..3).map(|bit| b.and(cases[bit], b.ne(b.and(op, 1u32 << bit), 0)))),
     }
 }

@@ -80,8 +80,7 @@ pub fn build(b: &Builder, rasteriser: Rasteriser) {
     let is_finite = projected[..count].iter().flat_map(|vertex| vertex.at).map(|at| b.flt(b.fabs(at), f64::INFINITY));
     let shows =
         [b.flt(b.f32(0.0), b.fabs(figure.extent)), b.not(is_culled), b.slt(start[0], end[0]), b.slt(start[1], end[1])];
-    let shows =
-        shows.into_iter().chain(is_in_front).chain(is_finite).fold(b.bool(true), |all, truth| b.and(all, truth));
+    let shows = b.all_of(shows.into_iter().chain(is_in_front).chain(is_finite));
     let fate = b.select(b.ult(layer, layers), setup.fate(outside, shows), fate::DROPPED);
 
     let (zero, packed) = (b.u32(0), |[x, y]: Pair| b.or(x, b.shl(y, 16)));
